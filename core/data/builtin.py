@@ -1,0 +1,129 @@
+"""The datasets that have a name."""
+
+import contextlib
+import hashlib
+import http.client
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from ..records import Attribute
+from ..study import lock
+from .dataset import Data, Split, stratify
+from .idx import FILES, find_idx, read_idx
+from .strokes import strokes
+
+TORCHVISION = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "kmnist": "KMNIST"}
+CLASSES = {
+    "fashion-mnist": "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot",
+    "kmnist": "o,ki,su,tsu,na,ha,ma,ya,re,wo",
+}
+# All three sets use the same file names, so a flat folder is told by its test labels.
+KNOWN_LABELS = {"ddeff807876a9661": "mnist", "3d0e6c6ea990b53b": "fashion-mnist"}
+DOWNLOAD_TIMEOUT = 10
+
+
+def load_builtin(name: str, data_dir: Path) -> Data:
+    base = name.removesuffix("-pairs").removesuffix("-style")
+    train, test = _digits() if base == "digits" else _from_idx(base, data_dir)
+    classes = tuple(CLASSES[base].split(",") if base in CLASSES else "0123456789")
+    attribute = Attribute(name="class" if base in CLASSES else "digit", classes=classes)
+    if name.endswith("-pairs"):
+        names = tuple(f"{a}{' + ' * (base in CLASSES)}{b}" for a in classes for b in classes)
+        return Data(name, (Attribute(name="pair", classes=names),), _pairs(train), _pairs(test))
+    if name.endswith("-style"):
+        return _with_style(name, attribute, train, test)
+    return Data(name, (attribute,), train, test)
+
+
+def _digits() -> tuple[Split, Split]:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    whole = Split(
+        np.round(digits.images[:, None] * 255 / 16).astype(np.uint8),
+        digits.target[:, None].astype(np.int64),
+    )
+    train, test = stratify(whole.labels, 0.2)
+    return whole[train], whole[test]
+
+
+def _from_idx(name: str, data_dir: Path) -> tuple[Split, Split]:
+    home = data_dir / TORCHVISION[name] / "raw"
+    other = ""
+    for folder in (home, home.parent, data_dir / name, data_dir):
+        paths = [path for path in find_idx(folder) if path]
+        if len(paths) < len(FILES):
+            continue
+        found = KNOWN_LABELS.get(hashlib.sha256(read_idx(paths[3]).data).hexdigest()[:16], name)
+        if found == name:
+            return _split(*paths[:2]), _split(*paths[2:])
+        other = f" The files in {folder} are {found}, not {name}."
+        if folder == home:
+            raise InputError(other.strip())
+    try:
+        _download(name, home)
+    except (OSError, RuntimeError, http.client.HTTPException) as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise InputError(
+            f"{name} is not in {data_dir}, and downloading it failed ({cause}).{other}\n"
+            f"Put these files, gzipped or not, into {home}:\n  " + "\n  ".join(FILES) + "\n"
+            "Or point --data-dir or CONDLAB_DATA at a folder that has them."
+        ) from None
+    return _from_idx(name, data_dir)
+
+
+def _split(images_path: Path, labels_path: Path) -> Split:
+    images, labels = read_idx(images_path), read_idx(labels_path)
+    if images.ndim != 3 or labels.shape != images.shape[:1] or labels.max(initial=0) > 9:
+        raise InputError(
+            f"{labels_path} does not hold a label 0..9 for each image of {images_path}"
+        )
+    return Split(images[:, None], labels[:, None].astype(np.int64))
+
+
+def _download(name: str, home: Path) -> None:
+    home.mkdir(parents=True, exist_ok=True)
+    with lock(home / ".lock"), tempfile.TemporaryDirectory(dir=home) as scratch:
+        if all(find_idx(home)):
+            return
+        import torchvision
+
+        before = socket.getdefaulttimeout()
+        socket.setdefaulttimeout(DOWNLOAD_TIMEOUT)  # torchvision sets none of its own
+        try:
+            with contextlib.redirect_stdout(sys.stderr):
+                getattr(torchvision.datasets, TORCHVISION[name])(scratch, download=True)
+        finally:
+            socket.setdefaulttimeout(before)
+        for path in Path(scratch).glob("*/raw/*.gz"):
+            path.replace(home / path.name)
+
+
+def _pairs(split: Split) -> Split:
+    """Two images side by side: 100 classes."""
+    random, count = np.random.RandomState(0), max(len(split), 3000)
+    left, right = (split[random.permutation(count) % len(split)] for _ in range(2))
+    return Split(np.concatenate([left.images, right.images], 3), 10 * left.labels + right.labels)
+
+
+def _with_style(name: str, attribute: Attribute, train: Split, test: Split) -> Data:
+    """Adds measured thickness and slant, each cut into thirds within every class."""
+    levels = {"thickness": ("thin", "medium", "thick"), "slant": ("left", "middle", "right")}
+    measured = [strokes(split.images) for split in (train, test)]
+    columns = [[split.labels[:, 0]] for split in (train, test)]
+    for trait in levels:
+        by_class = [measured[0][trait][train.labels[:, 0] == c] for c in range(10)]
+        cuts = np.array([np.quantile(values, [1 / 3, 2 / 3]) for values in by_class])
+        for labels, values in zip(columns, measured, strict=True):
+            labels.append((values[trait][:, None] > cuts[labels[0]]).sum(1))
+    return Data(
+        name,
+        (attribute, *(Attribute(name=trait, classes=names) for trait, names in levels.items())),
+        Split(train.images, np.stack(columns[0], 1)),
+        Split(test.images, np.stack(columns[1], 1)),
+    )

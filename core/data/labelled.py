@@ -1,0 +1,125 @@
+"""From a user's images and labels, however they were stored, to one and the same `Data`."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError, suggest
+from ..records import Attribute
+from .dataset import Data, Indices, Pixels, Split, stratify
+
+MAX_CLASSES = 1000
+MAX_ATTRIBUTES = 64
+TEST_FRACTION = 0.2
+SPLITS = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+Columns = Mapping[str, Sequence[Any] | NDArray[Any]]
+
+
+@dataclass
+class Labelled:
+    """What a reader found. `splits` has `train`, `val` or `test` for each image."""
+
+    images: Pixels
+    columns: Columns
+    splits: Sequence[str] | NDArray[np.str_]
+
+
+def split_name(word: str) -> str | None:
+    return next((name for name, words in SPLITS.items() if word.lower() in words), None)
+
+
+def choose(columns: Columns, wanted: Sequence[str] | None, where: str) -> Columns:
+    known = {name.lower(): name for name in columns}
+    for name in wanted or ():
+        if name.lower() not in known:
+            raise InputError(f"labels: {where} has no column '{name}'. {suggest(name, columns)}")
+    return {known[n.lower()]: columns[known[n.lower()]] for n in wanted} if wanted else columns
+
+
+def _text(value: Any) -> str:
+    """`3`, `3.0` and ` 3 ` name one class."""
+    text = (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"((?:^-)?\d{1,18})", name.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def _attribute(name: str, column: Any, where: str) -> tuple[Attribute, Indices]:
+    values = np.asarray(column)
+    found, inverse = np.unique(
+        values.astype(str) if values.dtype == object else values, return_inverse=True
+    )
+    texts = [_text(value) for value in found]
+    for index, text in enumerate(texts):
+        if text in ("", "nan", "<NA>"):
+            raise InputError(f"{where}: image {np.argmax(inverse == index) + 1} has no '{name}'")
+    classes = sorted(set(texts), key=_natural)
+    if not 2 <= len(classes) <= min(MAX_CLASSES, max(2, len(values) // 2)):
+        raise InputError(
+            f"{where}: '{name}' has {len(classes)} different value(s) for {len(values)} images. "
+            f"A label needs 2 to {MAX_CLASSES} classes that repeat; if this column is no label, "
+            "name the ones that are with the setting `labels`."
+        )
+    positions = {text: index for index, text in enumerate(classes)}
+    indices = np.array([positions[text] for text in texts], np.int64)[inverse]
+    return Attribute(name=name, classes=tuple(classes)), indices
+
+
+def _undo_one_hot(columns: Columns) -> Columns:
+    hot = []
+    for column in columns.values():
+        found, inverse = np.unique(np.asarray(column).astype(str), return_inverse=True)
+        texts = np.array([_text(value) for value in found])
+        if not set(texts) <= {"0", "1", "true", "false"}:
+            return columns
+        hot.append(np.isin(texts, ["1", "true"])[inverse])
+    if (np.sum(hot, 0) != 1).any():
+        return columns
+    return {"label": np.array(list(columns))[np.argmax(hot, 0)]}
+
+
+def assemble(name: str, found: Labelled, where: str) -> Data:
+    columns = _undo_one_hot(found.columns) if len(found.columns) > 1 else found.columns
+    if not 1 <= len(columns) <= MAX_ATTRIBUTES:
+        raise InputError(f"{where} has {len(columns)} label columns; 1 to {MAX_ATTRIBUTES} work")
+    attributes, indices = zip(*(_attribute(*item, where) for item in columns.items()), strict=True)
+    if len(attributes) == 1:  # folders have no name for it, and all forms are to load alike
+        attributes = (Attribute(name="label", classes=attributes[0].classes),)
+    whole = Split(found.images, np.stack(indices, 1))
+
+    # Ordered by content, so that file names and row order change neither splits nor identity.
+    keys = [
+        hashlib.blake2b(image.tobytes() + label.tobytes(), digest_size=8).digest()
+        for image, label in zip(whole.images, whole.labels, strict=True)
+    ]
+    order = np.argsort(np.frombuffer(b"".join(keys), ">u8"), kind="stable")
+    splits = np.asarray(found.splits)[order]
+    # Validation images are drawn by val_fraction, so a given `val` is the test split or trains.
+    tested = splits == ("test" if "test" in splits else "val")
+    train, test = order[~tested], order[tested]
+    if not len(test):
+        train, test = (order[rows] for rows in stratify(whole.labels[order], TEST_FRACTION))
+    if not len(train) or not len(test):
+        raise InputError(f"{where} has {len(train)} images to train on and {len(test)} to test on")
+    for attribute, column in zip(attributes, whole.labels[train].T, strict=True):
+        for missing in np.setdiff1d(range(len(attribute.classes)), column):
+            raise InputError(f"{where}: class '{attribute.classes[missing]}' has no training image")
+    return Data(name, attributes, _packed(whole[train]), _packed(whole[test]))
+
+
+def _packed(split: Split) -> Split:
+    return Split(np.ascontiguousarray(split.images), split.labels)

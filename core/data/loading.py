@@ -1,0 +1,106 @@
+"""Finds the reader for a dataset, and keeps what it decodes."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+
+from ..errors import InputError, suggest
+from ..files import cache_dir, digest
+from ..settings import BASE_DATASETS, DATASETS, Settings
+from ..study import lock
+from .arrays import from_python, read_idx_folder, read_npz
+from .builtin import load_builtin
+from .dataset import Data, Split
+from .idx import find_idx
+from .labelled import Labelled, assemble, choose
+from .pictures import list_folder, read_pictures
+from .pixels import Size, resize
+from .table import list_table
+
+DECODER = 1  # raise it when the same files would decode to other data
+Where = str | os.PathLike[str] | None
+
+
+def load_data(
+    dataset: Any = "mnist",
+    *,
+    data_dir: Where = None,
+    image_size: int | tuple[int, int] | None = None,
+    labels: Sequence[str] | None = None,
+) -> Data:
+    """From a name, a path, `(images, labels)`, a torch `Dataset`, or a dictionary by split."""
+    if isinstance(dataset, Data):
+        return dataset
+    options = {"image_size": image_size, "labels": labels}
+    if isinstance(dataset, str | os.PathLike):
+        return data_for(Settings.parse({"dataset": dataset} | options), data_dir)
+    parsed = Settings.parse(options)
+    return assemble("arrays", from_python(dataset, parsed.image_size, parsed.labels), "dataset")
+
+
+def data_for(settings: Settings, data_dir: Where = None) -> Data:
+    name, size, wanted = settings.dataset, settings.image_size, settings.labels
+    if name in DATASETS:
+        folder = Path(data_dir or os.environ.get("CONDLAB_DATA") or cache_dir() / "data")
+        return _builtin(name, folder.expanduser().absolute(), size, wanted)
+    path = Path(name).expanduser().absolute()
+    if not name or not path.exists():
+        raise InputError(
+            f"dataset: there is no file, folder or built-in set '{name}'. "
+            + suggest(path.name, BASE_DATASETS)
+        )
+    return _from_disk(path, size, wanted)
+
+
+@lru_cache(maxsize=1)
+def _builtin(name: str, folder: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:
+    data = load_builtin(name, folder)
+    if not (size or wanted):
+        return data
+    chosen = choose({a.name: [i] for i, a in enumerate(data.attributes)}, wanted, name)
+    columns = [index for (index,) in chosen.values()]
+    train, test = (
+        Split(
+            np.stack([resize(x.transpose(1, 2, 0), size).transpose(2, 0, 1) for x in split.images]),
+            np.ascontiguousarray(split.labels[:, columns]),
+        )
+        for split in (data.train, data.test)
+    )
+    return Data(name, tuple(data.attributes[index] for index in columns), train, test)
+
+
+def _from_disk(path: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:
+    suffix = "" if path.is_dir() else path.suffix.lower()
+    name = path.stem if suffix else path.resolve().name
+    if suffix == ".safetensors":  # arrays from Python, as a study keeps them
+        try:
+            return Data.read(path)
+        except (safetensors.SafetensorError, KeyError, TypeError):
+            raise InputError(f"{path} is not a dataset that condlab stored") from None
+    if suffix == ".npz":
+        return assemble(name, read_npz(path, size, wanted), str(path))
+    if path.is_dir() and any(files := find_idx(path)):
+        return assemble(name, read_idx_folder(path, files, size), str(path))
+    if not (path.is_dir() or suffix in (".csv", ".tsv", ".txt")):
+        raise InputError(f"dataset: {path} is not a folder, an .npz or a CSV")
+
+    listing = list_table(path, wanted) if suffix else list_folder(path)
+    stamps = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, listing.paths)]
+    folder = cache_dir() / "decoded" / digest([str(path), size, wanted])
+    cached = folder / f"{digest([DECODER, vars(listing), stamps])}.safetensors"
+    with lock(folder / ".lock"):
+        try:
+            return dataclasses.replace(Data.read(cached), name=name)
+        except (FileNotFoundError, safetensors.SafetensorError):
+            images = read_pictures(listing.paths, size, str(path))
+        data = assemble(name, Labelled(images, listing.columns, listing.splits), str(path))
+        for outdated in folder.glob("*.safetensors"):
+            outdated.unlink()
+        data.write(cached)
+        return data

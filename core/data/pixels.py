@@ -1,0 +1,113 @@
+"""From arrays in any usual layout and range to 8-bit N×C×H×W."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from ..errors import InputError
+from .dataset import Pixels
+
+MAX_SIDE = 64
+MAX_VALUES = 2_000_000_000  # pixel values in a dataset: some 35 times MNIST
+Size = tuple[int, int] | None
+
+
+def check_size(values: int, where: str) -> None:
+    if values > MAX_VALUES:
+        raise InputError(
+            f"{where} holds {values:,} pixel values; the limit is {MAX_VALUES:,}. "
+            "Use fewer or smaller images."
+        )
+
+
+def check_sides(height: int, width: int, where: str) -> None:
+    if max(height, width) > MAX_SIDE:
+        raise InputError(
+            f"{where} is {height}×{width}, above {MAX_SIDE}×{MAX_SIDE}. Set image_size, say to 32."
+        )
+
+
+def resize(image: Pixels, size: Size) -> Pixels:
+    """One H×W×C image, scaled to cover `size` and cropped about its centre."""
+    if size is None or image.shape[:2] == size:
+        return image
+    picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+    return np.atleast_3d(ImageOps.fit(picture, size[::-1], Image.Resampling.BICUBIC))
+
+
+def channels_last(images: NDArray[Any], where: str) -> NDArray[Any]:
+    if images.ndim == 2 and math.isqrt(images.shape[1]) ** 2 == images.shape[1]:
+        images = images.reshape(len(images), math.isqrt(images.shape[1]), -1)
+    if images.ndim == 3:
+        return images[..., None]
+    if images.ndim == 4 and (images.shape[1] <= 4) != (images.shape[3] <= 4):
+        return images if images.shape[3] <= 4 else np.moveaxis(images, 1, -1)
+    raise InputError(
+        f"{where}: cannot tell height, width and channels from the shape {images.shape}. "
+        "Give N×H×W, N×H×W×C or N×C×H×W, with 1 to 4 channels and sides above 4."
+    )
+
+
+def _range(parts: list[NDArray[Any]], where: str) -> tuple[float, float]:
+    """The values that stand for black and for white."""
+    if any(part.dtype.kind not in "buif" for part in parts):
+        raise InputError(f"{where}: the images are not numbers")
+    ends = np.array([(part.min(), part.max()) for part in parts], float)
+    low, high = ends.min(), ends.max()
+    if not np.isfinite(ends).all():
+        raise InputError(f"{where}: the images hold NaN or infinity")
+    if low >= -1.001 and high <= 1.001:
+        return (0, 1) if low >= -0.001 else (-1, 1)
+    if (ends[:, 1] <= 1.001).any():
+        raise InputError(f"{where}: one split has pixels up to 1, and another up to {high:g}")
+    # Values that stay in the lowest eighth of a range more likely belong to another.
+    if low >= 0 and 32 <= high <= 255.001:
+        return 0, 255
+    if low >= 0 and 8192 <= high <= 65535 and all(part.dtype.kind in "ui" for part in parts):
+        return 0, 65535
+    raise InputError(
+        f"{where}: pixels run from {low:g} to {high:g}, which does not fit 0..1, -1..1, 0..255 "
+        "or 0..65535. Scale them to one of these."
+    )
+
+
+def to_pixels(parts: list[NDArray[Any]], size: Size, where: str) -> Pixels:
+    """The splits of one dataset, joined, with one range and one background for all."""
+    parts = [channels_last(part, where) for part in parts]
+    shapes = {(*(size or part.shape[1:3]), part.shape[3]) for part in parts}
+    if len(shapes) > 1:
+        raise InputError(f"{where}: the splits differ in shape: {sorted(shapes)}")
+    shape, count = shapes.pop(), sum(map(len, parts))
+    check_sides(shape[0], shape[1], where)
+    check_size(count * math.prod(shape), where)
+    black, white = _range(parts, where)
+    out, done = np.empty((count, *shape), np.uint8), 0
+    for chunk in (chunk for part in parts for chunk in _chunks(part)):
+        if (black, white) != (0, 255) or chunk.dtype != np.uint8:
+            scaled = (chunk.astype(np.float32) - black) * (255 / (white - black))
+            chunk = scaled.round().clip(0, 255).astype(np.uint8)
+        out[done : done + len(chunk)] = [resize(one, size) for one in chunk] if size else chunk
+        done += len(chunk)
+    return finish(out)
+
+
+def _chunks(images: NDArray[Any]) -> list[NDArray[Any]]:
+    return np.array_split(images, min(len(images), 1 + images.size // 10_000_000))
+
+
+def finish(images: Pixels) -> Pixels:
+    """From N×H×W×C: transparency filled in, and one channel if there is no colour."""
+    if images.shape[3] in (2, 4):
+        ink = sum((c[..., :-1].mean(3) * c[..., -1]).sum() for c in _chunks(images))
+        # Black, unless what is visible is so dark that it would vanish on it.
+        ground = 255 if ink < 64 * images[..., -1].sum(dtype=np.int64) else 0
+        for chunk in _chunks(images):
+            alpha = chunk[..., -1:] / np.float32(255)
+            chunk[..., :-1] = (chunk[..., :-1] * alpha + ground * (1 - alpha)).round()
+        images = images[..., :-1]
+    if all((chunk == chunk[..., :1]).all() for chunk in _chunks(images)):
+        images = images[..., :1]
+    return np.moveaxis(images, -1, 1)

@@ -1,0 +1,15 @@
+"""The one error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message names the cause."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence with the likely fix for a word that is not among the known ones."""
+    names = list(known)
+    close = get_close_matches(word, names, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names[:40])}."

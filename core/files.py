@@ -1,0 +1,32 @@
+"""Files that are whole or absent, and the names and places that they get."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+
+import platformdirs
+
+
+def publish(path: Path, content: bytes | str) -> None:
+    """Write beside the target and rename, so that no reader meets half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def digest(value: object) -> str:
+    """A short, stable name for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("CONDLAB_CACHE") or platformdirs.user_cache_dir("condlab"))

@@ -1,0 +1,166 @@
+"""Faster forms of a few building blocks. Each is tested against the plain PyTorch one."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# PyTorch sends float32 products to MKL, which runs at half speed on AMD processors. It also
+# ships oneDNN, which does not, but whose call costs more than a small product takes.
+ONEDNN = platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()
+LARGE = 2**20
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias`, outside autograd. The size alone picks the library, so runs repeat."""
+    if _suits_onednn(x, weight):
+        out: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+        return out
+    return torch.nn.functional.linear(x, weight, bias)
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return ONEDNN and x.shape[0] * weight.numel() > LARGE and x.is_cpu and x.dtype is torch.float32
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, extra: Tensor | None, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.width = x.shape[1]
+        if extra is not None:
+            x = torch.cat([x, extra], 1)
+        ctx.save_for_backward(x, weight)
+        return product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        for_x, for_extra, for_weight, for_bias = ctx.needs_input_grad
+        return (
+            product(grad, weight.t())[:, : ctx.width] if for_x else None,
+            # An embedding needs its few columns only, not the gradient of the image beside it.
+            grad @ weight[:, ctx.width :] if for_extra else None,
+            product(grad.t(), x.t()) if for_weight else None,
+            grad.sum(0) if for_bias else None,
+        )
+
+
+def linear(x: Tensor, extra: Tensor | None, weight: Tensor, bias: Tensor) -> Tensor:
+    """`F.linear(torch.cat([x, extra], 1), weight, bias)`."""
+    if _suits_onednn(x, weight):
+        out: Tensor = _Linear.apply(x, extra, weight, bias)
+        return out
+    return torch.nn.functional.linear(
+        x if extra is None else torch.cat([x, extra], 1), weight, bias
+    )
+
+
+class _CrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, target: Tensor) -> Tensor:
+        ctx.save_for_backward(logits, target)
+        # softplus(l) - l*t = (|l| + l)/2 - l*t - log sigmoid(|l|). Each sigmoid is at least
+        # one half, so 64 of them multiply safely and share one logarithm, the slow part.
+        size = logits.abs()
+        straight = (size.sum() + logits.sum()) / 2 - torch.dot(logits.ravel(), target.ravel())
+        curved = size.sigmoid_()
+        if curved.numel() % 64 == 0:
+            curved = curved.reshape(64, -1).prod(0)
+        return straight - curved.log_().sum()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        logits, target = ctx.saved_tensors
+        return logits.sigmoid().sub_(target).mul_(grad), None
+
+
+def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
+    """`F.binary_cross_entropy_with_logits(logits, target, reduction="sum")`."""
+    out: Tensor = _CrossEntropy.apply(logits, target)
+    return out
+
+
+def cross_entropy_rows(logits: Tensor, target: Tensor) -> Tensor:
+    """The same for each row, outside autograd."""
+    return (logits.relu() - logits * target - logits.abs().sigmoid_().log_()).sum(1)
+
+
+class _Tanh(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        y = (x + x).sigmoid_().mul_(2).sub_(1)
+        ctx.save_for_backward(y)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        out: Tensor = torch.ops.aten.tanh_backward.default(grad, *ctx.saved_tensors)
+        return out
+
+
+def tanh(x: Tensor) -> Tensor:
+    """`torch.tanh`, by way of the sigmoid, which is several times faster on a CPU."""
+    out: Tensor = _Tanh.apply(x)
+    return out
+
+
+class Adam:
+    """`torch.optim.Adam(fused=True)` without its per-step bookkeeping and slow first import."""
+
+    def __init__(self, parameters: list[Tensor], rate: float, betas: tuple[float, float]) -> None:
+        self.parameters, self.rate, self.betas = parameters, rate, betas
+        self.means = [torch.zeros_like(p) for p in parameters]
+        self.squares = [torch.zeros_like(p) for p in parameters]
+        self.steps = torch.zeros((), device=parameters[0].device)
+
+    def state(self) -> list[Tensor]:
+        return [self.steps, *self.means, *self.squares]
+
+    def minimise(self, loss: Tensor) -> None:
+        grads = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        self.steps += 1
+        with torch.no_grad():
+            torch._fused_adam_(
+                self.parameters,
+                [grad.contiguous() for grad in grads],
+                self.means,
+                self.squares,
+                [],
+                [self.steps] * len(grads),
+                lr=self.rate,
+                beta1=self.betas[0],
+                beta2=self.betas[1],
+                weight_decay=0.0,
+                eps=1e-8,
+                amsgrad=False,
+                maximize=False,
+            )
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's buffers back to the system, only to ask again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, fast_bins = -1, -3, 1
+        ctypes.CDLL(None).mallopt(fast_bins, 0)  # each large buffer would have to merge them
+        ctypes.CDLL(None).mallopt(trim_threshold, 128 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
+@contextmanager
+def repeatable(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """One thread and a known random state inside; the caller's own are back afterwards."""
+    threads = torch.get_num_threads()
+    others = [] if device is None or device.type == "cpu" else [device]
+    with torch.random.fork_rng(others, device_type=others[0].type if others else "cpu"):
+        torch.default_generator.manual_seed(seed)
+        for other in others:
+            torch.get_device_module(other).manual_seed(seed)
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)

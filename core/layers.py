@@ -1,0 +1,77 @@
+"""The layers of a network. Each takes `extra` features to join to its input, or None.
+
+Images travel flat between networks. Inside one, features come last: (batch, width) or
+(batch, height, width, channels), so that conditioning need not know which it has.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from . import kernels
+
+Shape = tuple[int, ...]
+
+
+class Dense(nn.Linear):
+    def __init__(self, inputs: int, shape: Shape) -> None:
+        super().__init__(inputs, math.prod(shape))
+        self.shape = shape
+
+    def forward(self, x: Tensor, extra: Tensor | None = None) -> Tensor:
+        x = kernels.linear(x.flatten(1), extra, self.weight, self.bias)
+        return x if len(self.shape) == 1 else x.unflatten(1, self.shape)
+
+
+class Down(nn.Conv2d):
+    """Halves the height and width, rounding up."""
+
+    def __init__(self, inputs: int, width: int, image: Shape) -> None:
+        super().__init__(inputs, width, 3, stride=2, padding=1)
+        self.image = image
+
+    def forward(self, x: Tensor, extra: Tensor | None = None) -> Tensor:
+        if x.dim() == 2:
+            x = x.unflatten(1, self.image).movedim(1, -1)
+        if extra is not None:
+            x = torch.cat([x, extra[:, None, None].expand(*x.shape[:3], -1)], -1)
+        return super().forward(x.movedim(-1, 1)).movedim(1, -1)
+
+
+class Up(nn.ConvTranspose2d):
+    """Doubles the height and width, and crops to `size`."""
+
+    def __init__(self, inputs: int, width: int, size: Shape, *, last: bool) -> None:
+        super().__init__(inputs, width, 4, stride=2, padding=1)
+        self.size, self.last = size, last
+
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        x = super().forward(x.movedim(-1, 1))[:, :, : self.size[0], : self.size[1]]
+        return x.flatten(1) if self.last else x.movedim(1, -1)
+
+
+def halved(image: Shape, times: int) -> Shape:
+    return tuple(math.ceil(side / 2**times) for side in image[1:])
+
+
+def stack(
+    source: Shape, hidden: Shape, target: Shape, channels: Shape, joined: int
+) -> list[Dense | Down | Up]:
+    """Layers from `source` to `target`, with convolutions on whichever side is an image."""
+    layers: list[Dense | Down | Up] = []
+    inputs = math.prod(source) + joined
+    if channels and len(source) == 3:
+        for before, after in zip((source[0] + joined, *channels), channels, strict=False):
+            layers.append(Down(before, after, source))
+        inputs = channels[-1] * math.prod(halved(source, len(channels)))
+    for width in hidden:
+        layers.append(Dense(inputs, (width,)))
+        inputs = width
+    if not (channels and len(target) == 3):
+        return [*layers, Dense(inputs, (math.prod(target),))]
+    layers.append(Dense(inputs, (*halved(target, len(channels)), channels[-1])))
+    widths = (target[0], *channels)
+    for level in reversed(range(len(channels))):
+        layers.append(Up(widths[level + 1], widths[level], halved(target, level), last=level == 0))
+    return layers

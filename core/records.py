@@ -1,0 +1,158 @@
+"""What a study stores as JSON. Reading a record needs neither torch nor a user's code."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from .errors import InputError
+from .files import digest, publish
+from .settings import DATA_SETTINGS, Settings
+
+FORMAT = 1  # of the files
+MATHEMATICS = 1  # of training: raise it when the same settings would train another model
+
+Status = Literal["complete", "diverged", "pruned", "failed", "unfinished"]
+History = list[dict[str, float]]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    format: int = FORMAT
+
+    def write(self, path: Path) -> None:
+        publish(path, self.model_dump_json())
+
+    @classmethod
+    def read(cls, path: Path) -> Self | None:
+        """None for a file that is missing or damaged: its work counts as not done."""
+        try:
+            content = path.read_bytes()
+            if Record.model_validate_json(content).format > FORMAT:
+                raise InputError(f"{path} was written by a newer condlab; please upgrade")
+            return cls.model_validate_json(content)
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
+            return None
+
+
+class Attribute(BaseModel, frozen=True):
+    name: str
+    classes: tuple[str, ...]
+
+
+class DataInfo(BaseModel, frozen=True):
+    name: str
+    fingerprint: str = Field(pattern=r"^[0-9a-f]+$")
+    shape: tuple[int, int, int]
+    attributes: tuple[Attribute, ...]
+    train_size: int
+    test_size: int
+
+
+class Config(Record):
+    """config.json: what a run is."""
+
+    run_id: str = Field(pattern=r"^[0-9a-f]+$")
+    settings: dict[str, Any]
+    data: DataInfo
+    source: str | None = None  # of a user's conditioning
+    mathematics: int = MATHEMATICS
+    external: bool = False  # a user's own model: measured here, trained elsewhere
+
+    @classmethod
+    def of(cls, settings: Settings, data: DataInfo, folder: Path = Path()) -> Self:
+        """The run for these settings. A user's code is read, from `folder`, but not executed."""
+        resolved, source = settings.resolved(), None
+        identity = {k: v for k, v in settings.changes().items() if k not in DATA_SETTINGS}
+        file, _, title = settings.conditioning.rpartition(":")
+        if file:
+            try:
+                source = (folder / Path(file).expanduser()).read_text(encoding="utf-8-sig")
+            except (OSError, UnicodeError) as error:
+                raise InputError(f"conditioning: cannot read {file}: {error}") from None
+            resolved["conditioning"] = f"{Path(file).name}:{title}"
+            identity["conditioning"] = [title, source]
+        run_id = digest([identity, data.fingerprint, MATHEMATICS])
+        return cls(run_id=run_id, settings=resolved, data=data, source=source)
+
+
+class Training(Record):
+    """history.json: how training went."""
+
+    history: History = []
+    seconds: float = 0.0
+    parameters: int | None = None
+    device: str | None = None
+    versions: dict[str, str] = {}
+
+
+class Outcome(Record):
+    """status.json: written last, so a run that has it has everything else."""
+
+    status: Status
+    reason: str = ""
+
+
+class Finding(BaseModel):
+    name: str
+    evidence: str
+    advice: str
+    doubtful: bool = False  # it rests on a judge that is too weak
+
+    def sentence(self) -> str:
+        doubt = " This rests on a judge too weak to trust on this dataset." * self.doubtful
+        return f"{self.evidence}{doubt} {self.advice}"
+
+
+class Measurements(Record):
+    """measurements.json. `judge` and `version` say which others it may be compared with."""
+
+    judge: str
+    version: int
+    full: bool = False
+    seconds: float = 0.0
+    metrics: dict[str, float]
+    real: dict[str, float]  # the same measurements with real images in place of samples
+    per_class: list[dict[str, Any]]
+    findings: list[Finding]
+    weak_judge: bool
+    kl_profile: list[float] = []
+    confusion: dict[str, list[list[int]]] = {}
+
+
+class Objective(BaseModel, frozen=True):
+    name: str = "val_coverage"
+    goal: Literal["maximize", "minimize"] = "maximize"
+    target: float | None = None
+
+    def cost(self, value: float) -> float:
+        """The value turned so that lower is better."""
+        return -value if self.goal == "maximize" else value
+
+
+class Trial(Record):
+    """One point of a sweep: one run, or one for each repeat."""
+
+    key: str = Field(pattern=r"^[0-9a-f]+$")
+    number: int
+    params: dict[str, Any]
+    run_ids: list[str]
+    status: Status = "unfinished"
+    values: list[float] | None = None
+    bands: dict[int, float] = {}  # the objective at each epoch where Hyperband decides
+    confirms: str | None = None  # the key of the trial that this one repeats on fresh seeds
+
+
+class Manifest(Record):
+    """What a sweep declared. Its trials lie beside it."""
+
+    sweep_id: str = Field(pattern=r"^[\w-]+$")
+    name: str
+    method: str
+    factors: list[str]
+    baseline: dict[str, Any] = {}
+    objectives: list[Objective]
+    command: str
+    definition: dict[str, Any]
+    planned: list[str] = []  # run ids, when they are known beforehand

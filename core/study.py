@@ -1,0 +1,132 @@
+"""The study folder. Its run folders are the record; all else can be made again from them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from .errors import InputError
+from .records import Config, Manifest, Measurements, Outcome, Status, Training, Trial
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+def lock(path: Path) -> "BaseFileLock":
+    """An OS lock, which ends with its process however that dies."""
+    from filelock import FileLock  # slow to import, and `status` takes no lock
+
+    return FileLock(path)
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+
+    @classmethod
+    def find(cls, where: str | os.PathLike[str], out: Path | None = None) -> Self:
+        """From a run's folder, a study with one run, or the start of an id."""
+        path = Path(where)
+        found = [path / "config.json"] if (path / "config.json").is_file() else []
+        found = found or list(path.glob("runs/*/config.json"))
+        if not found and path.name == str(where) and path.name.isalnum():
+            pattern = f"runs/{where}*/config.json"
+            found = list(out.glob(pattern) if out else Path("studies").glob(f"*/{pattern}"))
+        if len(found) != 1:
+            raise InputError(
+                f"'{where}' matches {len(found)} runs. Give one run's folder, STUDY/runs/RUN_ID; "
+                "results.csv lists the ids."
+            )
+        return cls(found[0].parent.resolve())
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @property
+    def study(self) -> "Study":
+        return Study(self.path.parent.parent)
+
+    @property
+    def weights(self) -> Path:
+        return self.path / "weights.safetensors"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def samples(self) -> Path:
+        return self.path / "samples.safetensors"
+
+    def lock(self) -> "BaseFileLock":
+        return lock(self.study.path / "locks" / self.id)
+
+    def config(self) -> Config:
+        config = Config.read(self.path / "config.json")
+        if config is None:
+            raise InputError(f"{self.path / 'config.json'} is missing or damaged")
+        return config
+
+    def training(self) -> Training:
+        return Training.read(self.path / "history.json") or Training()
+
+    def measurements(self) -> Measurements | None:
+        return Measurements.read(self.path / "measurements.json")
+
+    def outcome(self) -> Outcome:
+        return Outcome.read(self.path / "status.json") or Outcome(status="unfinished")
+
+    def store(self, record: Config | Training | Measurements) -> None:
+        names = {Config: "config", Training: "history", Measurements: "measurements"}
+        record.write(self.path / f"{names[type(record)]}.json")
+
+    def end(self, status: Status, reason: str = "") -> None:
+        Outcome(status=status, reason=reason).write(self.path / "status.json")
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+
+    @classmethod
+    def open(cls, where: "str | os.PathLike[str] | Study") -> "Study":
+        """An existing study."""
+        study = where if isinstance(where, Study) else cls(Path(where))
+        if not any((study.path / part).is_dir() for part in ("runs", "sweeps")):
+            raise InputError(f"{study.path} is not a study: it has no runs/ or sweeps/ folder")
+        return study
+
+    @classmethod
+    def at(cls, out: str | os.PathLike[str] | None, dataset: str) -> Self:
+        """Where new runs go."""
+        path = Path(out or os.environ.get("CONDLAB_OUT") or Path("studies") / dataset)
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file; a study needs a folder")
+        return cls(path.absolute())
+
+    def run(self, run_id: str) -> Run:
+        return Run(self.path / "runs" / run_id)
+
+    def runs(self) -> list[Run]:
+        return [Run(path.parent) for path in sorted(self.path.glob("runs/[!.]*/config.json"))]
+
+    def judge(self, fingerprint: str) -> Path:
+        return self.path / "judges" / f"{fingerprint}.safetensors"
+
+    def sweep(self, sweep_id: str) -> Path:
+        return self.path / "sweeps" / sweep_id
+
+    def manifests(self) -> list[Manifest]:
+        found = map(Manifest.read, sorted(self.path.glob("sweeps/*/manifest.json")))
+        return [manifest for manifest in found if manifest]
+
+    def trials(self, sweep_id: str) -> list[Trial]:
+        found = map(Trial.read, self.sweep(sweep_id).glob("trials/*.json"))
+        return sorted((trial for trial in found if trial), key=lambda trial: trial.number)
+
+    def store_manifest(self, manifest: Manifest) -> None:
+        manifest.write(self.sweep(manifest.sweep_id) / "manifest.json")
+
+    def store_trial(self, sweep_id: str, trial: Trial) -> None:
+        trial.write(self.sweep(sweep_id) / "trials" / f"{trial.key}.json")

@@ -1,0 +1,67 @@
+"""Field types that read values as people, YAML and the W&B server write them."""
+
+import re
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+
+def word(value: Any) -> Any:
+    """`FiLM`, `kl-weight` and `Cross Attention` in their one spelling."""
+    return re.sub(r"[-\s]+", "_", value.strip().lower()) if isinstance(value, str) else value
+
+
+def number(value: Any) -> Any:
+    """The number in a text such as `1e-3`; anything else as it is."""
+    if isinstance(value, str):
+        for kind in (int, float):
+            with suppress(ValueError):
+                return kind(value)
+    return value
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return number(value)
+
+
+def _items(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item for item in re.split(r"[\s,;x×\[\]()]+", value) if item]
+    return [value] if isinstance(value, int | float) else value
+
+
+def _pair(value: Any) -> Any:
+    items = _items(value)
+    return [*items, *items] if isinstance(items, list | tuple) and len(items) == 1 else items
+
+
+def _names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+Word = BeforeValidator(word)
+Whole = Annotated[int, BeforeValidator(_not_a_switch)]
+# Adding 0.0 turns -0.0 into 0.0, which would otherwise name another run.
+Real = Annotated[float, BeforeValidator(_not_a_switch), AfterValidator(lambda x: x + 0.0)]
+Widths = Annotated[
+    tuple[Annotated[Whole, Field(ge=1, le=8192)], ...],
+    Field(max_length=16),
+    BeforeValidator(_items),
+]
+Side = Annotated[Whole, Field(ge=1, le=64)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(_pair)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+
+
+def show(value: Any) -> str:
+    """A setting's value as a user would type it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(show, value)) + "]"
+    return "n/a" if value is None else str(value)

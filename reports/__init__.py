@@ -1,0 +1,5 @@
+"""From stored records to tables, figures and pages."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
