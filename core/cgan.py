@@ -9,7 +9,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 
 from . import kernels
 from .conditioning import Conditioning
-from .network import Model, Network, Losses, frozen
+from .network import Losses, Model, Network, frozen
 from .records import DataInfo
 from .settings import Settings
 

@@ -8,11 +8,9 @@ from torch.nn import functional as F
 
 from . import kernels
 from .conditioning import Conditioning
-from .network import Model, Network, Losses
-from .records import DataInfo
+from .network import Losses, Model, Network
+from .records import ACTIVE, DataInfo
 from .settings import Settings
-
-ACTIVE = 0.01  # a dimension is active when its posterior mean varies more (Burda et al. 2016)
 
 
 def sample(mean: Tensor, log_var: Tensor) -> Tensor:

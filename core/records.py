@@ -11,6 +11,7 @@ from .settings import DATA_SETTINGS, Settings
 
 FORMAT = 1  # of the files
 MATHEMATICS = 1  # of training: raise it when the same settings would train another model
+ACTIVE = 0.01  # a dimension is active when its posterior mean varies more (Burda et al. 2016)
 
 Status = Literal["complete", "diverged", "pruned", "failed", "unfinished"]
 History = list[dict[str, float]]
@@ -119,6 +120,13 @@ class Measurements(Record):
     weak_judge: bool
     kl_profile: list[float] = []
     confusion: dict[str, list[list[int]]] = {}
+
+    def sentences(self) -> list[str]:
+        lines = [f"{finding.name}: {finding.sentence()}" for finding in self.findings]
+        if all("note" in row for row in self.per_class):
+            return [*lines, "No class has enough test images to measure its samples."]
+        doubt = "The judge is too weak to trust on this dataset, and so is what rests on it."
+        return (lines or ["No failure was found."]) + [doubt] * self.weak_judge
 
 
 class Objective(BaseModel, frozen=True):

@@ -1,5 +1,6 @@
 """The study folder. Its run folders are the record; all else can be made again from them."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,10 @@ def lock(path: Path) -> "BaseFileLock":
     from filelock import FileLock  # slow to import, and `status` takes no lock
 
     return FileLock(path)
+
+
+def judge_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,13 @@ class Run:
     @property
     def samples(self) -> Path:
         return self.path / "samples.safetensors"
+
+    def files(self) -> list[Path]:
+        """What makes up the run. The status comes last, as it vouches for the rest."""
+        records = (
+            self.path / f"{name}.json" for name in ("history", "measurements", "config", "status")
+        )
+        return [path for path in (self.weights, self.samples, *records) if path.exists()]
 
     def lock(self) -> "BaseFileLock":
         return lock(self.study.path / "locks" / self.id)

@@ -1,0 +1,155 @@
+"""`condlab trial`: one trial, as `wandb agent` asks for it."""
+
+import json
+import os
+import statistics
+import uuid
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..analysis.tables import Entry
+from ..core.errors import InputError
+from ..core.records import History, Objective, Trial
+from ..core.settings import setting_name
+from ..core.study import Study
+from . import sweepfile
+from .plan import Configs, Job, manifest_of
+from .runner import Options, check_code, settle
+from .sweepfile import EXTRA, MAX_REPEATS, SweepFile
+from .tasks import finished
+from .tracking import Tracker, patience
+from .trials import conclude, entries_of
+
+if TYPE_CHECKING:
+    import wandb
+
+
+def _flat(given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in given.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value)
+        else:
+            yield setting_name(key.rpartition(".")[2], EXTRA), value
+
+
+def _job(text: str, options: Options) -> Job:
+    try:
+        given = json.loads(text)
+        params = {k: sweepfile.canonical(k, v, Path()) for k, v in _flat(given)}
+    except InputError:
+        raise
+    except (ValueError, AttributeError, RecursionError):
+        raise InputError(
+            "trial takes one JSON object, such as '{\"kl_weight\": 0}'. In a sweep file, write: "
+            'command: [condlab, trial, "${args_json}"]'
+        ) from None
+    repeats = sweepfile.count("repeats", params.get("repeats", 1), MAX_REPEATS)
+    settings = {name: value for name, value in params.items() if name not in EXTRA}
+    return Job(params, Configs(options.data_dir)(settings, repeats))
+
+
+def adopt(study: Study, path: str, definition: Any) -> tuple[SweepFile, str]:
+    """Gives the hosted sweep ENTITY/PROJECT/SWEEP its manifest in the study."""
+    name = path.rpartition("/")[2]
+    sweep = sweepfile.parse(definition, name, Path(), {})
+    manifest = manifest_of(sweep, f"wandb-{name}", f"wandb agent {path}", [])
+    study.store_manifest(manifest)
+    return sweep, manifest.sweep_id
+
+
+def _hosted_sweep(study: Study, tracker: Tracker) -> tuple[SweepFile, str] | tuple[None, None]:
+    if "WANDB_SWEEP_ID" not in os.environ or tracker.mode != "online":
+        return None, None
+    import wandb
+
+    path = "/".join(
+        os.environ.get(f"WANDB_{part}", "") for part in ("ENTITY", "PROJECT", "SWEEP_ID")
+    )
+    definition = tracker.attempt(lambda: wandb.Api(timeout=int(patience())).sweep(path).config)
+    return adopt(study, path, definition) if definition else (None, None)
+
+
+class _Live:
+    """The trial's W&B run, which gets each epoch as it ends for as long as W&B answers."""
+
+    def __init__(self, tracker: Tracker, job: Job, varied: list[str]) -> None:
+        self.tracker, self.job, self.varied, self.logged = tracker, job, varied, 0
+        self.locked = job.params if "WANDB_SWEEP_ID" in os.environ else {}
+        self.run: wandb.Run | None = tracker.attempt(
+            lambda: tracker.open(job.configs[0], varied, self.locked)
+        )
+
+    def curves(self, histories: list[History], more: Mapping[str, float] = {}) -> None:
+        if run := self.run:
+            from .payload import log_curves
+
+            logged = self.tracker.attempt(lambda: log_curves(run, histories, self.logged, more))
+            self.run, self.logged = (None, 0) if logged is None else (run, logged)
+
+    def finish(self, entries: list[Entry]) -> None:
+        self.curves([entry.training.history for entry in entries])
+        if run := self.run:
+            from .payload import log_results
+
+            if self.tracker.attempt(lambda: log_results(run, entries)):
+                return
+        # A new id, since the run that failed may still hold the agent's.
+        self.tracker.attempt(
+            lambda: self.tracker.log_whole(
+                entries, self.varied, self.locked, id=uuid.uuid4().hex[:8]
+            )
+        )
+
+
+def trial(text: str, options: Options) -> list[Entry]:
+    job = _job(text, options)
+    check_code(job.configs)
+    options.worker_count()
+    study = Study.at(options.out, job.configs[0].data.name)
+    default = "online" if "WANDB_SWEEP_ID" in os.environ else "offline"
+    with Tracker(study, options.wandb, {}, default) as tracker:
+        sweep, sweep_id = _hosted_sweep(study, tracker)
+        varied = list(sweep.varied if sweep else job.params)
+        live = _Live(tracker, job, varied)
+        if not all(finished(study.run(c.run_id), c, options.full) for c in job.configs):
+            _train(
+                study,
+                job,
+                options,
+                live,
+                sweep.objectives[0] if sweep and sweep.hyperband else None,
+            )
+        entries = entries_of(study, job)
+        live.finish(entries)
+    if sweep and sweep_id:
+        record_trial(study, sweep, sweep_id, entries)
+    return entries
+
+
+def record_trial(study: Study, sweep: SweepFile, sweep_id: str, entries: list[Entry]) -> None:
+    params = {name: entries[0].settings.get(name) for name in sweep.varied}
+    job = Job(params, [entry.config for entry in entries])
+    known = [path.stem for path in study.sweep(sweep_id).glob("trials/*.json")]
+    old = Trial.read(study.sweep(sweep_id) / "trials" / f"{job.key}.json")
+    new = job.trial(old.number if old else len(known))
+    study.store_trial(sweep_id, conclude(new, entries, sweep.objectives))
+
+
+def _train(
+    study: Study, job: Job, options: Options, live: _Live, watched: Objective | None
+) -> None:
+    from .work import perform
+
+    # The server's Hyperband counts logged values, so it gets the objective once an epoch.
+    for epoch in range(1, job.configs[0].settings["epochs"]) if watched else ():
+        assert watched
+        tasks = [options.task(study, c, until=epoch, objective=watched.name) for c in job.configs]
+        values = [value for task in tasks if (value := perform(task).value) is not None]
+        if len(values) == len(tasks):
+            histories = [study.run(c.run_id).training().history for c in job.configs]
+            live.curves(histories, {watched.name: statistics.fmean(values)})
+    for config in job.configs:
+        task = options.task(study, config)
+        alone = len(job.configs) == 1
+        settle(task, perform(task, (lambda history: live.curves([history])) if alone else None))

@@ -1,0 +1,150 @@
+"""What each command does. A command returns its exit status."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError, suggest
+from ..core.files import publish
+from ..core.study import Run, Study
+
+
+def _pairs(flag: str, given: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in given:
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not equals or key in pairs:
+            raise InputError(f"{flag} takes KEY=VALUE, each key once, not '{text}'")
+        pairs[key] = value
+    return pairs
+
+
+def _failures(count: int, study: Path) -> int:
+    if count:
+        print(f"{count} run(s) failed; `condlab status {study}` says why.")
+    return int(count > 0)
+
+
+def sweep(
+    sources: list[str], set: list[str], dry_run: bool, storage: str | None, **rest: Any
+) -> int:
+    from . import driver
+    from .runner import Options
+
+    pins = _pairs("--set", set)
+    if dry_run:
+        part = {key: rest.pop(key) for key in ("trials", "shard")}
+        for line in driver.dry_run(*sources, pins=pins, **part, options=Options(**rest)):
+            print(line)
+        return 0
+    result = driver.sweep(*sources, pins=pins, storage=storage, **rest)
+    code = _failures(len(result.failed), result.study)
+    for report in result.reports:
+        print(f"Report: {report}")
+    return code
+
+
+def train(**given: Any) -> int:
+    from . import single
+
+    typed = {
+        k: ",".join(v) if isinstance(v, list) else v for k, v in given.items() if v is not None
+    }
+    run = single.train(**typed)
+    outcome, measured = run.outcome(), run.measurements()
+    print(f"Run {run.id}: {outcome.status}. {outcome.reason}".strip())
+    for line in measured.sentences() if measured else ():
+        print(line)
+    print(f"Report: {run.path / 'report.html'}")
+    return int(outcome.status == "failed")
+
+
+def trial(json: str, **shared: Any) -> int:
+    from . import agent
+    from .runner import Options
+
+    entries = agent.trial(json, Options(**shared))
+    for entry in entries:
+        print(f"Run {entry.run.id}: {entry.outcome.status}. {entry.outcome.reason}".strip())
+    return int(any(entry.outcome.status == "failed" for entry in entries))
+
+
+def _unmeasured(study: Path, problems: dict[str, str]) -> int:
+    for run_id, why in problems.items():
+        print(f"{run_id} was not measured: {why}")
+    print(f"Report: {study.absolute() / 'report.html'}")
+    return int(bool(problems))
+
+
+def analyze(study: str, **rest: Any) -> int:
+    from . import remeasuring
+
+    return _unmeasured(Path(study), remeasuring.analyze(study, **rest))
+
+
+def pull(path: str, **shared: Any) -> int:
+    from . import pulling
+
+    return _unmeasured(*pulling.pull(path, **shared))
+
+
+def report(study: str, baseline: list[str], margin: list[str]) -> int:
+    from ..reports.study import write_report
+
+    chosen = _pairs("--baseline", baseline), _pairs("--margin", margin)
+    print(f"Report: {write_report(study, baseline=chosen[0], margins=chosen[1], force=True)}")
+    return 0
+
+
+def claims(ids: list[str], set: list[str], **rest: Any) -> int:
+    from .claims.running import check_claims
+
+    result = check_claims(*ids, pins=_pairs("--set", set), **rest)
+    for claim_id, verdict in result.verdicts.items():
+        print(f"{claim_id:20} {verdict}")
+    code = _failures(len(result.failed), result.report.parent)
+    print(f"Report: {result.report}")
+    return code
+
+
+def generate(run: str, label: list[str], out: str | None, **rest: Any) -> int:
+    from ..analysis import stored
+    from ..reports.pictures import encode, square_sheet
+
+    target = Path(out) if out and out.lower().endswith(".png") else None
+    study = (None if target else out) or os.environ.get("CONDLAB_OUT")
+    found = Run.find(run, Path(study) if study else None)
+    attributes = found.config().data.attributes
+    # A class's own name may hold an equals sign.
+    named = [
+        t if "=" in t and t not in attributes[0].classes else f"{attributes[0].name}={t}"
+        for t in label
+    ]
+    asked = _pairs("--label", named)
+    images = stored.generate(found, asked, **rest)
+    stem = re.sub(r"[^\w-]+", "_", "-".join([found.id, *asked.values(), f"seed{rest['seed']}"]))
+    target = target or Path(f"{stem[:120]}.png")
+    publish(target, encode(square_sheet(images), "png"))
+    print(target)
+    return 0
+
+
+def status(study: str) -> int:
+    from .status import status as lines
+
+    print("\n".join(lines(Study.open(study))))
+    return 0
+
+
+def init(name: str) -> int:
+    from .reading import built_in
+
+    if not (source := built_in().get(name.lower())):
+        raise InputError(f"there is no built-in sweep '{name}'. {suggest(name, built_in())}")
+    target = Path(source.name)
+    if target.exists():
+        raise InputError(f"{target} exists already, and was left as it is")
+    publish(target, source.read_bytes())
+    print(target)
+    return 0

@@ -1,0 +1,195 @@
+"""`condlab sweep`: from sweep files to a finished study and its report."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..analysis.ranking import best_trials
+from ..analysis.tables import load_results
+from ..core.errors import InputError
+from ..core.records import Trial
+from ..core.settings import DATA_SETTINGS
+from ..core.study import Study, lock
+from ..core.values import show
+from ..reports.study import write_report
+from . import sweepfile
+from .board import Board, JournalBoard
+from .plan import Configs, Job, Plan, describe
+from .runner import Options, Runner, check_code, say
+from .search import Translation
+from .single import with_dataset
+from .tasks import finished
+from .tracking import Tracker
+from .trials import Trials
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+MOST_CONFIRMED = 5  # points of a Pareto front
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    study: Path
+    reports: list[Path]
+    failed: list[str]  # run ids
+
+    @property
+    def report(self) -> Path:
+        return self.reports[0]
+
+    @property
+    def results(self) -> "pd.DataFrame":
+        return load_results(self.study)[0]
+
+
+def _shard(text: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text or "1/1")
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard takes I/N with I from 1 to N, such as 2/4, not '{text}'")
+    return int(match[1]), int(match[2])
+
+
+def _plans(
+    sources: tuple[Source, ...],
+    pins: Mapping[str, Any],
+    trials: int | None,
+    shard: str | None,
+    configs: Configs,
+) -> list[tuple[Plan, list[Job]]]:
+    """Every sweep, checked before any of them trains."""
+    index, shards = _shard(shard)
+    cap = None if trials is None else sweepfile.count("--trials", trials, sweepfile.MAX_RUNS)
+    plans = [Plan(sweepfile.load(source, pins), configs, cap) for source in sources]
+    for plan in plans:
+        if shard and plan.sweep.method != "grid":
+            raise InputError("--shard splits a grid. To share a search, use --storage.")
+        used = {name for job in plan.jobs for name in job.configs[0].settings}
+        for name in sorted({*plan.sweep.fixed, *plan.sweep.varied} - used - {*DATA_SETTINGS}):
+            say(f"note: {name} applies to no run of {plan.sweep.name}")
+    return [(plan, plan.jobs[index - 1 :: shards]) for plan in plans]
+
+
+def dry_run(
+    *sources: Source,
+    pins: Mapping[str, Any],
+    trials: int | None,
+    shard: str | None,
+    options: Options,
+) -> Iterator[str]:
+    """A line for each run that would be trained, and a count."""
+    for source in sources:
+        ((plan, jobs),) = _plans(
+            (source,), pins, trials, shard, Configs(options.data_dir, load=False)
+        )
+        study = Study.at(options.out, plan.jobs[0].configs[0].data.name)
+        if study.runs():
+            ((plan, jobs),) = _plans((source,), pins, trials, shard, Configs(options.data_dir))
+        configs = [config for job in jobs for config in job.configs]
+        missing = [c for c in configs if not finished(study.run(c.run_id), c, options.full)]
+        if plan.sweep.method == "bayes":
+            yield f"{plan.sweep.name}: up to {len(configs)} runs, chosen as the search goes, into {study.path}"
+            continue
+        shown = dict.fromkeys(["model", *plan.sweep.varied, "seed"])
+        yield from (describe({k: c.settings[k] for k in shown if k in c.settings}) for c in missing)
+        yield f"{plan.sweep.name}: {len(configs)} runs, {len(missing)} to train, into {study.path}"
+
+
+def sweep(
+    *sources: Source,
+    pins: Mapping[str, Any] | None = None,
+    dataset: Any = None,
+    trials: int | None = None,
+    shard: str | None = None,
+    storage: str | None = None,
+    **shared: Any,
+) -> SweepResult:
+    """Train, measure and report. Each source is a built-in name, a file or a dictionary.
+
+    `pins` fix settings, as `--set` does. `dataset` is anything that `load_data` takes.
+    `shared` may hold `out`, `data_dir`, `device`, `wandb`, `workers` and `full`.
+    """
+    if not sources:
+        raise InputError("name at least one sweep")
+    options = Options(**shared)
+    pins = with_dataset(dict(pins or {}), dataset, options)
+    plans = _plans(sources, pins, trials, shard, Configs(options.data_dir))
+    check_code(job.configs[0] for plan, _ in plans for job in plan.jobs)
+    if storage and shard:
+        raise InputError("--storage already shares the work; leave out --shard")
+
+    words = [word for key, value in pins.items() for word in ("--set", f"{key}={show(value)}")]
+    words += ["--trials", str(trials)] * (trials is not None) + ["--full"] * options.full
+    studies, failed = {}, []
+    for source, (plan, jobs) in zip(sources, plans, strict=True):
+        study = Study.at(options.out, plan.jobs[0].configs[0].data.name)
+        studies[study] = None
+        named = "SWEEP_FILE" if isinstance(source, Mapping) else str(source)
+        with (
+            Runner(study, options) as runner,
+            Tracker(study, options.wandb, plan.sweep.definition) as tracker,
+        ):
+            command = shlex.join(["condlab", "sweep", named, *words])
+            ended = _run(plan, jobs, runner, tracker, command, shard, storage)
+        ids = [run_id for trial in ended if trial.status == "failed" for run_id in trial.run_ids]
+        failed += [run_id for run_id in ids if study.run(run_id).outcome().status != "complete"]
+    return SweepResult(next(iter(studies)).path, [write_report(s) for s in studies], failed)
+
+
+def _run(
+    plan: Plan,
+    jobs: list[Job],
+    runner: Runner,
+    tracker: Tracker,
+    command: str,
+    shard: str | None,
+    storage: str | None,
+) -> list[Trial]:
+    def stage(name: str, some: list[Job] | None) -> list[Trial]:
+        work = Trials(plan, some, runner, tracker)
+        with _board(work, name, storage) as board:
+            runner.study.store_manifest(plan.manifest(command))
+            work.run(board)
+            return [trial for trial in board.trials.values() if work.owns(trial)]
+
+    if not jobs:  # more shards than runs
+        runner.study.store_manifest(plan.manifest(command))
+        return []
+    part = f"-{shard.replace('/', 'of')}" if shard else ""
+    ended = stage(part, None if plan.sweep.method == "bayes" else jobs)
+    best = best_trials(ended, plan.sweep.objectives, MOST_CONFIRMED)
+    if plan.sweep.method != "grid" and best:
+        ended += stage("-confirmation", plan.confirmations(best, ended))
+    return ended
+
+
+@contextmanager
+def _board(work: Trials, part: str, storage: str | None) -> Iterator[Board]:
+    study, sweep_id = work.runner.study, work.plan.sweep_id
+    translation = Translation(work.sweep)
+    with ExitStack() as stack:
+        if storage:
+            from . import database
+
+            url = database.parse_url(storage)
+            stack.enter_context(database.reported(url))
+            shared = database.DatabaseBoard(study, sweep_id, translation, url, sweep_id + part)
+            stack.callback(shared.close)
+            yield shared
+            return
+        held = lock(study.path / "locks" / (sweep_id + part))
+        try:
+            stack.enter_context(held.acquire(timeout=0))
+        except TimeoutError:
+            say("Another process is running this sweep in this folder; waiting for it.")
+            stack.enter_context(held)
+        board = JournalBoard(study, sweep_id, translation)
+        stored = [trial for trial in study.trials(sweep_id) if work.owns(trial)]
+        board.load(stored, work.review, study.sweep(sweep_id) / f"optuna{part}.journal")
+        yield board

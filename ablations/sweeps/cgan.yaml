@@ -1,0 +1,14 @@
+# The cGAN study: 54 runs. A file of its own, since W&B would cross it with the KL weights.
+name: cgan
+project: condlab
+method: grid
+metric: {name: val_coverage, goal: maximize}
+command: [condlab, trial, "${args_json}"]
+parameters:
+  model: {value: cgan}
+  dataset: {value: mnist}
+  epochs: {value: 10}
+  latent_dim: {values: [2, 16, 64]}
+  learning_rate: {values: [0.0003, 0.001]}
+  conditioning: {values: [concat, embedding, film]}
+  seed: {values: [0, 1, 2]}

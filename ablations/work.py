@@ -1,0 +1,77 @@
+"""Takes one run from wherever it stands to the epoch asked for, or to its end."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+import safetensors
+
+from ..analysis.judge import start_judge
+from ..analysis.stored import measure_run, objective_now, remeasure
+from ..core.data.dataset import Data
+from ..core.data.loading import data_for
+from ..core.errors import DISK_FULL, InputError
+from ..core.records import History
+from ..core.settings import DATA_SETTINGS, Settings
+from ..core.study import Run, Study
+from ..core.training import Trainer
+from .tasks import Answer, Task, finished
+
+
+@lru_cache(maxsize=1)
+def _data(settings: Settings, data_dir: str | None, _fingerprint: str) -> Data:
+    return data_for(settings, data_dir)
+
+
+def perform(task: Task, on_epoch: Callable[[History], None] | None = None) -> Answer:
+    run = Study(task.study).run(task.config.run_id)
+    try:
+        if task.only_measure:
+            remeasure(run, data_dir=task.data_dir, full=task.full, trust_code=task.trust_code)
+            return Answer()
+        with run.lock():
+            return Answer(
+                value=None
+                if finished(run, task.config, task.full)
+                else _advance(run, task, on_epoch)
+            )
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in DISK_FULL:
+            return Answer(error=str(error), errno=error.errno)
+        known = isinstance(error, InputError)
+        return Answer(error=str(error) if known else f"{type(error).__name__}: {error}")
+
+
+def _has_weights(run: Run) -> bool:
+    try:
+        with safetensors.safe_open(run.weights, "np"):
+            return True
+    except (FileNotFoundError, safetensors.SafetensorError):
+        run.weights.unlink(missing_ok=True)
+        return False
+
+
+def _advance(run: Run, task: Task, on_epoch: Callable[[History], None] | None) -> float | None:
+    config = task.config
+    chosen = Settings.parse({k: v for k, v in config.settings.items() if k in DATA_SETTINGS})
+    run.store(config)
+    data = _data(chosen, task.data_dir, config.data.fingerprint)
+    if data.info.fingerprint != config.data.fingerprint:
+        raise InputError(f"{chosen.dataset} changed while the sweep ran")
+    for draft in run.path.glob(".*.part"):
+        draft.unlink()
+    if not _has_weights(run):
+        run.end("unfinished")
+        start_judge(data, run.study)
+        trainer = Trainer(config, data, task.device)
+        trainer.fit(run, task.until or trainer.settings.epochs, on_epoch)
+        if trainer.diverged:
+            run.end("diverged", f"the loss stopped being finite in epoch {len(trainer.history)}")
+            return None
+        if task.objective and len(trainer.history) == task.until:
+            value = objective_now(trainer.model.cpu(), data, run.study, task.objective)
+            return value if math.isfinite(value) else None
+    if not task.until:
+        before = run.measurements()
+        measure_run(run, data, full=task.full or bool(before and before.full), trust_code=True)
+    return None

@@ -1,0 +1,151 @@
+"""`diagnose`: every measurement and finding, for a model given as plain functions."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import safetensors.torch
+import torch
+
+from ..core.data.loading import Where, load_data
+from ..core.errors import InputError
+from ..core.files import digest, publish
+from ..core.records import Config, DataInfo, Finding, Measurements
+from ..core.settings import Settings
+from ..core.study import Run, Study, judge_hash, lock
+from .freshness import current
+from .gallery import Gallery
+from .judge import Judge, judge_for
+from .measuring import measure
+from .metrics import metric_of
+from .reference import reference_for
+from .stored import store
+from .subject import Subject, undisturbed
+from .tables import RESERVED
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    measurements: Measurements = field(repr=False)
+    gallery: Gallery = field(repr=False)
+    data: DataInfo = field(repr=False)
+    judge: Judge = field(repr=False)
+    latent_dim: int
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return dict(self.measurements.metrics)
+
+    @property
+    def per_class(self) -> pd.DataFrame:
+        return pd.DataFrame(self.measurements.per_class)
+
+    @property
+    def findings(self) -> list[str]:
+        return [finding.name for finding in self.evidence]
+
+    @property
+    def evidence(self) -> list[Finding]:
+        """Each finding with its figures and what to try next."""
+        return self.measurements.findings
+
+    def __str__(self) -> str:
+        return "\n".join(self.measurements.sentences())
+
+    def save(
+        self,
+        study: str | os.PathLike[str],
+        settings: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        *,
+        replace: bool = False,
+    ) -> Run:
+        """Store this as a run. `settings` are whatever tells your variants apart."""
+        folder = Study.at(study, self.data.name)
+        given = {"model": "custom", "latent_dim": self.latent_dim, "seed": seed} | dict(
+            settings or {}
+        )
+        values = {str(key): _plain(str(key), value) for key, value in given.items()}
+        run = folder.run(digest(["external", values, self.data.fingerprint]))
+        with run.lock():
+            self._share_judge(folder)
+            old = current(run, self.data.fingerprint)
+            differs = old and json.dumps(old.metrics) != json.dumps(self.metrics)
+            if differs and not replace:
+                raise InputError(
+                    f"{run.path} already holds another result with these settings and this seed. "
+                    "Name what differs in `settings`, or pass replace=True."
+                )
+            values = {"dataset": self.data.name} | values
+            run.store(Config(run_id=run.id, settings=values, data=self.data, external=True))
+            store(run, self.measurements, self.gallery)
+        return run
+
+    def _share_judge(self, study: Study) -> None:
+        path = study.judge(self.data.fingerprint)
+        with lock(study.path / "locks" / "judge"):
+            if not path.exists():
+                publish(path, safetensors.torch.save(self.judge.state_dict()))
+            if judge_hash(path.read_bytes()) != self.measurements.judge:
+                raise InputError(
+                    f"{study.path} keeps another judge. Call diagnose with study={str(study.path)!r}."
+                )
+
+
+def _plain(key: str, value: Any) -> Any:
+    """The value as JSON holds it, with 1.0 and 1 alike."""
+    if key in RESERVED or metric_of(key):
+        raise InputError(f"settings: '{key}' is a column of the results; choose another name")
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return [_plain(key, item) for item in value]
+    if isinstance(value, float):
+        return (
+            int(value) if value.is_integer() else value if abs(value) < float("inf") else str(value)
+        )
+    if not (value is None or isinstance(value, int | str)):
+        raise InputError(f"settings: '{key}' must be a number, a text or a list of them")
+    return value
+
+
+def _device_of(function: Callable[..., Any]) -> torch.device | str:
+    owner = getattr(function, "__self__", function)
+    parameters = owner.parameters() if isinstance(owner, torch.nn.Module) else ()
+    return next((parameter.device for parameter in parameters), "cpu")
+
+
+def diagnose(
+    *,
+    decode: Callable[..., Any],
+    encode: Callable[..., Any] | None = None,
+    latent_dim: int,
+    dataset: Any = "mnist",
+    data_dir: Where = None,
+    image_size: int | tuple[int, int] | None = None,
+    labels: Sequence[str] | None = None,
+    val_fraction: float = 0.1,
+    conditional: bool = True,
+    full: bool = False,
+    device: torch.device | str | None = None,
+    study: Where = None,
+) -> Diagnosis:
+    """Measure any conditional VAE or GAN.
+
+    `decode(z, labels)` takes class indices and returns images in 0..1, flat or N×C×H×W.
+    `encode(images, labels)` takes N×C×H×W in 0..1 and returns the mean and the log-variance.
+    `study` names a study whose judge to use. `full` adds `nll` and `cas`.
+    """
+    checked = Settings.parse({"latent_dim": latent_dim, "val_fraction": val_fraction})
+    with undisturbed():
+        data = load_data(dataset, data_dir=data_dir, image_size=image_size, labels=labels)
+        where = device or _device_of(decode)
+        subject = Subject(data.info, checked.latent_dim, decode, encode, None, conditional, where)
+        judge = judge_for(data, Study(Path(study)) if study else None)
+        measurements, gallery = measure(
+            subject, reference_for(data, judge, checked.val_fraction), full
+        )
+    return Diagnosis(measurements, gallery, data.info, judge, checked.latent_dim)

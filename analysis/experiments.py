@@ -1,0 +1,213 @@
+"""Sorts a study's runs into experiments: one sweep, one dataset and one model each."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..core.files import digest
+from ..core.records import DataInfo, Manifest, Objective, Trial
+from ..core.settings import DATA_SETTINGS, DEFAULTS
+from ..core.study import Study
+from ..core.values import show
+from .tables import Entry
+
+Levels = dict[str, Any]
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def _order(level: Any) -> tuple[int, Any]:
+    return (
+        (0, level)
+        if isinstance(level, int | float)
+        else (1, (len(level), str(level)))
+        if isinstance(level, tuple)
+        else (2, show(level))
+    )
+
+
+@dataclass(eq=False)
+class Cell:
+    """Runs that differ in nothing but their seed. A factor that does not apply is None."""
+
+    levels: Levels
+    entries: list[Entry]
+
+    @property
+    def label(self) -> str:
+        named = (
+            f"{name}={show(level)}" for name, level in self.levels.items() if level is not None
+        )
+        return ", ".join(named) or "the only setting"
+
+    @cached_property
+    def measured(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.measured]
+
+    @property
+    def diverged(self) -> int:
+        return sum(entry.outcome.status == "diverged" for entry in self.entries)
+
+    @property
+    def findings(self) -> Counter[str]:
+        return Counter(name for entry in self.entries for name in entry.findings)
+
+    def by_seed(self, metric: str) -> dict[Any, float]:
+        values = {e.settings["seed"]: e.metrics.get(metric, math.nan) for e in self.measured}
+        return {seed: value for seed, value in values.items() if math.isfinite(value)}
+
+    def mean(self, metric: str) -> float:
+        values = self.by_seed(metric).values()
+        return statistics.fmean(values) if values else math.nan
+
+
+class Experiment:
+    def __init__(
+        self, entries: list[Entry], manifest: Manifest | None = None, trials: Iterable[Trial] = ()
+    ) -> None:
+        self.manifest, self.trials = manifest, list(trials)
+        self.data: DataInfo = entries[0].config.data
+        self.model = str(entries[0].settings["model"])
+        # Fresh seeds confirm a search's choice, so they must have no part in it.
+        fresh = {run_id for trial in self.trials if trial.confirms for run_id in trial.run_ids}
+        self.confirming = {entry.run.id: entry for entry in entries if entry.run.id in fresh}
+        self.entries = [entry for entry in entries if entry.run.id not in fresh] or entries
+
+        rows = _rows(self.entries)
+        names = dict.fromkeys(
+            [*(manifest.factors if manifest else ()), *(k for row in rows for k in row)]
+        )
+        found = {
+            name: sorted({row[name] for row in rows if name in row}, key=_order) for name in names
+        }
+        self.levels = {name: levels for name, levels in found.items() if len(levels) > 1}
+        self.fixed = {name: levels[0] for name, levels in found.items() if len(levels) == 1}
+        self.factors = list(self.levels)
+        groups = defaultdict(list)
+        for row, entry in zip(rows, self.entries, strict=True):
+            groups[tuple(row.get(name) for name in self.factors)].append(entry)
+        self._cells = {
+            key: Cell(
+                dict(zip(self.factors, key, strict=True)),
+                sorted(groups[key], key=lambda e: _order(e.settings["seed"])),
+            )
+            for key in sorted(groups, key=lambda key: [_order(level) for level in key])
+        }
+        self.cells = list(self._cells.values())
+        self._gaps = sorted({tuple(level is None for level in key) for key in groups})
+        self.baseline = self._default_baseline()
+
+    @property
+    def adaptive(self) -> bool:
+        """A search's points are not crossed, so it has no contrasts."""
+        return self.manifest is not None and self.manifest.method != "grid"
+
+    @property
+    def objectives(self) -> list[Objective]:
+        return self.manifest.objectives if self.manifest else [Objective()]
+
+    @property
+    def primary(self) -> str:
+        """The objective's counterpart on the test split."""
+        return self.objectives[0].name.removeprefix("val_")
+
+    def cell(self, **changes: Any) -> Cell | None:
+        """The baseline's cell, with some factors at other levels."""
+        return self.at(self.baseline | changes)
+
+    def at(self, levels: Mapping[str, Any]) -> Cell | None:
+        for gaps in self._gaps:
+            key = tuple(
+                None if gap else levels[name] for name, gap in zip(self.factors, gaps, strict=True)
+            )
+            if key in self._cells:
+                return self._cells[key]
+        return None
+
+    def _default_baseline(self) -> Levels:
+        """The default settings, or the measured cell that comes closest to them."""
+        defaults = DEFAULTS.get(self.model, {}) | (
+            self.manifest.baseline.get(self.model, {}) if self.manifest else {}
+        )
+        wanted = {
+            n: _nearest(levels, _hashable(defaults.get(n))) for n, levels in self.levels.items()
+        }
+        closest = max(
+            self.cells,
+            key=lambda c: (
+                bool(c.measured),
+                sum(c.levels[n] in (level, None) for n, level in wanted.items()),
+            ),
+        )
+        return wanted | {name: level for name, level in closest.levels.items() if level is not None}
+
+    @cached_property
+    def ranked(self) -> list[Cell]:
+        """Best first, on the validation objective. A cell with a diverged seed is not ranked."""
+        objective = self.objectives[0]
+        scored = [c for c in self.cells if c.by_seed(objective.name) and not c.diverged]
+        return sorted(scored, key=lambda cell: objective.cost(cell.mean(objective.name)))
+
+
+def _nearest(levels: list[Any], default: Any) -> Any:
+    if default in levels:
+        return levels[levels.index(default)]
+    if all(isinstance(value, int | float) for value in (default, *levels)):
+        return min(levels, key=lambda level: abs(math.log((abs(level) + 1e-9) / (default + 1e-9))))
+    return levels[0]
+
+
+def _rows(entries: list[Entry]) -> list[Levels]:
+    """Everything but the seed that tells these runs apart."""
+    rows = []
+    own = dict.fromkeys((key for e in entries if e.config.external for key in e.settings), "unset")
+    sources = Counter(
+        name
+        for name, _ in {(show(e.settings.get("conditioning")), e.config.source) for e in entries}
+    )
+    for entry in entries:
+        settings = {k: _hashable(v) for k, v in entry.settings.items() if v is not None}
+        if entry.config.source and sources[settings["conditioning"]] > 1:  # the file was edited
+            settings["conditioning"] += f"@{digest(entry.config.source)[:6]}"
+        skipped = ("seed", "model", *(() if entry.config.external else DATA_SETTINGS))
+        rows.append({k: v for k, v in (own | settings).items() if k not in skipped})
+    return rows
+
+
+def experiments(study: Study, entries: list[Entry]) -> list[Experiment]:
+    by_id = {entry.run.id: entry for entry in entries}
+    sweeps = []
+    for manifest in study.manifests():
+        trials = study.trials(manifest.sweep_id)
+        ids = frozenset(
+            manifest.planned or (run_id for trial in trials for run_id in trial.run_ids)
+        )
+        sweeps.append((manifest, trials, ids))
+    kept: list[tuple[Manifest | None, list[Trial], frozenset[str]]] = []
+    for manifest, trials, ids in sorted(sweeps, key=lambda sweep: -len(sweep[2])):
+        # A grid that was widened is shown once, as the wider one.
+        wider = (
+            i
+            for m, _, i in kept
+            if m and m.method == "grid" and m.objectives == manifest.objectives
+        )
+        if manifest.method != "grid" or not any(ids <= others for others in wider):
+            kept.append((manifest, trials, ids))
+    kept.append((None, [], frozenset(by_id).difference(*(ids for _, _, ids in sweeps))))
+
+    found = []
+    for declared, trials, ids in kept:
+        groups = defaultdict(list)
+        for entry in (by_id[run_id] for run_id in sorted(ids) if run_id in by_id):
+            model, config = str(entry.settings["model"]), entry.config
+            groups[
+                config.data.name, config.data.fingerprint, model != "cvae", model, config.external
+            ].append(entry)
+        found += [Experiment(groups[key], declared, trials) for key in sorted(groups)]
+    return found

@@ -1,0 +1,164 @@
+"""Runs every metric on a model, for each split, attribute and class, and applies the rules."""
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ..core.data.dataset import Indices
+from ..core.records import Finding, Measurements
+from . import findings
+from .evidence import Evidence, Labelling, Learners, Samples
+from .gallery import Gallery, collect
+from .metrics import METRICS, VERSION, Metric, metric_of
+from .reference import RealClass, Reference, floats
+from .subject import Subject
+
+Values = dict[str, float]
+
+
+@dataclass
+class Scores:
+    """One attribute's values on one split."""
+
+    overall: Values
+    by_class: list[Values]
+
+
+def _mean(values: Iterable[float]) -> float:
+    known = [value for value in values if not math.isnan(value)]
+    return float(np.mean(known)) if known else math.nan
+
+
+def _score(a: Labelling, metrics: list[Metric], of_run: dict[str, Any]) -> Scores:
+    scores = Scores({}, [{} for _ in a.classes])
+    measurable = [real.index for real in a.classes if real.measurable]
+    for metric in metrics:
+        if metric.scope == "class":
+            per_class = {index: metric.compute(a.samples[index]) for index in measurable}
+            overall = _mean(per_class.values())
+        else:
+            result = of_run[metric.name] if metric.scope == "run" else metric.compute(a)
+            if isinstance(result, np.ndarray):
+                result = result, a.truth[: len(result)]
+            overall, per_class = (result, {}) if isinstance(result, float) else _group(*result)
+        scores.overall[metric.name] = overall
+        for index in per_class.keys() & measurable:
+            scores.by_class[index][metric.name] = per_class[index]
+    return scores
+
+
+def _group(values: Any, classes: Indices) -> tuple[float, dict[int, float]]:
+    sums, counts = np.bincount(classes, values), np.bincount(classes)
+    return float(values.mean()), {int(c): float(sums[c] / counts[c]) for c in counts.nonzero()[0]}
+
+
+def _score_split(evidence: Evidence, metrics: list[Metric]) -> list[Scores]:
+    of_run = {m.name: m.compute(evidence) for m in metrics if m.scope == "run"}
+    return [_score(labelling, metrics, of_run) for labelling in evidence.attributes]
+
+
+def _columns(scores: list[Scores], names: list[str], prefix: str) -> Values:
+    """Each metric's mean over the attributes and, with several, `metric.attribute` too."""
+    columns = {}
+    for metric in scores[0].overall:
+        columns[prefix + metric] = _mean(one.overall[metric] for one in scores)
+        if len(names) > 1 and METRICS[metric].scope != "run":
+            for name, one in zip(names, scores, strict=True):
+                columns[f"{prefix}{metric}.{name}"] = one.overall[metric]
+    return columns
+
+
+def _floor(real: RealClass) -> Values:
+    """Real against real: training images stand in for the samples."""
+    key, held = (real.attribute, real.index), real.held
+    if key not in held.floors:
+        stand_in = Samples(real, floats(held.train.images[real.train_rows[: len(real.rows)]]))
+        held.floors[key] = {m.name: m.compute(stand_in) for m in METRICS.values() if m.floor}
+    return held.floors[key]
+
+
+def measure_one(subject: Subject, reference: Reference, column: str) -> float:
+    """One validation measurement, for decisions during training."""
+    metric = metric_of(column)
+    assert metric
+    with threadpool_limits(1, "blas"):
+        evidence = Evidence(Learners(subject, reference), reference.splits["val_"])
+        names = [attribute.name for attribute in subject.data.attributes]
+        return _columns(_score_split(evidence, [metric]), names, "val_")[column]
+
+
+def measure(subject: Subject, reference: Reference, full: bool) -> tuple[Measurements, Gallery]:
+    start = time.thread_time()
+    metrics = [
+        m for m in METRICS.values() if (subject.encoder or not m.encoder) and (full or not m.slow)
+    ]
+    names = [attribute.name for attribute in subject.data.attributes]
+    learners = Learners(subject, reference)
+    with threadpool_limits(1, "blas"):
+        test = Evidence(learners, reference.splits[""])
+        scores = _score_split(test, metrics)
+        columns = _columns(scores, names, "")
+        if "val_" in reference.splits:
+            on_val = _score_split(Evidence(learners, reference.splits["val_"]), metrics)
+            columns |= _columns(on_val, names, "val_")
+        rows = [
+            row for a, one in zip(test.attributes, scores, strict=True) for row in _rows(a, one)
+        ]
+        gallery = collect(test)
+
+    floors = [_floor(real) for a in test.attributes for real in a.classes if real.measurable]
+    record = Measurements(
+        judge=reference.judge.hash,
+        version=VERSION,
+        full=full,
+        seconds=time.thread_time() - start,
+        metrics=columns,
+        real={name: _mean(f[name] for f in floors) for name in (floors[0] if floors else ())},
+        per_class=rows,
+        findings=_findings(subject, scores),
+        weak_judge=any(
+            findings.weak_judge(one.overall["judge_accuracy"], len(one.by_class)) for one in scores
+        ),
+        kl_profile=test.posterior.kl.mean(0).tolist() if subject.encoder else [],
+        confusion={
+            name: [np.bincount(s.seen, minlength=len(a.classes)).tolist() for s in a.samples]
+            for name, a in zip(names, test.attributes, strict=True)
+        },
+    )
+    return record, gallery
+
+
+def _rows(a: Labelling, scores: Scores) -> list[dict[str, Any]]:
+    subject = a.evidence.subject
+    attribute = subject.data.attributes[a.index]
+    rows = []
+    for real, values in zip(a.classes, scores.by_class, strict=True):
+        row = {"attribute": attribute.name, "class": attribute.classes[real.index]}
+        if not real.measurable:
+            rows.append(row | {"test_images": real.size, "note": "too small to measure"})
+            continue
+        # One class's share of a probe's hits has no chance level, so the run's figure is used.
+        seen = scores.overall | {k: v for k, v in values.items() if k != "probe_z"}
+        found = findings.find(seen, len(a.classes), conditional=subject.conditional)
+        floor = {f"real_{name}": value for name, value in _floor(real).items()}
+        names = ";".join(finding.name for finding in found)
+        rows.append(row | {"test_images": real.size} | values | floor | {"findings": names})
+    return rows
+
+
+def _findings(subject: Subject, scores: list[Scores]) -> list[Finding]:
+    found: dict[str, Finding] = {}
+    for attribute, one in zip(subject.data.attributes, scores, strict=True):
+        for new in findings.find(one.overall, len(one.by_class), conditional=subject.conditional):
+            if len(scores) > 1 and new.name != "posterior_collapse":
+                new.evidence = f"{attribute.name}: {new.evidence}"
+                if old := found.get(new.name):
+                    new.evidence = f"{old.evidence} {new.evidence}"
+                    new.doubtful |= old.doubtful
+            found[new.name] = new
+    return list(found.values())

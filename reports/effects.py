@@ -1,0 +1,198 @@
+"""The section on what each factor does."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..analysis.effects import SEEDS, difference
+from ..analysis.experiments import Cell
+from ..analysis.inference import ALPHA
+from ..core.values import show
+from .canvas import DASHES, FAINT, INK, canvas, keep, ramp, short, tick_labels
+from .page import Block, Heading, Table
+from .text import counted, figure, listed, spoken, with_interval, with_spread
+from .view import View
+
+MOST_DRAWN = 40
+BESIDE = ("label_accuracy", "kl", "probe_z")
+IN_CELLS = ("label_accuracy", "recon", "kl", "probe_z", "swap_accuracy")
+
+
+def tally(cell: Cell) -> str:
+    counts = [*cell.findings.items(), *[("diverged", cell.diverged)] * bool(cell.diverged)]
+    total = len(cell.measured) + cell.diverged
+    return ", ".join(f"{spoken(name)} {count}/{total}" for name, count in counts)
+
+
+def effects(view: View) -> Iterator[Block]:
+    base = view.x.cell()
+    if not (view.contrasts and base):
+        return
+    yield Heading("Effects", 3)
+    yield _forest(view, base)
+    beside = [name for name in BESIDE if name != view.x.primary and view.has(name)]
+    yield Table(
+        ["change", "seeds", view.x.primary, "p (Holm)", "verdict", *beside, "findings"],
+        [
+            [
+                f"{c.factor}={show(c.level)}",
+                str(c.estimate.n),
+                with_interval(c.estimate),
+                figure(c.p) if c.estimate.n > 1 else "–",
+                c.verdict
+                + (f" (about {c.seeds_needed} seeds would tell)" if c.seeds_needed else ""),
+                *(with_interval(difference(c.cell, base, name)) for name in beside),
+                tally(c.cell),
+            ]
+            for c in view.contrasts
+        ],
+        f"Change from the baseline ({base.label}), with 95% intervals. Verdicts are on "
+        f"{view.x.primary} alone, after Holm's correction, so an interval can miss zero and still be "
+        f"inconclusive. Equivalent means within ±{view.margin:g} by two one-sided tests.",
+        f"{view.slug}-effects",
+    )
+    yield from _interactions(view)
+
+
+def _forest(view: View, base: Cell) -> Block:
+    (shares, seeds), drawn_ones = view.shares, view.contrasts[:MOST_DRAWN]
+    terms = sorted(shares, key=lambda name: (name == SEEDS, -shares[name]))
+    terms = terms[:11] + terms[11:][-1:]
+    drawn, panels = canvas(1 + bool(shares), 1.1 + 0.26 * max(len(drawn_ones), len(terms), 3))
+    axes = panels[0]
+    axes.axvspan(-view.margin, view.margin, color="#EEEEEE")
+    axes.axvline(0, color=FAINT, linewidth=0.8)
+    for row, contrast in enumerate(drawn_ones):
+        estimate = contrast.estimate
+        axes.plot(estimate.interval, [row, row], color=INK)
+        axes.plot(
+            estimate.values,
+            [row + 0.25] * estimate.n,
+            "|",
+            color=FAINT,
+            markersize=5,
+            markeredgewidth=1,
+        )
+        decided = contrast.verdict != "inconclusive"
+        axes.plot(
+            estimate.mean,
+            row,
+            "o",
+            color=INK,
+            markerfacecolor=INK if decided else "white",
+            markeredgewidth=1,
+        )
+    axes.set_yticks(
+        range(len(drawn_ones)), [short(f"{c.factor}={show(c.level)}", 32) for c in drawn_ones]
+    )
+    axes.set(ylim=(len(drawn_ones) - 0.4, -0.6), xlabel=f"change in {view.x.primary}")
+    reading = (
+        "Each row changes one factor from the baseline, paired by seed. The line is the 95% t "
+        "interval, ticks are the seeds, a hollow dot is inconclusive, and the grey band is the "
+        "margin of equivalence."
+    )
+    if shares:
+        colours = [FAINT if name == SEEDS else ramp(3)[1] for name in terms]
+        bars = panels[1].barh(
+            [short(name, 36) for name in terms], [100 * shares[n] for n in terms], color=colours
+        )
+        panels[1].bar_label(bars, fmt="%.1f", padding=2)
+        panels[1].set(xlabel=f"% of the variance in {view.x.primary}", xlim=(0, 115))
+        panels[1].invert_yaxis()
+        reading += (
+            f" The shares (omega squared) use the {counted(seeds, 'seed')} that every cell has; "
+            "they depend on the levels that were swept."
+        )
+    else:
+        reading += " No seed has finished in every cell of the grid, so the variance is not split."
+    entries = (
+        view.measured
+        if shares
+        else [e for c in (base, *(c.cell for c in drawn_ones)) for e in c.measured]
+    )
+    return keep(
+        drawn,
+        f"{view.slug}-effects",
+        f"What each factor does to {view.x.primary}",
+        reading,
+        entries,
+        pdf=True,
+    )
+
+
+def _interactions(view: View) -> Iterator[Block]:
+    x, pairs = view.x, {}
+    for one in sorted(view.interactions, key=lambda one: (one.p >= ALPHA, -abs(one.estimate.mean))):
+        pairs.setdefault(tuple(one.changes), one)
+    if not pairs:
+        return
+    chosen = sorted(pairs, key=lambda pair: set(pair) != {"latent_dim", "kl_weight"})[:3]
+    drawn, panels = canvas(len(chosen), 3.0)
+    entries = []
+    for axes, pair in zip(panels, chosen, strict=True):
+        hue, across = sorted(pair, key=lambda name: (name == view.axis, len(x.levels[name])))
+        levels = x.levels[hue][:8]
+        for index, (level, colour) in enumerate(zip(levels, ramp(len(levels)), strict=True)):
+            cells = [x.at(x.baseline | {hue: level, across: other}) for other in x.levels[across]]
+            means = [cell.mean(x.primary) if cell else np.nan for cell in cells]
+            axes.plot(means, color=colour, linestyle=DASHES[index % 4], label=short(show(level)))
+            for position, cell in enumerate(cells):
+                values = list(cell.by_seed(x.primary).values()) if cell else []
+                axes.plot([position] * len(values), values, ".", color=colour)
+                entries += cell.measured if cell else []
+        tick_labels(axes, [show(level) for level in x.levels[across]], 100 // len(chosen))
+        axes.set(xlabel=across, ylabel=x.primary)
+        axes.legend(
+            title=hue,
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            ncols=3,
+            columnspacing=0.8,
+            handlelength=1.5,
+            fontsize=8,
+        )
+    reading = "Lines that are not parallel mean that one factor's effect depends on the other. Dots are seeds. Other factors are at the baseline."
+    yield keep(drawn, f"{view.slug}-interactions", "Interactions", reading, entries, pdf=True)
+    yield Table(
+        ["changed together", "beyond the two effects added", "p (Holm)"],
+        [
+            [
+                listed(f"{name}={show(level)}" for name, level in one.changes.items()),
+                with_interval(one.estimate),
+                figure(one.p) if one.estimate.n > 1 else "–",
+            ]
+            for one in pairs.values()
+        ],
+        f"The largest interaction in {x.primary} for each pair of factors, an established one first. "
+        f"Holm's correction covers all {len(view.interactions)} that were tested.",
+    )
+
+
+def cells(view: View) -> Iterator[Block]:
+    x = view.x
+    metrics = [
+        name
+        for name in dict.fromkeys([x.objectives[0].name, x.primary, *IN_CELLS])
+        if view.has(name)
+    ]
+    yield Heading("Every setting", 3)
+    yield Table(
+        [*x.factors, "seeds", "parameters", *metrics, "findings"],
+        [
+            [
+                *map(show, cell.levels.values()),
+                str(len(cell.measured)),
+                parameters(cell),
+                *(with_spread(cell.by_seed(name).values()) for name in metrics),
+                tally(cell),
+            ]
+            for cell in dict.fromkeys([*x.ranked, *x.cells])
+        ],
+        "Mean ± SD over the measured seeds, best validation objective first. Click a heading to sort.",
+        f"{view.slug}-cells",
+        folded=len(x.cells) > 12,
+    )
+
+
+def parameters(cell: Cell) -> str:
+    return next((f"{e.training.parameters:,}" for e in cell.entries if e.training.parameters), "–")

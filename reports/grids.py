@@ -1,0 +1,96 @@
+"""Figures made of a run's stored images."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..analysis.tables import Entry
+from ..core.records import DataInfo
+from .canvas import CLASS_COLOURS, WIDTH, Canvas, canvas, keep, short, show_grid
+from .page import Figure
+from .view import View, gallery_of
+
+Gallery = Mapping[str, Any]
+GRIDS = {
+    "samples": (
+        "Samples beside the class means",
+        "The top row is each class's mean training image. Below it, z is drawn from the prior and "
+        "the column's class is asked for. A collapsed model repeats the top row.",
+    ),
+    "fixed_z": (
+        "One z under every label",
+        "Each row is one z. A working model changes the class along a row and keeps the style; a "
+        "leaking one keeps the class.",
+    ),
+    "swap": (
+        "The label-swap test",
+        "A real test image (left) is encoded with its own label, then decoded with each label in "
+        "turn. Where the label has leaked, the row keeps the original class.",
+    ),
+}
+
+
+def draw_grid(
+    axes: Axes, gallery: Gallery, name: str, data: DataInfo, title: str, room: int = 36
+) -> None:
+    grid, classes, rows = gallery[name], list(data.attributes[0].classes), []
+    if name == "samples":
+        grid, rows = np.concatenate([gallery["class_means"], grid]), ["mean"]
+    show_grid(
+        axes,
+        grid,
+        title,
+        ["real", *classes] if name == "swap" else classes,
+        rows,
+        room + 24 * (name == "swap"),
+    )
+
+
+def grid_panels(panels: Sequence[tuple[str, Gallery]], name: str, data: DataInfo) -> Canvas:
+    rows, width, _, high, wide = panels[0][1][name].shape
+    across = width * wide / high
+    columns = 1 if across > 22 else 2 if len(panels) in (2, 4) or across > 12 else 3
+    columns = min(columns, len(panels))
+    labels = 0.55 if max(map(len, data.attributes[0].classes)) <= 2 else 1.1
+    height = min(WIDTH / columns * 0.92 * (rows + (name == "samples")) / across, 3.4) + labels
+    drawn, all_axes = canvas(len(panels), height, columns)
+    for axes, (title, gallery) in zip(all_axes, panels, strict=True):
+        draw_grid(axes, gallery, name, data, title, 108 // columns)
+    return drawn
+
+
+def side_by_side(view: View, name: str) -> Figure:
+    firsts: list[Entry] = [cell.measured[0] for cell in view.shown]
+    panels = [
+        (short(view.name(c), 36), gallery_of(e)) for c, e in zip(view.shown, firsts, strict=True)
+    ]
+    title, reading = GRIDS[name]
+    reading += f" The first seed is shown.{view.held_on_line}"
+    return keep(
+        grid_panels(panels, name, view.x.data),
+        f"{view.slug}-{name}",
+        title,
+        reading,
+        firsts,
+        pdf=True,
+    )
+
+
+def marks(data: DataInfo) -> list[str]:
+    """What stands for each class in a scatter: its name if that is short, else its number."""
+    classes = data.attributes[0].classes
+    return list(classes) if max(map(len, classes)) <= 2 else [str(i) for i in range(len(classes))]
+
+
+def draw_scatter(axes: Axes, gallery: Gallery, data: DataInfo, title: str) -> None:
+    points, signs = gallery["scatter"], marks(data)
+    for (x, y), index in zip(points, gallery["scatter_labels"], strict=True):
+        colour = CLASS_COLOURS[index % len(CLASS_COLOURS)]
+        axes.text(
+            x, y, signs[index], color=colour, fontsize=7, ha="center", va="center", in_layout=False
+        )
+    axes.update_datalim(points)
+    axes.autoscale_view()
+    axes.set(title=title, xlabel="first direction", ylabel="second direction")

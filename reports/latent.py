@@ -1,0 +1,241 @@
+"""The sections on posterior collapse and label leakage."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.patches import Rectangle
+
+from ..analysis.experiments import Cell
+from ..analysis.findings import COLLAPSE_NATS, SWAP_SHARE
+from ..analysis.tables import Entry
+from ..core.values import show
+from .canvas import (
+    DASHES,
+    FAINT,
+    HEALTHY,
+    INK,
+    STATES,
+    canvas,
+    dots,
+    keep,
+    ramp,
+    short,
+    state_legend,
+    state_of,
+    symlog,
+    tick_labels,
+)
+from .grids import side_by_side
+from .page import Block, Heading, Text
+from .text import counted, figure
+from .view import View
+
+MARKS = {HEALTHY: "ok", "label_leakage": "leaks", "posterior_collapse": "collapsed"}
+MARKS |= {"label_ignored": "ignored", "mode_collapse": "one mode", "memorisation": "copies"}
+MOST_LEVELS = 12
+
+
+def regions(view: View) -> Iterator[Block]:
+    x, across = view.x, view.axis
+    if x.adaptive or not across or len(x.levels[across]) > MOST_LEVELS:
+        return
+    others = [name for name in x.factors if name != across and len(x.levels[name]) <= MOST_LEVELS]
+    others.sort(key=lambda name: name != "latent_dim")
+    down = others[0] if others else None
+    facet = next((name for name in others[1:] if len(x.levels[name]) <= 6), None)
+    rows, facets = (x.levels[name] if name else [None] for name in (down, facet))
+    side = len(x.levels[across]) * len(facets) <= 10
+    drawn, panels = canvas(len(facets), 0.95 + 0.42 * len(rows), None if side else 1)
+    entries = []
+    for axes, part in zip(panels, facets, strict=True):
+        for row, low in enumerate(rows):
+            for column, level in enumerate(x.levels[across]):
+                changes = {across: level, down or "": low, facet or "": part}
+                if cell := x.at(x.baseline | changes):
+                    entries += _tile(axes, cell, column, row, x.primary)
+        tick_labels(
+            axes, [show(level) for level in x.levels[across]], 100 // (len(facets) if side else 1)
+        )
+        axes.set_yticks(range(len(rows)), [short(show(level)) if down else "" for level in rows])
+        axes.set(
+            xlim=(-0.5, len(x.levels[across]) - 0.5),
+            ylim=(-0.5, len(rows) - 0.5),
+            ylabel=down or "",
+        )
+        axes.set(
+            xlabel=across if side or axes is panels[-1] else "",
+            title=f"{facet}={short(show(part))}" if facet else "",
+        )
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+    if not entries:
+        return
+    state_legend(drawn, entries)
+    reading = (
+        f"Each tile gives its mean {x.primary}, the commonest state of its seeds, and how many seeds "
+        f"are in it. Its colours are split by seed.{view.held(across, down, facet)}"
+    )
+    yield Heading("Where it works", 3)
+    yield keep(
+        drawn, f"{view.slug}-map", f"Map of failures {view.epochs}", reading, entries, pdf=True
+    )
+
+
+def _tile(axes: Axes, cell: Cell, column: int, row: int, primary: str) -> list[Entry]:
+    ended = [
+        entry for entry in cell.entries if entry.measured or entry.outcome.status == "diverged"
+    ]
+    states, left = Counter(map(state_of, ended)).most_common(), column - 0.48
+    for state, count in states:
+        width = 0.96 * count / len(ended)
+        axes.add_patch(
+            Rectangle(
+                (left, row - 0.46),
+                width,
+                0.92,
+                facecolor=to_rgba(STATES[state][0], 0.45),
+                linewidth=0,
+            )
+        )
+        left += width
+    if states:
+        state, count = states[0]
+        words = f"{figure(cell.mean(primary))}\n{MARKS.get(state, state)} {count}/{len(ended)}"
+        axes.text(column, row, words, ha="center", va="center", fontsize=8)
+    return ended
+
+
+def follow(axes: Axes, view: View, metric: str, title: str) -> None:
+    """Every seed along the axis. The levels are evenly spaced, so that 0 has its place."""
+    points = [
+        (
+            position
+            + 0.07 * (index - (len(cell.measured) - 1) / 2) * min(1, 5 / len(cell.measured)),
+            entry.metrics[metric],
+            entry,
+        )
+        for position, cell in enumerate(view.line)
+        for index, entry in enumerate(cell.measured)
+    ]
+    axes.plot([cell.mean(metric) for cell in view.line], color=FAINT)
+    dots(axes, points)
+    tick_labels(axes, [view.level(cell) for cell in view.line], 34)
+    axes.set(xlabel=view.axis or "", ylabel=metric, title=title, xlim=(-0.5, len(view.line) - 0.5))
+
+
+def _rule(axes: Axes, level: float, words: str) -> None:
+    axes.axhline(level, color=INK, linestyle=":", linewidth=0.9)
+    axes.annotate(
+        words,
+        (1, level),
+        (0, 2),
+        xycoords=("axes fraction", "data"),
+        textcoords="offset points",
+        ha="right",
+        fontsize=8,
+    )
+
+
+def collapse(view: View) -> Iterator[Block]:
+    if not view.has("kl"):
+        return
+    entries = [entry for cell in view.line for entry in cell.measured]
+    curves = any(entry.training.history for entry in entries)
+    drawn, panels = canvas(5 + curves, 2.8, 3)
+    follow(panels[0], view, "kl", "Information in z (nats)")
+    _rule(panels[0], COLLAPSE_NATS, "collapse")
+    symlog(panels[0], "y", 1)
+    panels[0].set_ylim(-0.15, 2 * max(1, *(entry.metrics["kl"] for entry in entries)))
+    follow(panels[1], view, "active_units", "Dimensions in use")
+    follow(panels[2], view, "latent_use", "Cost of shuffling z (nats)")
+    dots(panels[3], [(e.metrics["kl"], e.metrics["recon"], e) for e in view.measured])
+    symlog(panels[3], "x", 1)
+    panels[3].set(xlabel="kl", ylabel="recon", title="Rate against distortion, all runs")
+    panels[3].set_xlim(-0.15, 2 * max(1, *(entry.metrics["kl"] for entry in view.measured)))
+    for index, (cell, colour) in enumerate(zip(view.shown, ramp(len(view.shown)), strict=True)):
+        look = {"color": colour, "linestyle": DASHES[index % 4]}
+        for entry in cell.measured:
+            assert entry.measured
+            profile = sorted(entry.measured.kl_profile, reverse=True)
+            label = short(view.level(cell)) if entry is cell.measured[0] else None
+            panels[4].plot(range(1, len(profile) + 1), profile, label=label, **look)
+            history = entry.training.history
+            if curves and history:
+                panels[5].plot(
+                    [row["epoch"] for row in history],
+                    [row["active_units"] for row in history],
+                    **look,
+                )
+    symlog(panels[4], "y", 0.1)
+    panels[4].set(
+        xlabel="dimension, by rank", ylabel="nats", title="KL of each dimension", ylim=(-0.02, None)
+    )
+    if curves:
+        panels[5].set(
+            xlabel="epoch", ylabel="active_units", title="Dimensions in use over training"
+        )
+    for axes in panels[4:]:
+        axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    panels[-1].legend(
+        *panels[4].get_legend_handles_labels(),
+        title=view.axis,
+        loc="center left",
+        bbox_to_anchor=(1, 0.5),
+    )
+    state_legend(drawn, view.measured)
+
+    yield Heading("Posterior collapse", 3)
+    best = view.featured
+    size = best.measured[0].settings["latent_dim"]
+    yield Text(
+        f"Collapse has two senses. A whole latent has collapsed when it carries under "
+        f"{COLLAPSE_NATS:g} nat. Single dimensions can be dead while the rest work: at {best.label}, "
+        f"{best.mean('active_units'):.3g} of {counted(size, 'dimension')} are in use and carry "
+        f"{figure(best.mean('kl'))} nats."
+    )
+    reading = f"Each mark or line is one seed. Below the dotted line the decoder gets next to nothing from z.{view.held_on_line}"
+    yield keep(
+        drawn,
+        f"{view.slug}-collapse",
+        "How much the latent is used",
+        reading,
+        view.measured,
+        pdf=True,
+    )
+
+
+def leakage(view: View) -> Iterator[Block]:
+    if not view.has("probe_z"):
+        return
+    entries = [entry for cell in view.line for entry in cell.measured]
+    chance, judge = (entries[0].metrics[name] for name in ("probe_baseline", "judge_accuracy"))
+    drawn, panels = canvas(3, 3.0)
+    follow(panels[0], view, "probe_z", "Label read from z")
+    panels[0].plot(
+        [cell.mean("probe_mu") for cell in view.line],
+        "x--",
+        color=INK,
+        linewidth=0.8,
+        markeredgewidth=0.8,
+        label="probe_mu",
+    )
+    panels[0].legend(loc="best")
+    _rule(panels[0], chance, "chance")
+    follow(panels[1], view, "swap_accuracy", "Swapped label obeyed")
+    if np.isfinite(judge):
+        _rule(panels[1], SWAP_SHARE * judge, "leakage below")
+    follow(panels[2], view, "source_accuracy", "Original class survives")
+    for axes in panels:
+        axes.set_ylim(-0.04, 1.04)
+    state_legend(drawn, entries)
+    yield Heading("Label leakage", 3)
+    reading = (
+        "A model leaks when a probe reads the label from the sampled z and the decoder then follows z "
+        "instead of a swapped label. The probe on the posterior mean (dashed) can be high for "
+        f"differences that the sampling noise hides, so it decides nothing.{view.held_on_line}"
+    )
+    yield keep(drawn, f"{view.slug}-leakage", "Where the label lives", reading, entries, pdf=True)
+    yield side_by_side(view, "swap")

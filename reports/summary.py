@@ -1,0 +1,146 @@
+"""The report's first screen: sentences that follow from an experiment's numbers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+
+from ..analysis.effects import HIGHER_ORDER, SEEDS, Contrast
+from ..analysis.findings import ADVICE, NAMES
+from ..analysis.inference import ALPHA, Estimate
+from ..analysis.ranking import front
+from ..analysis.tables import Entry
+from ..core.records import Trial
+from ..core.values import show
+from .page import Block, Heading, Text
+from .text import counted, figure, listed, spoken, with_interval, with_spread
+from .view import View
+
+
+def summary(view: View) -> Iterator[Block]:
+    x = view.x
+    yield Heading(f"{view.title}: {counted(len(x.entries), 'run')} {view.epochs}", 4)
+    if not view.measured:
+        counts = Counter("stale" if e.stale else e.outcome.status for e in x.entries)
+        yield Text(f"No run has measurements: {listed(f'{n} {s}' for s, n in counts.items())}.")
+        return
+    if x.factors:
+        yield Text(_what_matters(view), "What matters.")
+        yield Text(_what_to_use(view), "What to use.")
+    yield Text(" ".join(_where_it_breaks(view)), "Where it breaks.")
+    if any(entry.measured and entry.measured.weak_judge for entry in x.entries):
+        accuracy = figure(view.measured[0].metrics["judge_accuracy"])
+        yield Text(
+            f"The judge is too weak to trust on this dataset (accuracy {accuracy} on real images). "
+            "Label accuracy, the swap test, coverage and the findings that rest on them are in doubt.",
+            warning=True,
+        )
+
+
+def _levels(some: list[Contrast]) -> str:
+    by_factor = defaultdict(list)
+    for contrast in some:
+        by_factor[contrast.factor].append(show(contrast.level))
+    return "; ".join(f"{factor} {listed(levels)}" for factor, levels in by_factor.items())
+
+
+def _what_matters(view: View) -> str:
+    x, (shares, seeds), parts = view.x, view.shares, []
+    if x.adaptive:
+        return "A search chooses its own points, so it gives no effects; its importances are exploratory."
+    # Shares are told only where some difference is established: noise has shares too.
+    real = any(c.verdict in ("better", "worse") for c in view.contrasts)
+    if real and shares:
+        terms = sorted(shares.keys() - {SEEDS, HIGHER_ORDER}, key=lambda name: -shares[name])[:3]
+        named = [f"{name} {shares[name]:.0%}" for name in terms if shares[name] >= 0.01]
+        noise = f"; seeds {shares[SEEDS]:.1%}" if seeds > 1 else ""
+        parts.append(f"Shares of the variance in {x.primary}: {', '.join(named)}{noise}.")
+    if not view.contrasts:
+        return "No two runs differ in exactly one factor from the baseline and share a seed."
+    if all(contrast.estimate.n < 2 for contrast in view.contrasts):
+        top = max(view.contrasts, key=lambda contrast: abs(contrast.estimate.mean))
+        return (
+            f"One seed gives no interval, so nothing is established. The largest change in "
+            f"{x.primary} is {figure(top.estimate.mean, signed=True)}, at {top.factor}={show(top.level)}."
+        )
+    verdicts = []
+    for verdict in ("better", "worse", "equivalent", "inconclusive"):
+        if some := [contrast for contrast in view.contrasts if contrast.verdict == verdict]:
+            verdicts.append(f"{verdict.capitalize()}: {_levels(some)}.")
+    base = listed((f"{name}={show(level)}" for name, level in x.baseline.items()), most=12)
+    parts.append(f"Against {base}, one change at a time. {' '.join(verdicts)}")
+    pairs = dict.fromkeys(" and ".join(one.changes) for one in view.interactions if one.p < ALPHA)
+    if pairs:
+        parts.append(f"These interact: {'; '.join(pairs)}.")
+    return " ".join(parts)
+
+
+def confirmed(view: View, trial: Trial, metric: str) -> Estimate:
+    ids = [run_id for t in view.x.trials if t.confirms == trial.key for run_id in t.run_ids]
+    entries = [view.x.confirming[run_id] for run_id in ids if run_id in view.x.confirming]
+    return Estimate.of(entry.metrics[metric] for entry in entries if metric in entry.metrics)
+
+
+def _what_to_use(view: View) -> str:
+    x, objective = view.x, view.x.objectives[0].name
+    if len(x.objectives) > 1 and x.adaptive:
+        names = listed(o.name for o in x.objectives)
+        size = counted(len(front(x.trials, x.objectives)), "trial")
+        return f"It depends on how you weigh {names}: the Pareto front below has {size}."
+    if not x.ranked:
+        return (
+            f"No setting is recommended: none has {objective}, and the test split must not choose."
+        )
+    best = x.ranked[0]
+    words = (
+        f"{best.label} has the best {objective}, {figure(best.mean(objective))} over "
+        f"{counted(len(best.by_seed(objective)), 'seed')}."
+    )
+    ids = {entry.run.id for entry in best.entries}
+    trial = next((t for t in x.trials if not t.confirms and ids >= {*t.run_ids}), None)
+    if trial and (fresh := confirmed(view, trial, x.primary)).n:
+        words += f" On {counted(fresh.n, 'fresh seed')} its test {x.primary} is {with_interval(fresh, signed=False)}."
+    else:
+        real = next(e.measured.real for e in best.measured if e.measured).get(x.primary)
+        floor = "" if real is None else f" (real images: {figure(real)})"
+        words += f" Its test {x.primary} is {with_spread(best.by_seed(x.primary).values())}{floor}."
+    close = sum(abs(c.mean(objective) - best.mean(objective)) <= view.margin for c in x.ranked[1:])
+    if close:
+        words += f" Within {view.margin:g} of it: {counted(close, 'other setting')}."
+    for name, count in best.findings.items():
+        words += f" Even so, it shows {spoken(name)} in {count} of {counted(len(best.measured), 'seed')}."
+    return words
+
+
+def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> str:
+    """The factor whose levels best account for the runs that are hit."""
+    among, total = set(entries), sum(map(hit, entries))
+    best: tuple[int, str] = (0, "")
+    for factor, levels in (
+        view.x.levels.items() if total < len(entries) and not view.x.adaptive else ()
+    ):
+        runs = defaultdict(list)
+        for cell in view.x.cells:
+            runs[cell.levels[factor]] += [hit(entry) for entry in cell.entries if entry in among]
+        always = [level for level in levels if runs[level] and all(runs[level])]
+        covered = sum(len(runs[level]) for level in always)
+        if covered > best[0]:
+            rest = f", and {total - covered} more" if total > covered else ""
+            best = covered, f": every run with {factor} {listed(map(show, always), 'or')}{rest}"
+        elif not best[0] and len(at := [level for level in levels if any(runs[level])]) < len(
+            levels
+        ):
+            best = 0, best[1] or f", only with {factor} {listed(map(show, at), 'or')}"
+    return f"in {total} of {counted(len(entries), 'run')}{best[1]}"
+
+
+def _where_it_breaks(view: View) -> Iterator[str]:
+    found = [name for name in NAMES if any(name in entry.findings for entry in view.measured)]
+    for name in found:
+        place = _where(view, view.measured, lambda entry: name in entry.findings)  # noqa: B023
+        yield f"{spoken(name).capitalize()} {place}."
+    if not found:
+        yield "No run shows any of the failures that condlab looks for."
+    elif not view.x.factors:
+        yield " ".join(ADVICE[name] for name in found)
+    ended = [e for e in view.x.entries if e.measured or e.outcome.status == "diverged"]
+    if len(ended) > len(view.measured):
+        yield f"Training diverged {_where(view, ended, lambda entry: not entry.measured)}."

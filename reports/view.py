@@ -1,0 +1,137 @@
+"""An experiment as the report shows it: its statistics, and the cells that stand for it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import safetensors.numpy
+
+from ..analysis import effects
+from ..analysis.experiments import Cell, Experiment
+from ..analysis.metrics import metric_of
+from ..analysis.ranking import spread
+from ..analysis.tables import Entry
+from ..core.values import show
+from .text import counted, listed
+
+MODELS = {"cvae": "CVAE", "cgan": "cGAN"}
+MOST_SHOWN = 6
+
+
+def gallery_of(entry: Entry) -> dict[str, Any]:
+    return safetensors.numpy.load_file(entry.run.samples)
+
+
+def margin_of(column: str, margins: Mapping[str, float]) -> float:
+    metric = metric_of(column)
+    assert metric
+    return margins.get(column, margins.get(metric.name, metric.margin or 0.0))
+
+
+@dataclass(eq=False)
+class View:
+    x: Experiment
+    margins: Mapping[str, float]
+    slug: str = ""
+
+    @property
+    def model(self) -> str:
+        return MODELS.get(self.x.model, self.x.model)
+
+    @property
+    def title(self) -> str:
+        origin = f"sweep {self.x.manifest.name}" if self.x.manifest else "single runs"
+        return f"{self.model} on {self.x.data.name} ({origin})"
+
+    @property
+    def stem(self) -> str:
+        words = [self.x.manifest.name if self.x.manifest else "runs", self.x.model]
+        return (
+            re.sub(r"[^a-z0-9]+", "-", "-".join(dict.fromkeys(words)).lower())[:50].strip("-")
+            or "x"
+        )
+
+    @property
+    def epochs(self) -> str:
+        lengths = sorted({e.settings["epochs"] for e in self.x.entries if not e.config.external})
+        if len(lengths) == 1:
+            return f"at {counted(lengths[0], 'epoch')}"
+        return f"at {lengths[0]} to {lengths[-1]} epochs" if lengths else "as saved"
+
+    @property
+    def margin(self) -> float:
+        return margin_of(self.x.primary, self.margins)
+
+    @cached_property
+    def measured(self) -> list[Entry]:
+        return [entry for entry in self.x.entries if entry.measured]
+
+    def has(self, metric: str) -> bool:
+        return any(cell.by_seed(metric) for cell in self.x.cells)
+
+    @cached_property
+    def contrasts(self) -> list[effects.Contrast]:
+        return effects.contrasts(self.x, self.margin)
+
+    @cached_property
+    def interactions(self) -> list[effects.Interaction]:
+        return effects.interactions(self.x)
+
+    @cached_property
+    def shares(self) -> tuple[dict[str, float], int]:
+        return effects.variance_shares(self.x)
+
+    @cached_property
+    def featured(self) -> Cell:
+        """The recommended cell; with no validation split, the baseline."""
+        choices = [*self.x.ranked[:1], self.x.cell(), *self.x.cells]
+        return next(cell for cell in choices if cell and cell.measured)
+
+    @property
+    def axis(self) -> str | None:
+        """The factor along which failures are shown."""
+        return "kl_weight" if "kl_weight" in self.x.factors else next(iter(self.x.factors), None)
+
+    @cached_property
+    def crossed(self) -> bool:
+        """Whether the axis can be followed with the other factors at the baseline."""
+        return not self.x.adaptive and len(self.along(self.axis)) > 1
+
+    def along(self, factor: str | None) -> list[Cell]:
+        levels = self.x.levels.get(factor or "", [])
+        cells = (self.x.at(self.x.baseline | {factor or "": level}) for level in levels)
+        return [cell for cell in dict.fromkeys(cells) if cell and cell.measured]
+
+    @cached_property
+    def line(self) -> list[Cell]:
+        """The cells of the figures that follow the axis."""
+        cells = self.along(self.axis) if self.crossed else [c for c in self.x.cells if c.measured]
+        if (axis := self.axis) and not self.crossed:
+            position = {level: index for index, level in enumerate(self.x.levels[axis])}
+            cells.sort(key=lambda cell: position.get(cell.levels[axis], -1))
+        return [cells[index] for index in spread(len(cells), 12 if self.crossed else MOST_SHOWN)]
+
+    @property
+    def shown(self) -> list[Cell]:
+        """As many of them as fit side by side."""
+        return [self.line[index] for index in spread(len(self.line), MOST_SHOWN)]
+
+    def level(self, cell: Cell) -> str:
+        value = cell.levels[self.axis] if self.axis else "all runs"
+        return f"{value:.3g}" if self.x.adaptive and isinstance(value, float) else show(value)
+
+    def name(self, cell: Cell) -> str:
+        return f"{self.axis}={self.level(cell)}" if self.axis else self.model
+
+    def held(self, *free: str | None) -> str:
+        """The sentence that says where the other factors stand."""
+        others = [f"{n}={show(level)}" for n, level in self.x.baseline.items() if n not in free]
+        return f" Held at {listed(others, most=12)}." if others else ""
+
+    @property
+    def held_on_line(self) -> str:
+        if self.crossed or len(self.x.factors) < 2:
+            return self.held(self.axis)
+        return " These runs differ in the other factors too."
