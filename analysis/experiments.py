@@ -13,6 +13,7 @@ from ..core.records import DataInfo, Manifest, Objective, Trial
 from ..core.settings import DATA_SETTINGS, DEFAULTS
 from ..core.study import Study
 from ..core.values import show
+from .findings import find
 from .tables import Entry
 
 Levels = dict[str, Any]
@@ -30,6 +31,16 @@ def _order(level: Any) -> tuple[int, Any]:
         if isinstance(level, tuple)
         else (2, show(level))
     )
+
+
+def _fails_validation(entry: Entry) -> bool:
+    values = {k.removeprefix("val_"): v for k, v in entry.metrics.items() if k.startswith("val_")}
+    for attribute in entry.config.data.attributes:
+        own = {k.removesuffix(f".{attribute.name}"): v for k, v in values.items() if "." in k}
+        conditional = entry.settings.get("conditioning") != "none"
+        if find(values | own, len(attribute.classes), conditional=conditional):
+            return True
+    return False
 
 
 @dataclass(eq=False)
@@ -57,6 +68,11 @@ class Cell:
     @property
     def findings(self) -> Counter[str]:
         return Counter(name for entry in self.entries for name in entry.findings)
+
+    @cached_property
+    def fails_validation(self) -> bool:
+        """Whether the findings' rules, applied to validation values, hit most of its seeds."""
+        return 2 * sum(map(_fails_validation, self.measured)) > len(self.measured)
 
     def by_seed(self, metric: str) -> dict[Any, float]:
         values = {e.settings["seed"]: e.metrics.get(metric, math.nan) for e in self.measured}
@@ -149,10 +165,14 @@ class Experiment:
 
     @cached_property
     def ranked(self) -> list[Cell]:
-        """Best first, on the validation objective. A cell with a diverged seed is not ranked."""
+        """Best first, by validation alone. A cell with a diverged seed is not ranked.
+
+        In a grid, cells that fail a rule come last: on few images, coverage can flatter collapse.
+        """
         objective = self.objectives[0]
         scored = [c for c in self.cells if c.by_seed(objective.name) and not c.diverged]
-        return sorted(scored, key=lambda cell: objective.cost(cell.mean(objective.name)))
+        scored.sort(key=lambda cell: objective.cost(cell.mean(objective.name)))
+        return scored if self.adaptive else sorted(scored, key=lambda cell: cell.fails_validation)
 
 
 def _nearest(levels: list[Any], default: Any) -> Any:

@@ -143,7 +143,7 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         axes.set_title(title)
     reading = (
         "Means over seeds; darker is better. Read both together: a collapsed model has perfect label "
-        f"accuracy and no coverage.{view.held_on_line}"
+        f"accuracy and poor coverage.{view.held_on_line}"
     )
     if len(attribute.classes) > MOST_CLASSES:
         reading += f" These are the first {MOST_CLASSES} classes; per_class.csv has them all."

@@ -14,7 +14,7 @@ from .text import counted, figure, listed, spoken, with_interval, with_spread
 from .view import View
 
 MOST_DRAWN = 40
-BESIDE = ("label_accuracy", "kl", "probe_z")
+BESIDE = ("label_accuracy", "probe_z")
 IN_CELLS = ("label_accuracy", "recon", "kl", "probe_z", "swap_accuracy")
 
 
@@ -40,7 +40,7 @@ def effects(view: View) -> Iterator[Block]:
                 with_interval(c.estimate),
                 figure(c.p) if c.estimate.n > 1 else "–",
                 c.verdict
-                + (f" (about {c.seeds_needed} seeds would tell)" if c.seeds_needed else ""),
+                + (f" (needs about {c.seeds_needed} seeds)" if c.seeds_needed else ""),
                 *(with_interval(difference(c.cell, base, name)) for name in beside),
                 tally(c.cell),
             ]

@@ -14,6 +14,8 @@ from .page import Block, Heading, Text
 from .text import counted, figure, listed, spoken, with_interval, with_spread
 from .view import View
 
+FEW_IMAGES = 50
+
 
 def summary(view: View) -> Iterator[Block]:
     x = view.x
@@ -66,7 +68,7 @@ def _what_matters(view: View) -> str:
         if some := [contrast for contrast in view.contrasts if contrast.verdict == verdict]:
             verdicts.append(f"{verdict.capitalize()}: {_levels(some)}.")
     base = listed((f"{name}={show(level)}" for name, level in x.baseline.items()), most=12)
-    parts.append(f"Against {base}, one change at a time. {' '.join(verdicts)}")
+    parts.append(f"Against {base}, changing one factor at a time. {' '.join(verdicts)}")
     pairs = dict.fromkeys(" and ".join(one.changes) for one in view.interactions if one.p < ALPHA)
     if pairs:
         parts.append(f"These interact: {'; '.join(pairs)}.")
@@ -90,9 +92,12 @@ def _what_to_use(view: View) -> str:
             f"No setting is recommended: none has {objective}, and the test split must not choose."
         )
     best = x.ranked[0]
+    rivals = [c for c in x.ranked[1:] if x.adaptive or c.fails_validation == best.fails_validation]
+    cost = x.objectives[0].cost
+    passed_over = any(cost(c.mean(objective)) < cost(best.mean(objective)) for c in x.ranked)
     words = (
-        f"{best.label} has the best {objective}, {figure(best.mean(objective))} over "
-        f"{counted(len(best.by_seed(objective)), 'seed')}."
+        f"{best.label} has the best {objective}{' of the settings that do not fail' * passed_over}, "
+        f"{figure(best.mean(objective))} over {counted(len(best.by_seed(objective)), 'seed')}."
     )
     ids = {entry.run.id for entry in best.entries}
     trial = next((t for t in x.trials if not t.confirms and ids >= {*t.run_ids}), None)
@@ -102,9 +107,13 @@ def _what_to_use(view: View) -> str:
         real = next(e.measured.real for e in best.measured if e.measured).get(x.primary)
         floor = "" if real is None else f" (real images: {figure(real)})"
         words += f" Its test {x.primary} is {with_spread(best.by_seed(x.primary).values())}{floor}."
-    close = sum(abs(c.mean(objective) - best.mean(objective)) <= view.margin for c in x.ranked[1:])
+    close = sum(abs(c.mean(objective) - best.mean(objective)) <= view.margin for c in rivals)
     if close:
         words += f" Within {view.margin:g} of it: {counted(close, 'other setting')}."
+    if share := best.measured[0].settings.get("val_fraction"):
+        each = round(share * x.data.train_size / len(x.data.attributes[0].classes))
+        if each < FEW_IMAGES:
+            words += f" With about {each} validation images a class, this choice is rough."
     for name, count in best.findings.items():
         words += f" Even so, it shows {spoken(name)} in {count} of {counted(len(best.measured), 'seed')}."
     return words

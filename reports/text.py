@@ -9,6 +9,7 @@ from ..analysis.inference import Estimate
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 LATEX |= {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "*": "{*}", "\n": " ", "\r": " "}
+LATEX |= {"\N{NO-BREAK SPACE}": "~"}
 LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 
@@ -23,7 +24,7 @@ def figure(value: float | None, *, signed: bool = False) -> str:
 
 def with_interval(estimate: Estimate, *, signed: bool = True) -> str:
     low, high = (figure(end, signed=signed) for end in estimate.interval)
-    bounds = f"[{low}, {high}]" if estimate.n > 1 else "(one seed)"
+    bounds = f"[{low},\N{NO-BREAK SPACE}{high}]" if estimate.n > 1 else "(one seed)"
     return f"{figure(estimate.mean, signed=signed)} {bounds}" if estimate.n else "–"
 
 

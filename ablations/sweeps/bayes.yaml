@@ -9,6 +9,7 @@ early_terminate: {type: hyperband, min_iter: 10, eta: 3}
 parameters:
   dataset: {value: digits}
   epochs: {value: 80}
+  val_fraction: {value: 0.25}
   hidden: {value: [128]}
   repeats: {value: 2}
   kl_weight: {distribution: log_uniform_values, min: 0.01, max: 4.0}

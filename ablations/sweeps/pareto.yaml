@@ -9,6 +9,7 @@ parameters:
   objectives: {value: [val_recon, val_swap_accuracy]}
   dataset: {value: digits}
   epochs: {value: 80}
+  val_fraction: {value: 0.25}
   hidden: {value: [128]}
   kl_weight: {distribution: log_uniform_values, min: 0.01, max: 4.0}
   latent_dim: {min: 2, max: 32}

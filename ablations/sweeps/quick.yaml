@@ -8,6 +8,7 @@ parameters:
   model: {values: [cvae, cgan]}
   dataset: {value: digits}
   epochs: {value: 80}
+  val_fraction: {value: 0.25}
   hidden: {value: [128]}
   latent_dim: {value: 8}
   kl_weight: {values: [0, 0.3, 4]}

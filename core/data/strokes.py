@@ -26,5 +26,9 @@ def _traits(images: NDArray[Any]) -> NDArray[np.float32]:
     centre = by_row @ ys / area
     height = ys - centre[:, None]
     shear = (x_by_row * height).sum(1) / ((by_row * height * height).sum(1) + 1e-6)
+    # Midway between top and bottom: MNIST is centred by mass, so its centre of mass hardly varies.
+    above = by_row.cumsum(1) / area[:, None]
+    share = by_row / area[:, None] + 1e-9
+    top, bottom = (((level - above) / share + 1).clip(0, 1).sum(1) for level in (0.05, 0.95))
     # A long stroke has two sides, so its area is its width times half its outline.
-    return np.stack([2 * area / outline, -shear, centre])
+    return np.stack([2 * area / outline, -shear, (top + bottom) / 2])
