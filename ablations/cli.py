@@ -12,7 +12,7 @@ from ..core.settings import CGAN_DEFAULTS, LIMITS, Settings
 from ..core.values import show
 from . import commands
 
-Flags = dict[str, dict[str, Any]]
+Flags = dict[str, Any]  # each flag, and the options of its add_argument
 
 OUT: Flags = {"--out": {"metavar": "DIR", "help": "the study (CONDLAB_OUT; studies/<dataset>)"}}
 DATA: Flags = {"--data-dir": {"metavar": "DIR", "help": "built-in data (CONDLAB_DATA; your cache)"}}

@@ -94,7 +94,10 @@ def dry_run(
         configs = [config for job in jobs for config in job.configs]
         missing = [c for c in configs if not finished(study.run(c.run_id), c, options.full)]
         if plan.sweep.method == "bayes":
-            yield f"{plan.sweep.name}: up to {len(configs)} runs, chosen as the search goes, into {study.path}"
+            yield (
+                f"{plan.sweep.name}: up to {len(configs)} runs, chosen as the search goes, into "
+                f"{study.path}"
+            )
             continue
         shown = dict.fromkeys(["model", *plan.sweep.varied, "seed"])
         yield from (describe({k: c.settings[k] for k in shown if k in c.settings}) for c in missing)
@@ -126,7 +129,8 @@ def sweep(
 
     words = [word for key, value in pins.items() for word in ("--set", f"{key}={show(value)}")]
     words += ["--trials", str(trials)] * (trials is not None) + ["--full"] * options.full
-    studies, failed = {}, []
+    studies: dict[Study, None] = {}
+    failed = []
     for source, (plan, jobs) in zip(sources, plans, strict=True):
         study = Study.at(options.out, plan.jobs[0].configs[0].data.name)
         studies[study] = None

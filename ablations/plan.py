@@ -61,8 +61,13 @@ class Configs:
             if self.load or first.dataset not in DATASETS:
                 self._infos[key] = data_for(first, self.data_dir).info
             else:  # a listing is no reason to download
-                self._infos[key] = DataInfo.model_construct(
-                    name=first.dataset, fingerprint=digest(key)
+                self._infos[key] = DataInfo(
+                    name=first.dataset,
+                    fingerprint=digest(key),
+                    shape=(0, 0, 0),
+                    attributes=(),
+                    train_size=0,
+                    test_size=0,
                 )
         seeds = range(first.seed, first.seed + repeats)
         return [Config.of(first.model_copy(update={"seed": s}), self._infos[key]) for s in seeds]

@@ -25,7 +25,8 @@ def analyze(
         e for e in read_entries(folder) if e.stale or (e.run.weights.exists() and not stale_only)
     ]
     entries = [e for e in entries if e.outcome.status != "diverged"]
-    progress, problems = Progress(len(entries), 0), {}
+    progress = Progress(len(entries), 0)
+    problems: dict[str, str] = {}
 
     def measure(entry: Entry) -> None:
         answer = runner.perform(entry.config, only_measure=True, trust_code=trust_code)

@@ -11,7 +11,17 @@ from ..core.errors import InputError, suggest
 from ..core.values import number, word
 from .reading import section
 
-KEYS = ("value", "values", "probabilities", "distribution", "min", "max", "q", "mu", "sigma")
+KEYS: tuple[str, ...] = (
+    "value",
+    "values",
+    "probabilities",
+    "distribution",
+    "min",
+    "max",
+    "q",
+    "mu",
+    "sigma",
+)
 KEYS += ("a", "b")
 BOUNDED = ("uniform", "log_uniform", "log_uniform_values")
 UNBOUNDED = ("normal", "log_normal", "beta")

@@ -18,7 +18,16 @@ MAX_RUNS = 100_000
 MAX_REPEATS = 100
 METHODS = ("grid", "random", "bayes")
 EXTRA = ("repeats", "objectives")
-KEYS = ("method", "parameters", "name", "description", "entity", "project", "program", "command")
+KEYS: tuple[str, ...] = (
+    "method",
+    "parameters",
+    "name",
+    "description",
+    "entity",
+    "project",
+    "program",
+    "command",
+)
 KEYS += ("run_cap", "metric", "early_terminate")
 KEYS += ("apiversion", "kind", "controller", "job", "image_uri", "scheduler")  # hosted W&B's own
 

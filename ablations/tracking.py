@@ -70,7 +70,7 @@ class Tracker:
         if self.mode not in MODES:
             raise InputError(f"the W&B mode is '{self.mode}'; choose from {', '.join(MODES)}")
         self.study = study
-        self.place = {
+        self.place: dict[str, Any] = {
             "project": os.environ.get("WANDB_PROJECT") or str(sweep.get("project") or "condlab"),
             "entity": os.environ.get("WANDB_ENTITY") or sweep.get("entity"),
         }

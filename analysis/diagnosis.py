@@ -92,7 +92,8 @@ class Diagnosis:
                 publish(path, safetensors.torch.save(self.judge.state_dict()))
             if judge_hash(path.read_bytes()) != self.measurements.judge:
                 raise InputError(
-                    f"{study.path} keeps another judge. Call diagnose with study={str(study.path)!r}."
+                    f"{study.path} keeps another judge. Call diagnose with "
+                    f"study={str(study.path)!r}."
                 )
 
 

@@ -36,7 +36,7 @@ class Posterior:
     def kl(self) -> Floats:
         """For each image and dimension."""
         mean, log_var = self.mean.astype(float), self.log_var.astype(float)
-        return 0.5 * (mean * mean + np.exp(log_var) - log_var - 1)
+        return np.asarray(0.5 * (mean * mean + np.exp(log_var) - log_var - 1))
 
 
 class Learners:

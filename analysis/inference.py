@@ -1,4 +1,4 @@
-"""Inference from few seeds: t intervals, Holm's correction, and equivalence by two one-sided tests."""
+"""Inference from few seeds: t intervals, Holm's correction and two one-sided tests."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence

@@ -122,7 +122,7 @@ class Reference:
         self.data, self.judge = data, judge
         self.key = (data.info.fingerprint, judge.hash, val_fraction)
         self.kept, held = data.hold_out(val_fraction)
-        # Shuffled, since a part of it is used: MNIST's first half has other writers than its second.
+        # Shuffled, since a part of it is used: MNIST's two halves have different writers.
         test = data.test[stratify(data.test.labels, 0)[0]]
         splits = {"": test} | ({"val_": data.train[held]} if len(held) else {})
         self.splits = {
@@ -134,7 +134,7 @@ class Reference:
     def class_means(self) -> Floats:
         rows = [real.train_rows[:5000] for real in self.splits[""].classes[0]]
         means = [self.data.train.images[some].mean(0, dtype=np.float32) for some in rows]
-        return np.stack(means) / 255
+        return np.asarray(np.stack(means) / 255)
 
 
 _latest: list[Reference] = []

@@ -44,7 +44,7 @@ class CVAE(Model):
             )
 
     def players(self) -> list[list[Tensor]]:
-        groups = [[self.encoder, self.decoder]]
+        groups: list[list[nn.Module]] = [[self.encoder, self.decoder]]
         groups += [[self.adversary]] if self.settings.adversary_weight else []
         return [[p for network in group for p in network.parameters()] for group in groups]
 
@@ -62,7 +62,8 @@ class CVAE(Model):
 
     def surprise(self, z: Tensor, label: Tensor, x: Tensor, *, each: bool = False) -> Tensor:
         """-log p(x | z, y): the mean over the batch, or one value for `each` image."""
-        out, x = self.decoder(z, label), self.pixels(x)
+        out: Tensor = self.decoder(z, label)
+        x = self.pixels(x)
         if self.settings.likelihood == "gaussian":
             variance = self.settings.noise_variance
             nats = 0.5 * ((out - x).square() / variance + math.log(2 * math.pi * variance))

@@ -41,16 +41,16 @@ class Network(nn.Module):
         if settings.label_scale != 1:
             label = label * settings.label_scale
         first, *rest = self.layers
-        x = first(x, conditioning.join(label))
+        h: Tensor = first(x, conditioning.join(label))
         for index, layer in enumerate(rest):
             if norms:
-                x = norms[index](x.flatten(0, -2)).view(x.shape)
-            x = conditioning.modulate(index, x, label if x.dim() == 2 else label[:, None, None])
-            x = self.activation(x)
+                h = norms[index](h.flatten(0, -2)).view(h.shape)
+            h = conditioning.modulate(index, h, label if h.dim() == 2 else label[:, None, None])
+            h = self.activation(h)
             if settings.dropout:
-                x = F.dropout(x, settings.dropout, self.training)
-            x = layer(x)
-        return x
+                h = F.dropout(h, settings.dropout, self.training)
+            h = layer(h)
+        return h
 
 
 Losses = Iterator[tuple[Tensor, dict[str, Tensor]]]

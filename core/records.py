@@ -164,3 +164,37 @@ class Manifest(Record):
     command: str
     definition: dict[str, Any]
     planned: list[str] = []  # run ids, when they are known beforehand
+
+
+Verdict = Literal["reproduced", "partly", "not_reproduced", "inconclusive"]
+
+
+class Check(BaseModel):
+    """One rule of a claim, and how it came out."""
+
+    quantity: str
+    side: Literal["above", "below", "shown"]
+    bound: float
+    exact: bool
+    values: list[float]
+    mean: float | None
+    interval: tuple[float, float] | None
+    result: Literal["holds", "fails", "unclear", "shown"]
+
+
+class ClaimResult(Record):
+    """One item of claims.json."""
+
+    id: str = Field(pattern=r"^[\w-]+$")
+    verdict: Verdict
+    statement: str
+    experiment: str
+    setting: str
+    tutorial_setting: bool
+    checks: list[Check]
+    runs: list[str]
+    unmeasured: int  # runs that diverged or failed
+    weak_judge: bool
+    picture: str | None  # how to read figures/claim-<id>.png
+    transcript: list[str]
+    command: str

@@ -119,7 +119,7 @@ class Trainer:
         return self.history[-1]
 
     def _step(self, rows: Tensor, label: Tensor, epoch: Tensor) -> dict[str, Tensor]:
-        logged = {}
+        logged: dict[str, Tensor] = {}
         losses = self.model.losses(self._pixels(rows), label, epoch)
         for optimiser, (loss, figures) in zip(self.optimisers, losses, strict=True):
             optimiser.minimise(loss)

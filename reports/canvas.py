@@ -125,13 +125,11 @@ def short(text: str, most: int = 24) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def tick_labels(
-    axes: Axes, labels: Sequence[str], room: int, positions: Sequence[float] | None = None
-) -> None:
+def tick_labels(axes: Axes, labels: Sequence[str], room: int, offset: float = 0) -> None:
     """Slanted when together they are more than `room` letters wide."""
     names = [short(label) for label in labels]
     tilt = len(names) * (1 + max(map(len, names))) > room
-    at = positions if positions is not None else range(len(names))
+    at = np.arange(len(names)) + offset
     axes.set_xticks(
         at, names, rotation=45 * tilt, ha="right" if tilt else "center", rotation_mode="anchor"
     )

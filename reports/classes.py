@@ -62,7 +62,7 @@ def _heat(
         ax=axes,
     )
     axes.set_facecolor("#BBBBBB")  # shows through where a class was not measured
-    tick_labels(axes, columns, room, np.arange(len(columns)) + 0.5)
+    tick_labels(axes, columns, room, 0.5)
     axes.set_yticks(np.arange(len(rows)) + 0.5, [short(row, 30) for row in rows], rotation=0)
     axes.tick_params(length=0, labelsize=9 if len(columns) <= 20 else 6.5)
 
@@ -105,7 +105,8 @@ def per_class(view: View) -> Iterator[Block]:
                 for cell in view.shown
                 for a in attributes
             ],
-            f"Control and leakage for each attribute; other figures average over them.{view.held_on_line}",
+            "Control and leakage for each attribute; other figures average over "
+            f"them.{view.held_on_line}",
         )
     for number, attribute in enumerate(attributes[:8]):
         yield from _heat_maps(
@@ -124,7 +125,8 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         )
     if len(scored := own["relative"].dropna().sort_values()) > 1:
         yield Text(
-            f"At {view.featured.label}, coverage as a share of what real images reach is lowest for "
+            f"At {view.featured.label}, coverage as a share of what real images reach "
+            "is lowest for "
             f"{attribute.name} {scored.index[0]} ({scored.iloc[0]:.0%}) and highest for "
             f"{scored.index[-1]} ({scored.iloc[-1]:.0%})."
         )
@@ -142,7 +144,8 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         _heat(axes, [table[column] for table in tables], [view.name(c) for c in cells], names, 90)
         axes.set_title(title)
     reading = (
-        "Means over seeds; darker is better. Read both together: a collapsed model has perfect label "
+        "Means over seeds; darker is better. Read both together: a collapsed model has "
+        "perfect label "
         f"accuracy and poor coverage.{view.held_on_line}"
     )
     if len(attribute.classes) > MOST_CLASSES:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..analysis.effects import SEEDS, difference
+from ..analysis.effects import SEEDS, Interaction, difference
 from ..analysis.experiments import Cell
 from ..analysis.inference import ALPHA
 from ..core.values import show
@@ -39,15 +39,15 @@ def effects(view: View) -> Iterator[Block]:
                 str(c.estimate.n),
                 with_interval(c.estimate),
                 figure(c.p) if c.estimate.n > 1 else "–",
-                c.verdict
-                + (f" (needs about {c.seeds_needed} seeds)" if c.seeds_needed else ""),
+                c.verdict + (f" (needs about {c.seeds_needed} seeds)" if c.seeds_needed else ""),
                 *(with_interval(difference(c.cell, base, name)) for name in beside),
                 tally(c.cell),
             ]
             for c in view.contrasts
         ],
         f"Change from the baseline ({base.label}), with 95% intervals. Verdicts are on "
-        f"{view.x.primary} alone, after Holm's correction, so an interval can miss zero and still be "
+        f"{view.x.primary} alone, after Holm's correction, so an interval can miss zero "
+        "and still be "
         f"inconclusive. Equivalent means within ±{view.margin:g} by two one-sided tests.",
         f"{view.slug}-effects",
     )
@@ -121,7 +121,8 @@ def _forest(view: View, base: Cell) -> Block:
 
 
 def _interactions(view: View) -> Iterator[Block]:
-    x, pairs = view.x, {}
+    x = view.x
+    pairs: dict[tuple[str, ...], Interaction] = {}
     for one in sorted(view.interactions, key=lambda one: (one.p >= ALPHA, -abs(one.estimate.mean))):
         pairs.setdefault(tuple(one.changes), one)
     if not pairs:
@@ -151,7 +152,10 @@ def _interactions(view: View) -> Iterator[Block]:
             handlelength=1.5,
             fontsize=8,
         )
-    reading = "Lines that are not parallel mean that one factor's effect depends on the other. Dots are seeds. Other factors are at the baseline."
+    reading = (
+        "Lines that are not parallel mean that one factor's effect depends on the other. Dots "
+        "are seeds. Other factors are at the baseline."
+    )
     yield keep(drawn, f"{view.slug}-interactions", "Interactions", reading, entries, pdf=True)
     yield Table(
         ["changed together", "beyond the two effects added", "p (Holm)"],
@@ -163,7 +167,8 @@ def _interactions(view: View) -> Iterator[Block]:
             ]
             for one in pairs.values()
         ],
-        f"The largest interaction in {x.primary} for each pair of factors, an established one first. "
+        f"The largest interaction in {x.primary} for each pair of factors, an "
+        "established one first. "
         f"Holm's correction covers all {len(view.interactions)} that were tested.",
     )
 
@@ -188,7 +193,8 @@ def cells(view: View) -> Iterator[Block]:
             ]
             for cell in dict.fromkeys([*x.ranked, *x.cells])
         ],
-        "Mean ± SD over the measured seeds, best validation objective first. Click a heading to sort.",
+        "Mean ± SD over the measured seeds, best validation objective first. Click a "
+        "heading to sort.",
         f"{view.slug}-cells",
         folded=len(x.cells) > 12,
     )

@@ -91,13 +91,14 @@ def explorer(view: View, budget: int) -> Iterator[Block]:
         places = [[position[name].get(level) for name, level in c.levels.items()] for c in cells]
     records = []
     for cell, place in zip(cells, places, strict=True):
-        record = _facts(view, cell) | {"at": place}
+        record: dict[str, Any] = _facts(view, cell) | {"at": place}
         if budget > 0:
             record |= _details(cell)
             budget -= len(json.dumps(record))
         else:
             record["facts"] += (
-                f" To keep this page small, its pictures are left out; its run is {cell.entries[0].run.id}."
+                " To keep this page small, its pictures are left out; its run is "
+                f"{cell.entries[0].run.id}."
             )
         records.append(record)
     start = [[index or 0 for index in place] for place in places[:2]]

@@ -13,6 +13,10 @@ from .page import Figure
 from .view import View, gallery_of
 
 Gallery = Mapping[str, Any]
+SCATTER = (
+    "The sampled z of test images, along the two directions that best separate the classes of the "
+    "training images. In a working CVAE the classes overlap."
+)
 GRIDS = {
     "samples": (
         "Samples beside the class means",

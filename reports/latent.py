@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -75,7 +76,8 @@ def regions(view: View) -> Iterator[Block]:
         return
     state_legend(drawn, entries)
     reading = (
-        f"Each tile gives its mean {x.primary}, the commonest state of its seeds, and how many seeds "
+        f"Each tile gives its mean {x.primary}, the commonest state of its seeds, and "
+        "how many seeds "
         f"are in it. Its colours are split by seed.{view.held(across, down, facet)}"
     )
     yield Heading("Where it works", 3)
@@ -156,7 +158,7 @@ def collapse(view: View) -> Iterator[Block]:
     panels[3].set(xlabel="kl", ylabel="recon", title="Rate against distortion, all runs")
     panels[3].set_xlim(-0.15, 2 * max(1, *(entry.metrics["kl"] for entry in view.measured)))
     for index, (cell, colour) in enumerate(zip(view.shown, ramp(len(view.shown)), strict=True)):
-        look = {"color": colour, "linestyle": DASHES[index % 4]}
+        look: dict[str, Any] = {"color": colour, "linestyle": DASHES[index % 4]}
         for entry in cell.measured:
             assert entry.measured
             profile = sorted(entry.measured.kl_profile, reverse=True)
@@ -192,11 +194,15 @@ def collapse(view: View) -> Iterator[Block]:
     size = best.measured[0].settings["latent_dim"]
     yield Text(
         f"Collapse has two senses. A whole latent has collapsed when it carries under "
-        f"{COLLAPSE_NATS:g} nat. Single dimensions can be dead while the rest work: at {best.label}, "
+        f"{COLLAPSE_NATS:g} nat. Single dimensions can be dead while the rest work: at "
+        f"{best.label}, "
         f"{best.mean('active_units'):.3g} of {counted(size, 'dimension')} are in use and carry "
         f"{figure(best.mean('kl'))} nats."
     )
-    reading = f"Each mark or line is one seed. Below the dotted line the decoder gets next to nothing from z.{view.held_on_line}"
+    reading = (
+        "Each mark or line is one seed. Below the dotted line the decoder gets next to nothing "
+        f"from z.{view.held_on_line}"
+    )
     yield keep(
         drawn,
         f"{view.slug}-collapse",
@@ -233,7 +239,8 @@ def leakage(view: View) -> Iterator[Block]:
     state_legend(drawn, entries)
     yield Heading("Label leakage", 3)
     reading = (
-        "A model leaks when a probe reads the label from the sampled z and the decoder then follows z "
+        "A model leaks when a probe reads the label from the sampled z and the decoder "
+        "then follows z "
         "instead of a swapped label. The probe on the posterior mean (dashed) can be high for "
         f"differences that the sampling noise hides, so it decides nothing.{view.held_on_line}"
     )

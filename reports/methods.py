@@ -94,7 +94,8 @@ def conditioning(view: View) -> Iterator[Block]:
                 difference(named[other], c, "label_accuracy") for c in (named["concat"], control)
             )
             yield Text(
-                f"In label_accuracy, {other} minus concat is {with_interval(before)}; {other} minus "
+                f"In label_accuracy, {other} minus concat is {with_interval(before)}; "
+                f"{other} minus "
                 f"{label} is {with_interval(after)}.",
                 "Scale control.",
             )
@@ -113,7 +114,8 @@ def models(views: list[View]) -> Iterator[Block]:
         chosen = "; ".join(f"{model} {v.epochs}: {v.featured.label}" for model, v in some.items())
         reading = (
             "Each model is at its recommended setting, or at its baseline if it has none "
-            f"({chosen}). They were tuned over different ranges, so this describes and does not test."
+            f"({chosen}). They were tuned over different ranges, so this describes and "
+            "does not test."
         )
         name = "models" + f"-{number + 1}" * bool(number)
         yield from _compared(

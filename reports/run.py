@@ -13,7 +13,7 @@ from ..core.study import Run
 from ..core.values import show
 from .canvas import FAINT, INK, canvas, keep, ramp, styled
 from .classes import CLOSEUP, closeup
-from .grids import GRIDS, Gallery, draw_scatter, grid_panels, marks
+from .grids import GRIDS, SCATTER, Gallery, draw_scatter, grid_panels, marks
 from .overview import describe_data, versions
 from .page import Block, Heading, Page, Table, Text
 from .text import counted, figure, listed
@@ -79,7 +79,10 @@ def _history(history: History) -> Iterator[Block]:
                 )
         axes.set(title=name, xlabel="epoch")
     yield Heading("Training")
-    reading = "Means over each epoch's batches. Dashed lines are up to 1,000 validation images, after the epoch."
+    reading = (
+        "Means over each epoch's batches. Dashed lines are up to 1,000 validation images, "
+        "after the epoch."
+    )
     yield keep(drawn, "history", "Training history", reading, ())
 
 
@@ -104,12 +107,12 @@ def _measured(
             color=ramp(3)[1],
         )
         right.set(xlabel="dimension, by rank", ylabel="nats", title="KL of each dimension")
-        reading = (
-            "z is seen along the two directions that best separate the classes of the training "
-            "images. In a working CVAE the classes overlap."
-        )
+        reading = SCATTER
         if marks(data) != list(data.attributes[0].classes):
-            reading += f" Marks: {listed((f'{i} {c}' for i, c in enumerate(data.attributes[0].classes)), most=30)}."
+            reading += (
+                " Marks: "
+                f"{listed((f'{i} {c}' for i, c in enumerate(data.attributes[0].classes)), most=30)}."
+            )
         yield Heading("The latent")
         yield keep(drawn, "latent", "The latent", reading, ())
     yield Heading("Per class")

@@ -52,7 +52,8 @@ def search(view: View) -> Iterator[Block]:
             panels[1], view, [(trial, first.cost(values[0])) for trial, values, _ in scored]
         )
         reading += (
-            " Importance is the mean drop in a random forest's fit when a factor is shuffled. It is "
+            " Importance is the mean drop in a random forest's fit when a factor is "
+            "shuffled. It is "
             "exploratory, since the search chose where to look."
         )
     ahead = front([trial for trial, _, _ in scored], x.objectives)

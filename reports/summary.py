@@ -32,7 +32,8 @@ def summary(view: View) -> Iterator[Block]:
         accuracy = figure(view.measured[0].metrics["judge_accuracy"])
         yield Text(
             f"The judge is too weak to trust on this dataset (accuracy {accuracy} on real images). "
-            "Label accuracy, the swap test, coverage and the findings that rest on them are in doubt.",
+            "Label accuracy, the swap test, coverage and the findings that rest on them "
+            "are in doubt.",
             warning=True,
         )
 
@@ -47,7 +48,10 @@ def _levels(some: list[Contrast]) -> str:
 def _what_matters(view: View) -> str:
     x, (shares, seeds), parts = view.x, view.shares, []
     if x.adaptive:
-        return "A search chooses its own points, so it gives no effects; its importances are exploratory."
+        return (
+            "A search chooses its own points, so it gives no effects; its importances are "
+            "exploratory."
+        )
     # Shares are told only where some difference is established: noise has shares too.
     real = any(c.verdict in ("better", "worse") for c in view.contrasts)
     if real and shares:
@@ -61,7 +65,8 @@ def _what_matters(view: View) -> str:
         top = max(view.contrasts, key=lambda contrast: abs(contrast.estimate.mean))
         return (
             f"One seed gives no interval, so nothing is established. The largest change in "
-            f"{x.primary} is {figure(top.estimate.mean, signed=True)}, at {top.factor}={show(top.level)}."
+            f"{x.primary} is {figure(top.estimate.mean, signed=True)}, at "
+            f"{top.factor}={show(top.level)}."
         )
     verdicts = []
     for verdict in ("better", "worse", "equivalent", "inconclusive"):
@@ -96,13 +101,17 @@ def _what_to_use(view: View) -> str:
     cost = x.objectives[0].cost
     passed_over = any(cost(c.mean(objective)) < cost(best.mean(objective)) for c in x.ranked)
     words = (
-        f"{best.label} has the best {objective}{' of the settings that do not fail' * passed_over}, "
+        f"{best.label} has the best "
+        f"{objective}{' of the settings that do not fail' * passed_over}, "
         f"{figure(best.mean(objective))} over {counted(len(best.by_seed(objective)), 'seed')}."
     )
     ids = {entry.run.id for entry in best.entries}
     trial = next((t for t in x.trials if not t.confirms and ids >= {*t.run_ids}), None)
     if trial and (fresh := confirmed(view, trial, x.primary)).n:
-        words += f" On {counted(fresh.n, 'fresh seed')} its test {x.primary} is {with_interval(fresh, signed=False)}."
+        words += (
+            f" On {counted(fresh.n, 'fresh seed')} its test {x.primary} is "
+            f"{with_interval(fresh, signed=False)}."
+        )
     else:
         real = next(e.measured.real for e in best.measured if e.measured).get(x.primary)
         floor = "" if real is None else f" (real images: {figure(real)})"
@@ -115,7 +124,10 @@ def _what_to_use(view: View) -> str:
         if each < FEW_IMAGES:
             words += f" With about {each} validation images a class, this choice is rough."
     for name, count in best.findings.items():
-        words += f" Even so, it shows {spoken(name)} in {count} of {counted(len(best.measured), 'seed')}."
+        words += (
+            f" Even so, it shows {spoken(name)} in {count} of "
+            f"{counted(len(best.measured), 'seed')}."
+        )
     return words
 
 
@@ -126,7 +138,7 @@ def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> st
     for factor, levels in (
         view.x.levels.items() if total < len(entries) and not view.x.adaptive else ()
     ):
-        runs = defaultdict(list)
+        runs: dict[object, list[bool]] = defaultdict(list)
         for cell in view.x.cells:
             runs[cell.levels[factor]] += [hit(entry) for entry in cell.entries if entry in among]
         always = [level for level in levels if runs[level] and all(runs[level])]

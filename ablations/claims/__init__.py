@@ -1,0 +1,1 @@
+"""What tutorials claim, the experiments that test it, and the verdicts."""

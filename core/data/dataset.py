@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import safetensors
@@ -58,7 +58,7 @@ class Data:
         """The rows of `train` to train on, and those to validate on."""
         return stratify(self.train.labels, fraction)
 
-    def _arrays(self) -> dict[str, Pixels | Indices]:
+    def _arrays(self) -> dict[str, NDArray[Any]]:
         return {
             f"{name}_{part}": np.ascontiguousarray(array)
             for name, split in (("train", self.train), ("test", self.test))

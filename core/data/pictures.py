@@ -11,10 +11,12 @@ from PIL import Image, ImageOps
 from ..errors import InputError
 from .dataset import Pixels
 from .labelled import Columns, split_name
-from .pixels import Size, check_sides, check_size, finish, resize
+from .pixels import Size, as_array, check_sides, check_size, finish, resize
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif")
-SUFFIXES += (".pgm", ".ppm", ".pbm")
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".pgm", ".ppm", ".pbm"),
+)
 MAX_DEPTH = 16
 
 
@@ -77,12 +79,12 @@ def _decode(path: str) -> tuple[Pixels, int | None]:
             if image.mode == "F":
                 raise ValueError("its pixels are floats of unknown range")
             if image.mode.startswith("I"):
-                deep = np.atleast_3d(image)
+                deep = as_array(image)
                 if deep.min() < 0 or deep.max() > 65535:
                     raise ValueError("its pixels do not fit 16 bits")
                 return (deep / 257).round().astype(np.uint8), int(deep.max())
             mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-            return np.atleast_3d(image.convert(mode + "A" * image.has_transparency_data)), None
+            return as_array(image.convert(mode + "A" * image.has_transparency_data)), None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from None
 

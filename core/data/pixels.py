@@ -30,12 +30,17 @@ def check_sides(height: int, width: int, where: str) -> None:
         )
 
 
+def as_array(picture: Image.Image) -> NDArray[Any]:
+    """H×W×C."""
+    return np.atleast_3d(np.asarray(picture))
+
+
 def resize(image: Pixels, size: Size) -> Pixels:
     """One H×W×C image, scaled to cover `size` and cropped about its centre."""
     if size is None or image.shape[:2] == size:
         return image
     picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-    return np.atleast_3d(ImageOps.fit(picture, size[::-1], Image.Resampling.BICUBIC))
+    return as_array(ImageOps.fit(picture, size[::-1], Image.Resampling.BICUBIC))
 
 
 def channels_last(images: NDArray[Any], where: str) -> NDArray[Any]:

@@ -1,0 +1,347 @@
+"""The sixteen claims, each with the rules that were fixed before its experiment ran."""
+
+from typing import Any, Literal
+
+import pandas as pd
+
+from .rules import Claim, Evidence, Rule
+
+Side = Literal["above", "below", "shown"]
+EMBEDDING_LENGTH = 10**0.5  # of a 10-wide embedding at the start; a one-hot vector has 1
+
+ARMS: dict[str, dict[str, Any]] = {
+    "CVAE": {},
+    "KL weight 0": {"kl_weight": 0},
+    "KL weight 0.1": {"kl_weight": 0.1},
+    "KL weight 64": {"kl_weight": 64},
+    "latent 2": {"latent_dim": 2},
+    "latent 64": {"latent_dim": 64},
+    "plain VAE": {"conditioning": "none"},
+    "blind encoder": {"encoder_sees_label": False},
+    "embedding": {"conditioning": "embedding"},
+    "FiLM": {"conditioning": "film"},
+    "cross-attention": {"conditioning": "cross_attention"},
+    "scaled concat": {"label_scale": EMBEDDING_LENGTH},
+    "dropout 0.2": {"dropout": 0.2},
+    "batch norm": {"batch_norm": True},
+    "cGAN": {"model": "cgan"},
+    "plain GAN": {"model": "cgan", "conditioning": "none"},
+    "blind discriminator": {"model": "cgan", "discriminator_sees_label": False},
+    "pairs, embedding": {"pairs": True, "conditioning": "embedding"},
+    "pairs, scaled concat": {"pairs": True, "label_scale": EMBEDDING_LENGTH},
+}
+EASY, HARD = "107", "4589"
+
+
+def level(name: str, arm: str, side: Side, bound: float) -> Rule:
+    return Rule(f"{name} of {arm}", side, bound, lambda e: e(arm, name))
+
+
+def gap(name: str, arm: str, other: str, side: Side, bound: float = 0) -> Rule:
+    return Rule(
+        f"{name}: {arm} minus {other}", side, bound, lambda e: e(arm, name) - e(other, name)
+    )
+
+
+def over_chance(name: str, arm: str, side: Side, bound: float) -> Rule:
+    def share(e: Evidence) -> pd.Series:
+        return (e(arm, name) - e(arm, "chance")) / (1 - e(arm, "chance"))
+
+    return Rule(f"{name} of {arm}, from chance (0) to perfect (1)", side, bound, share)
+
+
+def obeyed(arm: str) -> Rule:
+    words = f"swap_accuracy of {arm}, over the judge's accuracy"
+    return Rule(words, "below", 0.8, lambda e: e(arm, "swap_accuracy") / e(arm, "judge_accuracy"))
+
+
+def happens(words: str, name: str) -> Rule:
+    return Rule(f"{words} (1 for yes)", "above", 0.5, lambda e: e("mistake", name), exact=True)
+
+
+def _by_digit(e: Evidence, name: str, real: str) -> pd.DataFrame:
+    return pd.DataFrame(
+        {d: e("CVAE", f"{name}@{d}") / e("CVAE", f"{real}@{d}") for d in "0123456789"}
+    ).dropna()
+
+
+def _hard_minus_easy(e: Evidence, name: str, real: str) -> pd.Series:
+    table = _by_digit(e, name, real)
+    return table[list(HARD)].mean(axis=1) - table[list(EASY)].mean(axis=1)
+
+
+def _ranked(e: Evidence, digits: str, *, best: bool) -> pd.Series:
+    ranks = _by_digit(e, "class_fid", "real_class_fid").rank(axis=1, ascending=best)
+    return (ranks[list(digits)] <= len(digits)).mean(axis=1)
+
+
+CLAIMS = {
+    claim.id: claim
+    for claim in (
+        Claim(
+            "posterior-collapse",
+            "With too high a KL weight the latent goes unused and every label yields its "
+            "average digit.",
+            "Train at KL weight 64. from_mean is how far samples lie from their class's "
+            "mean training "
+            "image, as a share of how far real images do.",
+            ("CVAE", "KL weight 64"),
+            "samples",
+            (
+                level("kl", "KL weight 64", "below", 1),
+                level("from_mean", "KL weight 64", "below", 0.25),
+                level("kl", "CVAE", "above", 1),
+            ),
+        ),
+        Claim(
+            "label-leakage",
+            "With too low a KL weight, 0 included, the digit's identity moves into the "
+            "latent and the "
+            "label stops working.",
+            "Train at KL weights 0 and 0.1. Probe the sampled z for the label, and decode "
+            "it with another.",
+            ("CVAE", "KL weight 0.1", "KL weight 0"),
+            "swap",
+            (
+                obeyed("KL weight 0"),
+                over_chance("probe_z", "KL weight 0", "above", 0.5),
+                obeyed("KL weight 0.1"),
+                over_chance("probe_z", "KL weight 0.1", "above", 0.5),
+                gap("swap_accuracy", "CVAE", "KL weight 0", "above"),
+            ),
+        ),
+        Claim(
+            "fixed-z-test",
+            "Decoding one z under all ten labels reveals leakage.",
+            "Decode 200 prior draws under every label. distinct is the share of the "
+            "classes that the "
+            "judge sees along one such row.",
+            ("CVAE", "KL weight 0.1", "KL weight 0"),
+            "fixed_z",
+            (
+                gap("distinct", "CVAE", "KL weight 0", "above", 0.3),
+                gap("distinct", "CVAE", "KL weight 0.1", "above", 0.3),
+            ),
+        ),
+        Claim(
+            "large-latent",
+            "A latent of 64 risks posterior collapse.",
+            "Train with 64 dimensions, and test both senses of collapse: dead dimensions, "
+            "and a latent "
+            "that carries less as a whole.",
+            ("CVAE", "latent 64"),
+            "samples",
+            (
+                level("active_units", "latent 64", "below", 32),
+                Rule(
+                    "kl of latent 64, over that of CVAE",
+                    "below",
+                    0.5,
+                    lambda e: e("latent 64", "kl") / e("CVAE", "kl"),
+                ),
+                gap("coverage", "latent 64", "CVAE", "shown"),
+            ),
+        ),
+        Claim(
+            "tiny-latent",
+            "A latent of 2 limits style.",
+            "Train with 2 dimensions, and compare how much of the real variety the samples reach.",
+            ("CVAE", "latent 2"),
+            "samples",
+            (
+                gap("coverage", "latent 2", "CVAE", "below"),
+                gap("variety", "latent 2", "CVAE", "below"),
+                gap("recon", "latent 2", "CVAE", "above"),
+            ),
+        ),
+        Claim(
+            "takes-requests",
+            "A plain VAE or GAN cannot be asked for a digit; the conditional ones can.",
+            "Train each model with and without the label, and ask all four for every class.",
+            ("CVAE", "plain VAE", "cGAN", "plain GAN"),
+            "samples",
+            (
+                over_chance("label_accuracy", "CVAE", "above", 0.5),
+                over_chance("label_accuracy", "cGAN", "above", 0.5),
+                over_chance("label_accuracy", "plain VAE", "below", 0.1),
+                over_chance("label_accuracy", "plain GAN", "below", 0.1),
+            ),
+        ),
+        Claim(
+            "centroids",
+            "Decoding a plain VAE's cluster centres gives some control, but it is brittle "
+            "between runs.",
+            "Decode the mean code of each class. own_centres is how often the judge sees "
+            "that class; "
+            "borrowed_centres is the same with the centres of the next seed's run. "
+            "Neighbouring seeds "
+            "share a run, so that interval is approximate.",
+            ("plain VAE",),
+            "centres",
+            (
+                over_chance("own_centres", "plain VAE", "above", 0.25),
+                Rule(
+                    "own_centres minus borrowed_centres",
+                    "above",
+                    0.25,
+                    lambda e: e("plain VAE", "own_centres") - e("plain VAE", "borrowed_centres"),
+                ),
+            ),
+        ),
+        Claim(
+            "shared-style",
+            "One z keeps thickness, slant and vertical position across labels.",
+            "Decode 100 prior draws under every label, and correlate each trait between classes. "
+            "Shuffled z would give 0.",
+            ("CVAE",),
+            "fixed_z",
+            tuple(
+                level(f"style_{trait}", "CVAE", "above", 0.5)
+                for trait in ("thickness", "slant", "position")
+            ),
+        ),
+        Claim(
+            "latent-overlap",
+            "Classes overlap in a working CVAE's latent and separate in a plain VAE's, because the "
+            "encoder is given the label.",
+            "Probe the sampled z of a CVAE, a plain VAE, and a CVAE whose encoder does not see the "
+            "label. If the encoder's label is the cause, hiding it closes most of the gap.",
+            ("CVAE", "blind encoder", "plain VAE"),
+            "scatter",
+            (
+                gap("probe_z", "plain VAE", "CVAE", "above", 0.2),
+                over_chance("probe_z", "plain VAE", "above", 0.5),
+                over_chance("probe_z", "CVAE", "below", 0.5),
+                Rule(
+                    "probe_z: blind encoder minus the midpoint of CVAE and plain VAE",
+                    "above",
+                    0,
+                    lambda e: (
+                        e("blind encoder", "probe_z")
+                        - (e("CVAE", "probe_z") + e("plain VAE", "probe_z")) / 2
+                    ),
+                ),
+            ),
+        ),
+        Claim(
+            "digit-difficulty",
+            "1, 0 and 7 come out cleanest; 4, 5, 8 and 9 are hardest.",
+            "Divide each digit's class_fid and label_accuracy by what real images of "
+            "that digit get. "
+            "It needs a dataset of digits.",
+            ("CVAE",),
+            "samples",
+            (
+                Rule(
+                    "relative class_fid: hard digits minus easy ones",
+                    "above",
+                    0,
+                    lambda e: _hard_minus_easy(e, "class_fid", "real_class_fid"),
+                ),
+                Rule(
+                    "relative label_accuracy: hard digits minus easy ones",
+                    "below",
+                    0,
+                    lambda e: _hard_minus_easy(e, "label_accuracy", "judge_accuracy"),
+                ),
+                Rule(
+                    "share of 1, 0 and 7 among the best three",
+                    "above",
+                    0.7,
+                    lambda e: _ranked(e, EASY, best=True),
+                ),
+                Rule(
+                    "share of 4, 5, 8 and 9 among the worst four",
+                    "above",
+                    0.7,
+                    lambda e: _ranked(e, HARD, best=False),
+                ),
+            ),
+        ),
+        Claim(
+            "film-power",
+            "FiLM is more powerful than concatenation and has more parameters.",
+            "Compare FiLM with concatenation, and with the scale control: concatenation "
+            "with the label "
+            "vector as long as an embedding starts. Only beating that credits the mechanism.",
+            ("CVAE", "scaled concat", "FiLM", "embedding", "cross-attention"),
+            "samples",
+            (
+                gap("label_accuracy", "FiLM", "CVAE", "above"),
+                gap("label_accuracy", "FiLM", "scaled concat", "above"),
+                gap("coverage", "FiLM", "scaled concat", "above"),
+                gap("parameters", "FiLM", "CVAE", "above"),
+                gap("label_accuracy", "embedding", "scaled concat", "shown"),
+                gap("label_accuracy", "cross-attention", "scaled concat", "shown"),
+            ),
+        ),
+        Claim(
+            "embedding-scales",
+            "Embeddings scale better than one-hot vectors when classes are many.",
+            "Train on two images side by side, which makes 100 classes, with the scale "
+            "controlled. The "
+            "embedding must be as good, with fewer parameters. It needs a built-in dataset.",
+            ("pairs, embedding", "pairs, scaled concat"),
+            "samples",
+            (
+                gap("label_accuracy", "pairs, embedding", "pairs, scaled concat", "above", -0.02),
+                gap("coverage", "pairs, embedding", "pairs, scaled concat", "above", -0.03),
+                gap("parameters", "pairs, embedding", "pairs, scaled concat", "below"),
+            ),
+        ),
+        Claim(
+            "discriminator-label",
+            "A cGAN's discriminator has to see the label too.",
+            "Train a cGAN whose generator alone gets the label.",
+            ("cGAN", "blind discriminator"),
+            "samples",
+            (
+                gap("label_accuracy", "cGAN", "blind discriminator", "above", 0.25),
+                over_chance("label_accuracy", "blind discriminator", "below", 0.25),
+            ),
+        ),
+        Claim(
+            "concat-dim0",
+            "Joining the label along dimension 0 silently doubles the batch and fails further on.",
+            "Make the mistake at the decoder's input: once with a latent as wide as the "
+            "label, and once "
+            "with the default sizes.",
+            (),
+            "dim0",
+            (
+                happens(
+                    "with equal widths, the batch doubles and a later step fails", "dim0_equal"
+                ),
+                happens(
+                    "with the default sizes, the batch doubles and a later step fails",
+                    "dim0_default",
+                ),
+            ),
+        ),
+        Claim(
+            "scalar-label",
+            "Passing the label as a number in place of a one-hot vector gives a shape error.",
+            "Give the default decoder class numbers, as a column and as a flat vector.",
+            (),
+            "scalar",
+            (
+                happens("a column of numbers raises an error", "scalar_column"),
+                happens("a flat vector of numbers raises an error", "scalar_flat"),
+            ),
+        ),
+        Claim(
+            "eval-mode",
+            "Generating without eval() gives noisier samples.",
+            "Decode the same z in both modes, 64 images of one class at a time. mode_shift "
+            "is the root "
+            "mean square change of a pixel. The default network has neither dropout "
+            "nor batch norm.",
+            ("CVAE", "dropout 0.2", "batch norm"),
+            "modes",
+            tuple(
+                level("mode_shift", arm, "above", 0.01)
+                for arm in ("dropout 0.2", "batch norm", "CVAE")
+            ),
+        ),
+    )
+}

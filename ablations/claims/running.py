@@ -1,0 +1,213 @@
+"""`condlab claims`: trains the runs that the claims share, and judges each claim."""
+
+import math
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...analysis.tables import Entry
+from ...core.data.loading import data_for
+from ...core.errors import InputError, suggest
+from ...core.records import ClaimResult, Config, DataInfo
+from ...core.settings import BASE_DATASETS, Settings, setting_name
+from ...core.study import Study
+from ...core.values import show
+from ...reports import claims as pages
+from ...reports.study import write_tables
+from ..plan import Configs
+from ..runner import Options, Progress, Runner
+from ..single import with_dataset
+from ..sweepfile import MAX_REPEATS, canonical, count
+from ..tracking import Tracker
+from .catalogue import ARMS, CLAIMS
+from .mistakes import Attempt, make_mistakes
+from .rules import Claim, verdict
+from .specimen import Specimen
+
+TAUGHT = {"dataset": "mnist", "epochs": 50, "val_fraction": 0.0, "repeats": 5}
+QUICK = {"epochs": 10, "repeats": 3}
+EXPERIMENTS = ("from_mean", "distinct", "own_centres", "borrowed_centres", "mode_shift")
+
+
+@dataclass(frozen=True)
+class ClaimsResult:
+    report: Path
+    verdicts: dict[str, str]
+    failed: list[str]  # run ids
+
+
+class Lab:
+    """The evidence: stored measurements, and experiments on the stored weights."""
+
+    def __init__(self, arms: dict[str, list[Entry]], data: DataInfo, options: Options) -> None:
+        self.arms, self.data, self.options = arms, data, options
+        self._specimens: dict[str, list[Specimen]] = {}
+
+    @cached_property
+    def mistakes(self) -> dict[str, Attempt]:
+        return make_mistakes(self.data)
+
+    def measured(self, arm: str) -> list[Entry]:
+        return [entry for entry in self.arms[arm] if entry.measured]
+
+    def specimens(self, arm: str) -> list[Specimen]:
+        if arm not in self._specimens:
+            some = [
+                Specimen(e.run, data_for(Settings.parse(e.settings), self.options.data_dir))
+                for e in self.measured(arm)
+            ]
+            for specimen, following in zip(some, some[1:] + some[:1], strict=True):
+                specimen.other = following
+            self._specimens[arm] = some
+        return self._specimens[arm]
+
+    def __call__(self, arm: str, name: str) -> pd.Series:
+        if arm == "mistake":
+            return pd.Series([float(self.mistakes[name].as_claimed)])
+        entries = self.measured(arm)
+        if name in EXPERIMENTS:
+            values = [getattr(specimen, name)() for specimen in self.specimens(arm)]
+        else:
+            values = [_stored(entry, name) for entry in entries]
+        return pd.Series(values, [entry.settings["seed"] for entry in entries], float)
+
+
+def _stored(entry: Entry, name: str) -> float:
+    assert entry.measured
+    metric, _, digit = name.partition("@")
+    if digit:
+        rows = (
+            r for r in entry.measured.per_class if (r["attribute"], r["class"]) == ("digit", digit)
+        )
+        return float(next(rows, {}).get(metric, math.nan))
+    sizes = [len(attribute.classes) for attribute in entry.config.data.attributes]
+    more = {
+        "parameters": entry.training.parameters,
+        "chance": sum(1 / n for n in sizes) / len(sizes),
+    }
+    return float((entry.metrics | more)[name] or 0)
+
+
+def _runs(arm: str, base: dict[str, Any], repeats: int, configs: Configs) -> list[Config]:
+    settings = base | ARMS[arm]
+    if settings.pop("pairs", False):
+        if base["dataset"] not in BASE_DATASETS:
+            return []
+        settings["dataset"] += "-pairs"
+    return configs(settings, repeats)
+
+
+def _train(study: Study, arms: dict[str, list[Config]], options: Options) -> None:
+    named = {config.run_id: (arm, config) for arm, some in arms.items() for config in some}
+    with Runner(study, options) as runner, Tracker(study, options.wandb, {}) as tracker:
+        waiting = [pair for pair in named.values() if not runner.finished(pair[1])]
+        progress = Progress(len(named), len(named) - len(waiting))
+
+        def train(pair: tuple[str, Config]) -> None:
+            arm, config = pair
+            runner.perform(config)
+            entry = Entry.read(study.run(config.run_id), config)
+            progress.step(f"{arm}, seed {config.settings['seed']}: {entry.outcome.status}")
+            tracker.log_each([entry], list(ARMS[arm]))
+
+        runner.each(train, waiting)
+
+
+def check_claims(
+    *ids: str,
+    quick: bool = False,
+    dataset: Any = None,
+    pins: Mapping[str, Any] | None = None,
+    **shared: Any,
+) -> ClaimsResult:
+    """Run the experiments behind some claims, or all, and write claims.json, .html and .md.
+
+    `pins` change the settings that the experiments start from; `repeats` is the count of seeds.
+    """
+    chosen = [_claim(name) for name in dict.fromkeys(ids)] or list(CLAIMS.values())
+    options = Options(**shared)
+    given = with_dataset(
+        {setting_name(k, ("repeats",)): v for k, v in (pins or {}).items()}, dataset, options
+    )
+    given = {name: canonical(name, value, Path()) for name, value in given.items()}
+    for name in given.keys() & {"model", "conditioning"}:
+        raise InputError(f"the claims choose {name} themselves; it cannot be pinned")
+    base = TAUGHT | (QUICK if quick else {}) | given
+    repeats = count("repeats", base.pop("repeats"), MAX_REPEATS)
+
+    configs = Configs(options.data_dir)
+    data = configs(base)[0].data
+    study = Study.at(options.out, data.name)
+    arms = {
+        arm: _runs(arm, base, repeats, configs)
+        for arm in ARMS
+        if any(arm in c.arms for c in chosen)
+    }
+    _train(study, arms, options)
+    entries = {arm: [Entry.read(study.run(c.run_id)) for c in some] for arm, some in arms.items()}
+    lab = Lab(entries, data, options)
+
+    changed = {
+        k: v for k, v in base.items() if k != "dataset" and k != "epochs" and TAUGHT.get(k) != v
+    }
+    setting = f"{data.name}, {base['epochs']} epochs, {repeats} seeds" + "".join(
+        f", {k}={show(v)}" for k, v in changed.items()
+    )
+    flags = ["--quick"] * quick
+    for name, value in given.items():
+        flags += ["--dataset", value] if name == "dataset" else ["--set", f"{name}={show(value)}"]
+    taught = base | {"repeats": repeats} == TAUGHT
+    results = [_judge(claim, lab, study, setting, taught, flags) for claim in chosen]
+    write_tables(study)
+    failed = [e.run.id for some in entries.values() for e in some if e.outcome.status == "failed"]
+    return ClaimsResult(
+        pages.write_claims(study, results, list(CLAIMS)), {r.id: r.verdict for r in results}, failed
+    )
+
+
+def _claim(name: str) -> Claim:
+    key = name.lower().replace("_", "-")
+    if key not in CLAIMS:
+        raise InputError(f"there is no claim '{name}'. {suggest(key, CLAIMS)}")
+    return CLAIMS[key]
+
+
+def _judge(
+    claim: Claim, lab: Lab, study: Study, setting: str, taught: bool, flags: list[str]
+) -> ClaimResult:
+    checks = [rule.check(lab) for rule in claim.rules]
+    entries = [entry for arm in claim.arms for entry in lab.arms[arm]]
+    firsts = {arm: some[0] for arm in claim.arms if (some := lab.measured(arm))}
+    attempts = (
+        []
+        if claim.arms
+        else [a for name, a in lab.mistakes.items() if name.startswith(claim.picture)]
+    )
+    reading: str | None
+    if attempts:
+        reading = pages.draw_shapes(study, claim.id, {a.title: a.shapes for a in attempts})
+    elif claim.picture in ("centres", "modes"):
+        grids = {arm: lab.specimens(arm)[0].picture(claim.picture) for arm in firsts}
+        reading = pages.draw_rows(study, claim.id, grids, lab.data)
+    else:
+        reading = pages.draw_stored(study, claim.id, firsts, claim.picture)
+    return ClaimResult(
+        id=claim.id,
+        verdict=verdict(checks),
+        statement=claim.statement,
+        experiment=claim.experiment,
+        setting=setting,
+        tutorial_setting=taught,
+        checks=checks,
+        runs=[entry.run.id for entry in entries],
+        unmeasured=sum(not entry.measured for entry in entries),
+        weak_judge=any(entry.measured and entry.measured.weak_judge for entry in entries),
+        picture=reading,
+        transcript=[line for attempt in attempts for line in (f"# {attempt.title}", *attempt.log)],
+        command=shlex.join(["condlab", "claims", claim.id, *flags]),
+    )

@@ -1,0 +1,104 @@
+"""Experiments on a trained model that only the claims need."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ...analysis.distances import Floats
+from ...analysis.evidence import Evidence, Learners
+from ...analysis.judge import judge_for
+from ...analysis.reference import floats, noise, reference_for
+from ...analysis.subject import Subject
+from ...core import kernels
+from ...core.data.dataset import Data, Pixels
+from ...core.study import Run
+from ...core.training import load_model
+
+CLASSES, ROWS, BATCH = 10, 200, 64
+
+
+class Specimen:
+    """One run's model. Each public method but `picture` returns one number."""
+
+    def __init__(self, run: Run, data: Data) -> None:
+        self.run, self.model = run, load_model(run)
+        self.subject = Subject.of(self.model, data.info)
+        self.reference = reference_for(
+            data, judge_for(data, run.study), self.model.settings.val_fraction
+        )
+        self.evidence = Evidence(Learners(self.subject, self.reference), self.reference.splits[""])
+        self.classes = min(CLASSES, len(data.attributes[0].classes))
+        self.other = self  # the next seed's
+
+    def _seen(self, images: Floats) -> Floats:
+        logits = self.reference.judge.read(images.reshape(-1, images.shape[-1]))[1][0]
+        return np.asarray(logits.argmax(1).reshape(images.shape[:-1]))
+
+    def _under_each_label(self, z: Floats) -> Floats:
+        labels = self.evidence.labels[:1].repeat(len(z), 0)
+        return self.evidence.under_each_label(z, labels, self.classes)
+
+    def from_mean(self) -> float:
+        drawn = self._under_each_label(noise(ROWS, self.subject.latent_dim, "claims"))
+        means = self.reference.class_means.reshape(len(self.reference.class_means), -1)
+        real = self.evidence.split[:2000]
+        own = np.square(drawn - means[: self.classes, None]).mean()
+        return float(
+            np.sqrt(own / np.square(floats(real.images) - means[real.labels[:, 0]]).mean())
+        )
+
+    def distinct(self) -> float:
+        seen = self._seen(self._under_each_label(noise(ROWS, self.subject.latent_dim, "claims")))
+        return float(np.mean([len(set(row)) for row in seen.T]) / self.classes)
+
+    @cached_property
+    def centres(self) -> Floats:
+        posterior = Learners(self.subject, self.reference).posterior
+        return np.stack(
+            [posterior.mean[posterior.labels[:, 0] == c].mean(0) for c in range(self.classes)]
+        )
+
+    def _decoded(self, centres: Floats) -> Floats:
+        return np.asarray(self._under_each_label(centres)[0])  # a plain VAE ignores the label
+
+    def own_centres(self) -> float:
+        return float((self._seen(self._decoded(self.centres)) == np.arange(self.classes)).mean())
+
+    def borrowed_centres(self) -> float:
+        seen = self._seen(self._decoded(self.other.centres))
+        return float((seen == np.arange(self.classes)).mean()) if self.other is not self else np.nan
+
+    def _in_both_modes(self) -> Floats:
+        """mode × class × BATCH images, on a copy, because batch norm learns in training mode."""
+        model, z = load_model(self.run), noise(BATCH, self.subject.latent_dim, "claims")
+        labels, subject = (
+            self.evidence.labels[:1].repeat(BATCH, 0),
+            Subject.of(model, self.subject.data),
+        )
+        images = []
+        with kernels.repeatable(0):
+            for training in (False, True):
+                model.train(training)
+                for index in range(self.classes):
+                    labels[:, 0] = index
+                    images.append(subject.decode(z, labels))
+        return np.reshape(images, (2, self.classes, BATCH, -1))
+
+    def mode_shift(self) -> float:
+        return float(np.sqrt(np.square(np.diff(self._in_both_modes(), axis=0)).mean()))
+
+    def picture(self, name: str) -> tuple[Pixels, list[str]]:
+        """A grid, and the name of each row."""
+        if name == "centres":
+            rows = {
+                "own centres": self._decoded(self.centres),
+                "borrowed": self._decoded(self.other.centres),
+            }
+            images, names = np.stack(list(rows.values())), list(rows)
+        else:
+            images = (
+                self._in_both_modes()[:, :, :3].transpose(2, 0, 1, 3).reshape(6, self.classes, -1)
+            )
+            names = ["eval", "train"] * 3
+        grid = (255 * images).round().astype(np.uint8)
+        return grid.reshape(*grid.shape[:2], *self.subject.data.shape), names

@@ -1,0 +1,76 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from condlab.ablations import driver, pool, work
+from condlab.core import load_data
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+REAL_DATA = os.environ.get("CONDLAB_DATA")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test sees the user's cache, studies or W&B account."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("WANDB_", "CONDLAB_"))]:
+            patch.delenv(name)
+        for name in ("CONDLAB_CACHE", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR"):
+            patch.setenv(name, str(shared / name.lower()))
+        patch.setenv("WANDB_MODE", "disabled")
+        patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def digits():
+    return load_data("digits")
+
+
+@pytest.fixture(scope="session")
+def mnist():
+    if not REAL_DATA:
+        pytest.skip("set CONDLAB_DATA to a folder with MNIST")
+    return load_data("mnist", data_dir=Path(__file__).parents[1] / REAL_DATA)
+
+
+@pytest.fixture
+def tasks(monkeypatch):
+    """Sweeps run in this process, with one worker and no report. Lists the tasks performed."""
+    performed = []
+
+    def perform(_, task):
+        performed.append(task)
+        return work.perform(task)
+
+    monkeypatch.setattr(pool.Pool, "perform", perform)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
+    monkeypatch.setattr(driver, "write_report", lambda study: study.path / "report.html")
+    return performed
+
+
+@pytest.fixture
+def condlab():
+    def run(*words, expect=0, **options):
+        done = subprocess.run(
+            ["condlab", *map(str, words)], capture_output=True, text=True, timeout=240, **options
+        )
+        assert done.returncode == expect, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stdout + done.stderr
+
+    return run

@@ -1,0 +1,47 @@
+"""Studies with made-up measurements, to test statistics and pages against a known truth."""
+
+import itertools
+from pathlib import Path
+
+from condlab.analysis.experiments import Experiment
+from condlab.analysis.tables import Entry
+from condlab.core import Run, Settings
+from condlab.core.records import Attribute, Config, DataInfo, Measurements, Outcome, Training
+
+DATA = DataInfo(
+    name="made-up",
+    fingerprint="ab",
+    shape=(1, 8, 8),
+    train_size=9000,
+    test_size=1000,
+    attributes=(Attribute(name="digit", classes=tuple("0123456789")),),
+)
+
+
+def entry(settings, value, **more):
+    """A run whose coverage is `value`; None makes it diverged."""
+    config = Config.of(Settings.parse(settings), DATA)
+    metrics = {"coverage": value, "val_coverage": value} | more
+    measured = (
+        None
+        if value is None
+        else Measurements(
+            judge="j",
+            version=1,
+            metrics=metrics,
+            real={},
+            per_class=[],
+            findings=[],
+            weak_judge=False,
+        )
+    )
+    outcome = Outcome(status="diverged" if value is None else "complete")
+    return Entry(Run(Path(config.run_id)), config, outcome, Training(), measured)
+
+
+def grid(truth, seeds=3, skip=lambda **_: False, **factors):
+    points = [
+        dict(zip([*factors, "seed"], p, strict=True))
+        for p in itertools.product(*factors.values(), range(seeds))
+    ]
+    return Experiment([entry(point, truth(**point)) for point in points if not skip(**point)])

@@ -1,0 +1,53 @@
+import json
+import time
+from pathlib import Path
+
+from condlab.core import Settings, Study, Trainer
+from condlab.core.records import Config
+
+ROOT = Path(__file__).parents[1]
+TINY = {"dataset": "digits", "epochs": 2, "hidden": [16], "latent_dim": 2}
+
+
+def definition(method="grid", top=None, **parameters):
+    """A tiny sweep. A tuple lists values, a dictionary is a W&B parameter, the rest is fixed."""
+    spec = {
+        name: given
+        if isinstance(given, dict)
+        else {"values": list(given)}
+        if isinstance(given, tuple)
+        else {"value": given}
+        for name, given in (TINY | parameters).items()
+    }
+    command = ["condlab", "trial", "${args_json}"]
+    return {"method": method, "command": command, "parameters": spec} | (top or {})
+
+
+def sweep_file(name="tiny.json", **given):
+    Path(name).write_text(json.dumps(definition(**given)))
+    return name
+
+
+def trainer(data, **settings):
+    return Trainer(Config.of(Settings.parse(TINY | settings), data.info), data)
+
+
+def weights(folder):
+    return {
+        run.id: run.weights.read_bytes()
+        for run in Study(Path(folder)).runs()
+        if run.weights.exists()
+    }
+
+
+def trials(folder):
+    study = Study(Path(folder))
+    return [trial for manifest in study.manifests() for trial in study.trials(manifest.sweep_id)]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result

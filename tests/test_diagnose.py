@@ -1,0 +1,209 @@
+import functools
+import math
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from planted import STYLE, TRUTH, Planted
+from scipy import stats
+from torch import nn
+
+from condlab.analysis import diagnose, load_results, metrics
+from condlab.core import InputError, load_data
+from condlab.reports import write_report, write_run_report
+
+
+@functools.cache
+def planted():
+    return Planted()
+
+
+@functools.cache
+def result(name):
+    return diagnose(**planted().models()[name], dataset="digits")
+
+
+@pytest.mark.parametrize("name", TRUTH)
+def test_a_planted_model_gets_its_findings_and_no_others(name):
+    assert result(name).findings == TRUTH[name]
+    assert all(math.isfinite(value) for value in result(name).metrics.values())
+    assert all(f.evidence and f.advice and not f.doubtful for f in result(name).evidence)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TRUTH)
+def test_planted_models_on_mnist(mnist, name):
+    found = diagnose(**Planted(mnist).models()[name], dataset=mnist)
+    print(
+        name, {key: round(found.metrics[key], 2) for key in ("variety", "copying", "near_copies")}
+    )
+    assert found.findings == TRUTH[name]
+
+
+def test_the_probe_on_the_mean_cries_wolf_and_the_one_on_z_does_not():
+    values = result("whispering means").metrics
+    assert values["probe_mu"] == 1 and values["probe_z"] < 0.2
+    assert values["active_units"] == 0 and values["leak_nats"] < 0.05
+    assert (
+        values["label_accuracy"] == 1 and values["coverage"] < result("healthy").metrics["coverage"]
+    )
+
+
+def test_known_values_of_the_class_mean_model(digits):
+    values, p = result("class means").metrics, planted().means.numpy().clip(1e-7, 1 - 1e-7)
+    x, p = digits.test.images.reshape(-1, 64) / 255, p[digits.test.labels[:, 0]]
+    assert values["recon"] == pytest.approx(
+        -(x * np.log(p) + (1 - x) * np.log(1 - p)).sum(1).mean(), 1e-4
+    )
+    assert [values[name] for name in ("kl", "latent_use", "source_accuracy")] == [0, 0, 0]
+    assert values["variety"] < 1e-3 and abs(values["style_slant"]) < 1e-3
+
+
+def test_a_copied_label_is_active_but_is_no_style():
+    values = result("label in z").metrics
+    assert (values["active_units"], values["active_units_within_class"]) == (STYLE + 10, STYLE)
+    assert values["leak_nats"] == pytest.approx(math.log(10), abs=0.05)
+    assert values["source_accuracy"] > 0.9 and values["swap_accuracy"] < 0.05
+    assert result("healthy").metrics["latent_use"] > 3
+
+
+def test_per_class_singles_out_the_one_failing_class():
+    found = result("draws 3 for 8")
+    table = found.per_class.set_index("class")
+    assert dict(table["findings"][table["findings"] != ""]) == {"8": "label_ignored"}
+    assert table["coverage"].idxmin() == table["class_kid"].idxmax() == "8"
+    assert np.argmax(found.measurements.confusion["digit"][8]) == 3
+
+
+def test_nll_matches_numerical_integration_and_cas_sees_wrong_labels(digits):
+    def decode(z, y):
+        return (planted().means[y].clamp(0.05, 0.95).logit() + 0.3 * z).sigmoid()
+
+    def encode(x, y):
+        return torch.full((len(x), 1), -0.2), torch.full((len(x), 1), -0.1)
+
+    values = diagnose(
+        decode=decode, encode=encode, latent_dim=1, dataset="digits", full=True
+    ).metrics
+    x, y = (
+        torch.from_numpy(digits.test.images).flatten(1) / 255,
+        torch.from_numpy(digits.test.labels[:, 0]),
+    )
+    grid = np.linspace(-7, 7, 281)
+    joint = [
+        stats.norm.logpdf(z)
+        - nn.functional.binary_cross_entropy(decode(float(z), y), x, reduction="none").sum(1)
+        for z in grid
+    ]
+    exact = -(torch.stack(joint).logsumexp(0) + math.log(grid[1] - grid[0])).mean().item()
+    assert values["nll"] == pytest.approx(exact, abs=0.02)
+    assert values["nll"] < values["recon"] + values["kl"] and values["cas"] > 0.7
+    shifted = diagnose(
+        decode=lambda z, y: decode(z, (y + 1) % 10), latent_dim=1, dataset="digits", full=True
+    )
+    assert shifted.metrics["cas"] < 0.1 and "cas" not in result("healthy").metrics
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_style_is_shared_only_when_one_z_sets_it_for_every_label(shared):
+    def bars(z, y):
+        thick, slant, height = (
+            (z[:, :3] if shared else z.view(len(z), 10, 3)[range(len(z)), y])
+            .tanh()
+            .T[:, :, None, None]
+        )
+        rows, columns = torch.arange(8.0)[:, None] - 3.5, torch.arange(8.0) - 3.5
+        across = (1.6 + 0.9 * thick - (columns + 0.5 * slant * rows).abs()).clamp(0, 1)
+        return across * (3 - (rows - 1.2 * height).abs()).clamp(0, 1)
+
+    values = diagnose(decode=bars, latent_dim=30, dataset="digits").metrics
+    for trait in ("thickness", "slant", "position"):
+        assert values[f"style_{trait}"] == pytest.approx(float(shared), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("output", "words"),
+    [
+        (lambda n: 5 * torch.randn(n, 64), "logits"),
+        (lambda n: torch.randn(n, 64).tanh(), "tanh"),
+        (lambda n: 255 * torch.rand(n, 64), "255"),
+        (lambda n: torch.full((n, 64), math.nan), "NaN"),
+        (lambda n: torch.rand(n, 8, 8, 1), "channels first"),
+        (lambda n: torch.rand(2 * n, 64), "shape"),
+        (lambda n: (torch.rand(n, 64), 1), "tuple"),
+    ],
+)
+def test_wrong_output_is_named(output, words):
+    with pytest.raises(InputError, match=words):
+        diagnose(decode=lambda z, y: output(len(z)), latent_dim=2, dataset="digits")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda mean, log_var: mean, "two values"),
+        (lambda mean, log_var: (mean[:, :3], log_var[:, :3]), "latent_dim=12"),
+        (lambda mean, log_var: (mean, (log_var / 2).exp()), "standard deviation"),
+    ],
+)
+def test_a_wrong_posterior_is_named(change, words):
+    with pytest.raises(InputError, match=words):
+        diagnose(
+            decode=planted().draw,
+            encode=lambda x, y: change(*planted().style(x, y)),
+            latent_dim=STYLE,
+            dataset="digits",
+        )
+
+
+def test_modules_and_random_states_are_left_as_they_were():
+    net = nn.Sequential(nn.Linear(4, 64), nn.BatchNorm1d(64), nn.Dropout(0.5), nn.Sigmoid())
+    net[3].eval()
+    modes = []
+
+    def decode(z, y):
+        modes.append(net.training or net[2].training)
+        random.random(), np.random.rand(), torch.rand(1), y.zero_()
+        return net(z).view(-1, 1, 8, 8)
+
+    def states():
+        return random.getstate(), np.random.get_state()[1].tobytes(), torch.get_rng_state().tolist()
+
+    before = states()
+    first, second = (diagnose(decode=decode, latent_dim=4, dataset="digits").metrics for _ in "12")
+    assert first == second and states() == before and not any(modes)
+    assert [m.training for m in net.modules()] == [True, True, True, True, False]
+    assert net[1].num_batches_tracked == 0
+
+
+def test_a_weak_judge_is_admitted_and_a_small_class_is_not_scored():
+    labels = np.repeat(["a", "b", "rare"], [150, 150, 12])
+    data = load_data((np.random.default_rng(0).random((312, 6, 6)), labels))
+    found = diagnose(decode=lambda z, y: torch.zeros(len(z), 36), latent_dim=2, dataset=data)
+    assert found.evidence and all(finding.doubtful for finding in found.evidence)
+    assert "too weak" in found.evidence[0].sentence()
+    rare = found.per_class.set_index("class").loc["rare"]
+    assert rare["note"] == "too small to measure" and math.isnan(rare["coverage"])
+
+
+def test_saved_results_are_compared_and_stale_ones_are_not_mixed(monkeypatch):
+    for seed in (0, 1):
+        for name in ("healthy", "class means"):
+            result(name).save("mine", settings={"variant": name, "beta": 1.0}, seed=seed)
+    result("healthy").save("mine", settings={"variant": "healthy", "beta": 1}, seed=0)
+    with pytest.raises(InputError, match="already holds"):
+        result("class means").save("mine", settings={"variant": "healthy", "beta": 1}, seed=0)
+    with pytest.raises(InputError, match="column"):
+        result("healthy").save("mine", settings={"kl": 1})
+    write_report("mine")
+    page = Path("mine/report.md").read_text()
+    assert "variant=healthy has the best val_coverage" in page
+    assert "every run with variant class means" in page
+    assert "posterior_collapse: The latent" in write_run_report(result("class means")).read_text()
+
+    monkeypatch.setattr(metrics, "VERSION", metrics.VERSION + 1)
+    table, per_class = load_results("mine")
+    assert len(table) == 4 and "coverage" not in table and per_class.empty
+    assert table["note"].str.contains("condlab analyze").all()

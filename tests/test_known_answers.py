@@ -1,0 +1,75 @@
+"""Results that mathematics or other people's logs fix beforehand, through the real trainer."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from condlab.analysis.distances import Cloud, Comparison
+from condlab.analysis.stored import measure_run
+from condlab.core import Settings, Study, Trainer, load_data
+from condlab.core.records import Config
+
+pytestmark = pytest.mark.slow
+
+
+def measured(data, **given):
+    config = Config.of(Settings.parse(given | {"val_fraction": 0}), data.info)
+    run = Study(Path("study")).run(config.run_id)
+    run.store(config)
+    Trainer(config, data).fit(run, given["epochs"])
+    measure_run(run, data, full=False, trust_code=False)
+    return run.measurements()
+
+
+@pytest.mark.parametrize("weight", [0.5, 2, 4.4, 5.6, 9])
+def test_the_linear_vae_is_probabilistic_pca(weight):
+    """A direction of variance v has KL ln(v / (b s)) / 2, and none from v = b s on."""
+    random, noise = np.random.default_rng(0), 0.004
+    axes = np.linalg.qr(random.normal(size=(36, 4)))[0].T
+    y = np.arange(10_000) % 2
+    x = 0.5 + random.normal(size=(10_000, 3)) * np.sqrt([0.03, 0.02, 0.005]) @ axes[:3]
+    data = load_data((x + np.outer(y - 0.5, 0.5 * axes[3]), y))
+    x, y = data.train.images.reshape(-1, 36) / 255, data.train.labels[:, 0]
+    within = x - np.stack([x[y == c].mean(0) for c in (0, 1)])[y]
+    variances = np.linalg.eigvalsh(np.cov(within.T))[::-1][:4]
+    expected = [max(0, math.log(v / (weight * noise)) / 2) for v in variances]
+
+    found = measured(
+        data,
+        hidden=[],
+        latent_dim=4,
+        likelihood="gaussian",
+        noise_variance=noise,
+        kl_weight=weight,
+        epochs=600,
+        batch_size=500,
+        learning_rate=0.001,
+    )
+    profile = sorted(found.kl_profile, reverse=True)
+    print(weight, np.round(profile, 3), np.round(expected, 3))
+    assert profile == pytest.approx(expected, abs=0.03)
+    assert found.metrics["active_units"] == sum(kl > 0 for kl in expected)
+
+
+def test_a_collapsed_cvae_scores_the_class_mean_loss(mnist):
+    found = measured(mnist, kl_weight=64, epochs=10)
+    print(found.metrics["recon"])
+    assert found.metrics["recon"] == pytest.approx(171.6, abs=0.7)
+    assert [finding.name for finding in found.findings] == ["posterior_collapse"]
+
+
+def test_the_vae_of_pytorch_examples_scores_its_published_loss(mnist):
+    values = measured(mnist, conditioning="none", hidden=[400], latent_dim=20, epochs=10).metrics
+    print(values["recon"] + values["kl"])
+    assert values["recon"] + values["kl"] == pytest.approx(105.6, abs=0.7)
+
+
+def test_the_figures_of_the_prdc_package():
+    real, fake = np.random.default_rng(0).normal(size=(2, 10_000, 1000))
+    found = Comparison(Cloud(real), Cloud(fake))
+    print(found.precision, found.recall, found.density, found.coverage)
+    assert (found.precision, found.recall) == pytest.approx((0.47, 0.47), abs=0.03)
+    assert found.density == pytest.approx(1, abs=0.1)
+    assert found.coverage == pytest.approx(0.97, abs=0.015)

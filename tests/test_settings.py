@@ -1,0 +1,77 @@
+import ast
+
+import pytest
+from helpers import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
+
+from condlab.core import InputError, Settings
+from condlab.core.records import Config, DataInfo, Outcome
+
+DATA = DataInfo(
+    name="x", fingerprint="ab", shape=(1, 8, 8), attributes=(), train_size=1, test_size=1
+)
+
+
+def run_id(data=DATA, **settings):
+    return Config.of(Settings.parse(settings), data).run_id
+
+
+def test_identity_is_pinned():
+    assert (run_id(), run_id(model="cgan", seed=1)) == ("4542a94f0597", "dbb6d57f4d2d")
+
+
+def test_identity_ignores_spelling_paths_and_what_does_not_apply():
+    assert run_id() == run_id(kl_weight="1e0") == run_id(**{"KL-Weight": 1, "latent_dim": "16.0"})
+    assert run_id() == run_id(hidden="256, 256", dataset="/elsewhere", gan_loss="hinge")
+    assert run_id(model="cGAN", kl_weight=4) == run_id(model="cgan")
+    assert run_id(kl_weight=-0.0, free_bits=1) == run_id(kl_weight=0)
+    assert run_id(conditioning=None, label_scale=2) == run_id(conditioning="None")
+    changed = DATA.model_copy(update={"fingerprint": "cd"})
+    assert len({run_id(), run_id(seed=1), run_id(model="cgan"), run_id(changed)}) == 4
+
+
+@given(st.floats(0, 1e6))
+def test_a_number_and_its_text_are_one_value(weight):
+    assert run_id(kl_weight=weight) == run_id(kl_weight=f"{weight:.17e}")
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"kl_wieght": 1}, "Did you mean 'kl_weight'"),
+        ({"lr": 1}, "Did you mean 'learning_rate'"),
+        ({"kl_weight": -1}, "kl_weight: -1"),
+        ({"kl_weight": "nan"}, "kl_weight"),
+        ({"latent_dim": 2.5}, "latent_dim"),
+        ({"latent_dim": True}, "should be a number"),
+        ({"conditioning": "flim"}, "Did you mean 'film'"),
+        ({"hidden": [0]}, "hidden"),
+        ({"hidden": [], "conditioning": "film"}, "hidden layers"),
+        ({"image_size": 65}, "image_size"),
+    ],
+)
+def test_bad_settings_are_named(given, words):
+    with pytest.raises(InputError, match=words):
+        Settings.parse(given)
+
+
+def test_a_damaged_record_is_absent_and_a_newer_one_is_refused(tmp_path):
+    (path := tmp_path / "status.json").write_text('{"status": "compl')
+    assert Outcome.read(path) is None
+    path.write_text('{"format": 99, "status": "complete"}')
+    with pytest.raises(InputError, match="newer"):
+        Outcome.read(path)
+
+
+def test_imports_go_only_down_the_layers():
+    layers = ["ablations", "reports", "analysis", "core"]
+    for depth, layer in enumerate(layers):
+        banned = {*layers[:depth], *(["wandb", "optuna"] if depth else [])}
+        for path in (ROOT / layer).rglob("*.py"):
+            inside = len(path.relative_to(ROOT).parts)
+            for node in ast.walk(ast.parse(path.read_text())):
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+                if isinstance(node, ast.ImportFrom) and node.level in (0, inside):
+                    names = [node.module] if node.module else [alias.name for alias in node.names]
+                assert not banned & {n.removeprefix("condlab.").split(".")[0] for n in names}, path

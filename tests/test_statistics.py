@@ -1,0 +1,163 @@
+import math
+
+import numpy as np
+import pytest
+from fake_study import entry, grid
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.weightstats import DescrStatsW
+
+from condlab.analysis import effects
+from condlab.analysis.experiments import Experiment
+from condlab.analysis.inference import Estimate, holm
+from condlab.reports.summary import summary
+from condlab.reports.view import View
+
+FACTORS = {"latent_dim": (2, 16), "kl_weight": (0, 1, 4)}
+
+
+def verdicts(experiment, margin=0.03):
+    return {(c.factor, c.level): c.verdict for c in effects.contrasts(experiment, margin)}
+
+
+@given(st.integers(0, 10_000), st.integers(2, 9))
+def test_inference_matches_scipy_and_statsmodels(seed, n):
+    random = np.random.default_rng(seed)
+    values = random.normal(0.3, 1, n)
+    ours, theirs = Estimate.of(values), stats.ttest_1samp(values, 0)
+    assert (ours.p, *ours.interval) == pytest.approx((theirs.pvalue, *theirs.confidence_interval()))
+    assert ours.p_within(1.5) == pytest.approx(DescrStatsW(values).ttost_mean(-1.5, 1.5)[0])
+    p = random.random(n) ** 3
+    assert holm(p) == pytest.approx(multipletests(p, method="holm")[1])
+
+
+def simulate(effect, count):
+    """Studies in which each seed has a large offset of its own, and cells differ in their noise."""
+    random = np.random.default_rng(0)
+    experiment = grid(lambda **_: 0.0, **FACTORS)
+    for _ in range(count):
+        offsets = random.normal(0, 1, 3)
+        for e in experiment.entries:
+            weight = e.settings["kl_weight"]
+            noise = random.normal(0, 0.01 * (1 + weight))
+            e.metrics["coverage"] = effect * (weight == 4) + offsets[e.settings["seed"]] + noise
+        yield experiment
+
+
+def test_intervals_cover_at_their_stated_rate():
+    hits = []
+    for experiment in simulate(0.2, 1000):
+        for contrast in effects.contrasts(experiment, 0.03):
+            low, high = contrast.estimate.interval
+            hits.append(
+                low <= 0.2 * ((contrast.factor, contrast.level) == ("kl_weight", 4)) <= high
+            )
+    assert np.mean(hits) == pytest.approx(0.95, abs=0.015)
+
+
+def test_pure_noise_gives_no_more_findings_than_the_rate():
+    found = [
+        (
+            bool({"better", "worse"} & {*verdicts(x, 1e-9).values()}),
+            any(i.p < 0.05 for i in effects.interactions(x)),
+        )
+        for x in simulate(0, 1500)
+    ]
+    for rate in np.mean(found, 0):
+        assert 0.02 < rate < 0.05 + 2 * math.sqrt(0.05 * 0.95 / 1500)
+
+
+def test_a_true_difference_at_the_margin_is_rarely_called_equivalent():
+    assert (
+        np.mean([verdicts(x, 0.2)["kl_weight", 4] == "equivalent" for x in simulate(0.2, 600)])
+        < 0.07
+    )
+
+
+def test_the_four_verdicts():
+    by_weight = {
+        0: [-0.5, -0.51, -0.52],
+        1: [0, 0, 0],
+        2: [0.001, 0, -0.001],
+        4: [0.3, 0.31, 0.32],
+        8: [0.3, -0.1, 0.1],
+    }
+    x = grid(lambda kl_weight, seed: by_weight[kl_weight][seed] + seed, kl_weight=tuple(by_weight))
+    assert list(verdicts(x).values()) == ["worse", "equivalent", "better", "inconclusive"]
+    needed = effects.contrasts(x, 0.03)[-1].seeds_needed
+    assert needed == pytest.approx(49, abs=2)  # power 0.8 for d = 0.5 at alpha 0.05 / 4
+    x.baseline["kl_weight"] = 4
+    assert verdicts(x)["kl_weight", 1] == "worse"
+
+
+def test_unfinished_studies_compare_only_matched_seeds():
+    x = grid(
+        lambda kl_weight, seed: 100 * seed + kl_weight,
+        4,
+        lambda kl_weight, seed: (kl_weight, seed) in {(1, 0), (4, 3)},
+        kl_weight=(1, 4),
+    )
+    assert effects.contrasts(x, 0.03)[0].estimate.values == (3, 3)
+    assert effects.variance_shares(x)[1] == 2
+    (alone,) = effects.contrasts(grid(lambda kl_weight, seed: kl_weight, 1, kl_weight=(1, 4)), 0.03)
+    assert alone.verdict == "inconclusive" and math.isnan(alone.estimate.interval[0])
+
+
+def test_diverged_seeds_are_counted_and_win_nothing():
+    x = grid(
+        lambda kl_weight, seed: None if (kl_weight, seed) == (4, 0) else kl_weight + seed / 100,
+        5,
+        kl_weight=(1, 4),
+    )
+    assert verdicts(x) == {("kl_weight", 4): "inconclusive"}
+    assert x.cell(kl_weight=4).diverged == 1 and x.ranked == [x.cell()]
+
+
+def test_variance_shares_and_interactions_of_a_known_design():
+    def truth(latent_dim, kl_weight, seed):
+        a, b = (1 if latent_dim == 16 else -1), (1 if kl_weight == 1 else -1)
+        return 3 * a + 2 * b + a * b + seed * 1e-6
+
+    x = grid(truth, latent_dim=(2, 16), kl_weight=(0, 1))
+    expected = {
+        "latent_dim": 9 / 14,
+        "kl_weight": 4 / 14,
+        "latent_dim × kl_weight": 1 / 14,
+        "seeds": 0,
+    }
+    assert effects.variance_shares(x)[0] == pytest.approx(expected, abs=1e-6)
+    assert effects.interactions(x)[0].estimate.mean == pytest.approx(4)
+    random = np.random.default_rng(0)
+    assert (
+        effects.variance_shares(grid(lambda **_: random.normal(), 20, **FACTORS))[0]["seeds"] > 0.9
+    )
+
+
+def test_runs_that_differ_in_anything_but_the_seed_are_not_pooled():
+    x = Experiment(
+        [
+            entry({"epochs": 5}, 0.1),
+            entry({"epochs": 9, "seed": 1}, 0.2),
+            entry({"epochs": 5, "seed": 1}, 0.3),
+        ]
+    )
+    assert x.factors == ["epochs"] and [len(cell.entries) for cell in x.cells] == [2, 1]
+
+
+def test_a_factor_that_does_not_apply_matches_any_level():
+    points = [{"conditioning": "none"}, {"label_scale": 1}, {"label_scale": 3}]
+    x = Experiment([entry(point, 0.5) for point in points])
+    assert x.cell(conditioning="none", label_scale=3) is x.cell(conditioning="none") is not None
+
+
+def test_the_recommendation_goes_by_validation_and_passes_over_collapse():
+    runs = [
+        entry({"kl_weight": 1}, 0.9, val_coverage=0.5),
+        entry({"kl_weight": 2}, 0.1, val_coverage=0.6),
+        entry({"kl_weight": 64}, 0.9, val_coverage=0.7, val_kl=0.0),
+    ]
+    words = " ".join(getattr(block, "words", "") for block in summary(View(Experiment(runs), {})))
+    assert "kl_weight=2 has the best val_coverage of the settings that do not fail" in words
+    assert "One seed gives no interval" in words

@@ -1,0 +1,233 @@
+"""The local driver, in this process."""
+
+from pathlib import Path
+
+import numpy as np
+import optuna
+import pytest
+from helpers import TINY, definition, sweep_file, trials, weights
+from optuna.storages.journal import JournalFileBackend
+
+from condlab.ablations import analyze, search, sweep, sweepfile, train
+from condlab.ablations.cli import main
+from condlab.ablations.plan import Configs, Plan
+from condlab.analysis import generate, load_results, metrics
+from condlab.core import InputError, Study
+
+RATE = {"distribution": "log_uniform_values", "min": 1e-4, "max": 0.03}
+OWN = """
+import torch
+from condlab.core import Conditioning
+open("executed", "w").close()
+
+class Bias(Conditioning):
+    def __init__(self, classes, widths, settings):
+        super().__init__(classes, widths, settings)
+        self.tables = torch.nn.ParameterList(torch.zeros(classes, w) for w in widths)
+
+    def modulate(self, layer, hidden, label):
+        print("a stray print")
+        return hidden + label @ self.tables[layer]
+
+class Broken(Conditioning):
+    def modulate(self, layer, hidden, label):
+        raise RuntimeError("planted fault")
+"""
+
+
+def journal(folder="s"):
+    (path,) = Path(folder).glob("sweeps/*/optuna.journal")
+    return path, optuna.load_study(
+        study_name=None, storage=optuna.storages.JournalStorage(JournalFileBackend(str(path)))
+    )
+
+
+def test_rerunning_widening_and_deleting_train_only_what_is_missing(tasks):
+    small = definition(model=("cvae", "cgan"), kl_weight=(0, 1))
+    table = sweep(small, out="s").results
+    assert len(tasks) == len(table) == 3 and (table["status"] == "complete").all()
+    assert table.set_index("model").loc["cgan", ["kl_weight", "kl"]].isna().all()
+    assert sorted(t.value for t in journal()[1].trials) == pytest.approx(
+        sorted(table["val_coverage"])
+    )
+    sweep(small, out="s")
+    assert len(tasks) == 3
+    before = weights("s")
+    Study(Path("s")).runs()[0].weights.unlink()
+    sweep(definition(model=("cvae", "cgan"), kl_weight=(0, 1, 2)), out="s")
+    assert len(tasks) == 5 and before.items() < weights("s").items()
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:-9], lambda b: b[:-1], lambda b: b"?" + b, lambda b: b""]
+)
+def test_a_damaged_journal_is_rebuilt(tasks, damage):
+    sweep(definition(model="cgan", seed=(0, 1)), out="s")
+    path, before = journal()
+    values = [trial.value for trial in before.trials]
+    path.write_bytes(damage(path.read_bytes()))
+    sweep(definition(model="cgan", seed=(0, 1)), out="s")
+    assert len(tasks) == 2 and [trial.value for trial in journal()[1].trials] == values
+
+
+def test_shards_make_up_the_grid(tasks):
+    for index in (1, 2, 3):
+        sweep(definition(model="cgan", seed=(0, 1)), out="s", shard=f"{index}/3")
+        assert len(tasks) == len(weights("s")) == min(index, 2)
+    with pytest.raises(InputError, match="from 1 to N"):
+        sweep(definition(), shard="0/2")
+
+
+def test_divergence_is_a_result_and_failure_stops_no_other_run(tasks, capsys):
+    Path("own.py").write_text(OWN)
+    assert main(["sweep", sweep_file(learning_rate=(1e-3, 1e30)), "--out", "d"]) == 0
+    assert sorted(load_results("d")[0]["status"]) == ["complete", "diverged"]
+    words = ["sweep", sweep_file(conditioning=("own.py:Broken", "concat")), "--out", "s"]
+    assert main(words) == main(words) == 1
+    assert len(tasks) == 2 + 2 + 1  # the failed run is tried again
+    capsys.readouterr()
+    main(["status", "s"])
+    said = capsys.readouterr().out
+    assert "1 complete, 1 failed" in said and "RuntimeError: planted fault" in said
+
+
+def test_a_users_conditioning_competes_but_never_runs_unasked(tasks):
+    Path("own.py").write_text(OWN)
+    grid = definition(conditioning=("concat", "own.py:Bias"))
+    table = sweep(grid, out="s").results.set_index("conditioning")
+    run = Study(Path("s")).run(table.loc["own.py:Bias", "run_id"])
+    Path("executed").unlink()
+    assert "--trust-code" in analyze("s")[run.id]
+    assert "own.py:Bias" in Path("s/report.md").read_text()
+    with pytest.raises(InputError, match="--trust-code"):
+        generate(run, 7)
+    assert not Path("executed").exists()
+    assert generate(run, 7, trust_code=True).shape == (16, 1, 8, 8)
+    Path("own.py").write_text(OWN + "# edited")
+    assert len(sweep(grid, out="s").results) == 3
+    with pytest.raises(InputError, match="no subclass"):
+        sweep(definition(conditioning="own.py:Missing"), out="s")
+
+
+def test_analyze_measures_again_without_training(tasks, monkeypatch):
+    before, stored = sweep(definition(), out="s").results, weights("s")
+    monkeypatch.setattr(metrics, "VERSION", 2)
+    monkeypatch.setattr("condlab.analysis.measuring.VERSION", 2)
+    monkeypatch.setattr("condlab.ablations.remeasuring.write_report", lambda study: None)
+    assert "kl" not in load_results("s")[0]
+    monkeypatch.setattr("condlab.core.training.Trainer.epoch", None)
+    assert analyze("s") == {}
+    assert load_results("s")[0].equals(before) and weights("s") == stored
+
+
+def test_a_bayesian_search_resumes_as_if_never_stopped_and_is_confirmed(tasks, monkeypatch):
+    monkeypatch.setattr(search, "STARTUP", 3)
+    spec = definition("bayes", model="cgan", learning_rate=RATE, latent_dim={"min": 1, "max": 4})
+    sweep(spec, out="whole", trials=6)
+    sweep(spec, out="s", trials=4)
+    sweep(spec, out="s", trials=6)
+    tried = [[t.params for t in trials(name) if not t.confirms] for name in ("whole", "s")]
+    assert tried[0] == tried[1] and len({str(params) for params in tried[0]}) == 6
+    best = max((t for t in trials("whole") if not t.confirms), key=lambda t: t.values)
+    fresh = [t.params for t in trials("whole") if t.confirms]
+    assert fresh == [best.params | {"seed": seed} for seed in (1000, 1001, 1002)]
+
+
+@pytest.mark.parametrize("goal", ["maximize", "minimize"])
+def test_tpe_closes_in_on_the_goal(goal):
+    top = {"metric": {"name": "val_coverage", "goal": goal}}
+    plan, done = (
+        Plan(
+            sweepfile.load(definition("bayes", top, dropout={"min": 0.0, "max": 0.9}), {}),
+            Configs(None),
+        ),
+        {},
+    )
+    for number in range(40):
+        trial = search.propose(plan, done).trial(number)
+        done[trial.key] = trial.model_copy(
+            update={"status": "complete", "values": [trial.params["dropout"]]}
+        )
+    late = np.median([trial.params["dropout"] for trial in list(done.values())[20:]])
+    assert late > 0.65 if goal == "maximize" else late < 0.25
+
+
+@pytest.mark.parametrize("method", ["random", "bayes"])
+def test_a_small_space_is_used_up_without_duplicates(tasks, monkeypatch, method):
+    monkeypatch.setattr(search, "STARTUP", 1)
+    table = sweep(
+        definition(method, model="cgan", latent_dim=(1, 2, 3), repeats=2), out="s"
+    ).results
+    tried = [t for t in trials("s") if not t.confirms]
+    assert sorted(t.params["latent_dim"] for t in tried) == [1, 2, 3] and len(tasks) == 6 + 3
+    for trial in tried:
+        seeds = table.set_index("run_id").loc[trial.run_ids]
+        assert list(seeds["seed"]) == [0, 1]
+        assert trial.values == [pytest.approx(seeds["val_coverage"].mean())]
+
+
+def test_run_cap_and_target_end_a_sweep(tasks):
+    sweep(definition(top={"run_cap": 2}, model="cgan", seed=(0, 1, 2)), out="a")
+    target = {"metric": {"name": "val_coverage", "goal": "maximize", "target": 0}}
+    sweep(definition(top=target, model="cgan", seed=(0, 1, 2)), out="b")
+    assert (len(weights("a")), len(weights("b"))) == (2, 1)
+
+
+def test_hyperband_prunes_and_another_sweep_finishes_the_run(tasks):
+    top = {
+        "metric": {"name": "val_recon"},
+        "early_terminate": {"type": "hyperband", "min_iter": 2, "eta": 3},
+    }
+    given = {"epochs": 4, "learning_rate": (0.01, 1e-6)}
+    table = sweep(definition(top=top, **given), out="s").results.set_index("learning_rate")
+    assert dict(table["status"]) == {0.01: "complete", 1e-6: "pruned"}
+    pruned = Study(Path("s")).run(table.loc[1e-6, "run_id"])
+    assert len(pruned.training().history) == 2 and pruned.checkpoint.exists()
+    assert [t.state.name for t in journal()[1].trials] == ["COMPLETE", "PRUNED"]
+    for name in ("s", "whole"):
+        sweep(definition(**given), out=name)
+    assert weights("s") == weights("whole") and pruned.outcome().status == "complete"
+
+
+def test_two_objectives_give_a_front_and_its_report(tasks):
+    from condlab.analysis.ranking import front
+    from condlab.reports import write_report
+
+    spec = definition("bayes", objectives=["val_recon", "val_kl:minimize"], learning_rate=RATE)
+    sweep(spec, out="s", trials=8)
+    ahead = front(trials("s"), Study(Path("s")).manifests()[0].objectives)
+    assert len(ahead) > 1 and {t.number for t in ahead} == {
+        t.number for t in journal()[1].best_trials
+    }
+    write_report("s")
+    page = Path("s/report.md").read_text()
+    assert all(words in page for words in ("Pareto front", "exploratory", "fresh seeds"))
+    assert "### Effects" not in page
+
+
+def test_arrays_sweep_with_their_class_names_and_changed_data_is_new(tasks, digits):
+    names = np.array(list("abcdefghij"))[digits.train.labels[:, 0]]
+    for images in (digits.train.images, 255 - digits.train.images):
+        sweep(definition(model="cgan", epochs=1), dataset=(images[:300], names[:300]), out="s")
+    table, per_class = load_results("s")
+    assert len(table) == 2 and set(per_class["class"]) == set("abcdefghij")
+    run = Study(Path("s")).runs()[0]
+    assert not np.array_equal(generate(run, "A"), generate(run, "b"))
+    with pytest.raises(InputError, match="Choose from: a, b"):
+        generate(run, 0)
+
+
+def test_several_attributes_are_measured_and_asked_for_one_by_one():
+    from condlab.core.data.strokes import strokes
+
+    run = train(
+        **TINY | {"dataset": "digits-style", "epochs": 60, "hidden": [64], "learning_rate": 0.005}
+    )
+    values = run.measurements().metrics
+    each = [values[f"swap_accuracy.{name}"] for name in ("digit", "thickness", "slant")]
+    assert values["swap_accuracy"] == pytest.approx(np.mean(each)) and each[0] > 0.8
+    thin, thick = (
+        strokes(generate(run, {"digit": 7, "thickness": t}, count=60))["thickness"].mean()
+        for t in ("thin", "thick")
+    )
+    assert thick > 1.05 * thin

@@ -1,0 +1,147 @@
+"""The real `wandb` commands, against the stand-in server."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from helpers import TINY, sweep_file, trials, weights
+from wandb_server import Server
+
+from condlab.analysis import load_results
+from condlab.core import Study
+
+METRIC = {"metric": {"name": "val_coverage", "goal": "maximize"}}
+AGENT = ["wandb", "agent", "team/lab/s1"]
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    server = Server()
+    monkeypatch.delenv("WANDB_MODE")
+    monkeypatch.setenv("WANDB_BASE_URL", server.url)
+    monkeypatch.setenv("WANDB_API_KEY", "k" * 40)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def wandb(*words):
+    done = subprocess.run(["wandb", *map(str, words)], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
+
+
+def uploaded(server):
+    """The files of each run folder that arrived as an artifact."""
+    ours = [name for name, a in server.artifacts.items() if a["artifactTypeName"] == "condlab-run"]
+    assert all(server.artifacts[name].get("committed") for name in ours)
+    return [set(server.stored(name)) for name in ours]
+
+
+def test_agents_on_two_machines_log_everything_and_pull_gathers_it(server, condlab):
+    wandb("sweep", "-e", "team", "-p", "lab", sweep_file(top=METRIC, kl_weight=(0, 1), seed=(0, 1)))
+    agents = [
+        subprocess.Popen(
+            [*AGENT, "--count", "2"], env=os.environ | {"CONDLAB_OUT": name, "CONDLAB_CACHE": cache}
+        )
+        for name, cache in (("a", os.environ["CONDLAB_CACHE"]), ("b", another_judge()))
+    ]
+    assert [agent.wait(180) for agent in agents] == [0, 0]
+
+    assert sorted(server.runs) == ["run1", "run2", "run3", "run4"]
+    stored = {run.id: run for name in "ab" for run in Study(Path(name)).runs()}
+    for run in server.runs.values():
+        measured = stored[run["config"]["run_id"]].measurements()
+        assert (run["sweep"], run["exit"], run["config"]["batch_size"]) == ("s1", 0, 128)
+        assert [row["epoch"] for row in run["history"] if "train/loss" in row] == [1, 2]
+        assert {name: run["summary"][name] for name in measured.metrics} == pytest.approx(
+            measured.metrics
+        )
+        kinds = {
+            name: run["summary"][name]["_type"] for name in ("samples", "per_class", "confusion")
+        }
+        assert kinds == {
+            "samples": "image-file",
+            "per_class": "table-file",
+            "confusion": "table-file",
+        }
+    groups = {(run["config"]["kl_weight"], run["groupName"]) for run in server.runs.values()}
+    assert len(groups) == len({group for _, group in groups}) == 2
+    assert len(uploaded(server)) == 4
+    assert all(
+        {"config.json", "weights.safetensors", "status.json"} <= files for files in uploaded(server)
+    )
+    assert len({run.measurements().judge for run in stored.values()}) == 2
+
+    condlab("pull", "team/lab/s1", "--out", "all")
+    assert weights("all") == weights("a") | weights("b")
+    assert len({run.measurements().judge for run in Study(Path("all")).runs()}) == 1
+    assert load_results("all")[0]["coverage"].notna().sum() == 4
+    assert Study(Path("all")).manifests()[0].factors == ["kl_weight"]
+    assert "Effects" in Path("all/report.md").read_text()
+
+
+def another_judge():
+    """A cache whose judge differs a little, as one trained on another processor would."""
+    import safetensors.torch
+
+    from condlab.analysis.judge import judge_for
+    from condlab.core import load_data
+
+    data = load_data("digits")
+    state = judge_for(data).state_dict()
+    state["scale"] = state["scale"] * 1.01
+    Path("cache/judges").mkdir(parents=True)
+    safetensors.torch.save_file(state, f"cache/judges/{data.info.fingerprint}-1.safetensors")
+    return "cache"
+
+
+def test_repeats_and_hyperband_under_an_agent_match_the_local_driver(server, tasks):
+    from condlab.ablations import sweep
+
+    early = {"early_terminate": {"type": "hyperband", "min_iter": 1}}
+    name = sweep_file(top=METRIC | early, repeats=2, epochs=3)
+    wandb("sweep", "-e", "team", "-p", "lab", name)
+    subprocess.run(AGENT, check=True, timeout=120)
+    (run,) = server.runs.values()
+    watched = [row["val_coverage"] for row in run["history"] if "val_coverage" in row]
+    local = sweep(name, out="local", wandb="disabled").results
+    assert len(watched) == 3 and len(local) == len(uploaded(server)) == 2
+    assert watched[-1] == pytest.approx(local["val_coverage"].mean())
+    assert weights("studies/digits") == weights("local")
+    assert trials("studies/digits")[0].values == [pytest.approx(watched[-1])]
+
+
+def test_offline_by_default_then_sync_and_a_stored_run_is_logged_untrained(server, condlab):
+    import json
+
+    condlab("train", *(f"--{k}={v}" for k, v in TINY.items()), "--out", "s")
+    assert server.bodies == []
+    (run,) = Study(Path("s")).runs()
+    wandb("sync", "--yes", *Path("s/wandb").glob("offline-run-*"))
+    (synced,) = server.runs.values()
+    assert synced["summary"]["kl"] == pytest.approx(run.measurements().metrics["kl"])
+    assert len(uploaded(server)) == 1
+
+    before = run.weights.stat().st_mtime_ns
+    condlab("trial", json.dumps(TINY), "--out", "s", "--wandb", "online")
+    assert run.weights.stat().st_mtime_ns == before
+    assert [r["summary"]["kl"] for r in server.runs.values()] == [synced["summary"]["kl"]] * 2
+    assert [
+        len([row for row in r["history"] if "train/loss" in row]) for r in server.runs.values()
+    ] == [2, 2]
+
+
+@pytest.mark.parametrize("down_from", ["", "train/loss"])
+def test_an_outage_costs_no_run_and_hangs_nothing(server, condlab, monkeypatch, down_from):
+    server.down_from = down_from
+    monkeypatch.setenv("CONDLAB_WANDB_TIMEOUT", "4")
+    start = time.monotonic()
+    said = condlab("sweep", sweep_file(seed=(0, 1)), "--wandb", "online", "--out", "s")
+    assert time.monotonic() - start < 120  # W&B alone would retry for ten minutes
+    assert "logging offline" in said and server.down
+    assert [run.outcome().status for run in Study(Path("s")).runs()] == ["complete"] * 2
+    assert len(list(Path("s/wandb").glob("offline-run-*"))) == 2

@@ -1,0 +1,267 @@
+"""A stand-in for the W&B server on the loopback address. It keeps what it receives."""
+
+import gzip
+import itertools
+import json
+import re
+import threading
+from collections import defaultdict
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, unquote, urlparse
+
+import yaml
+
+PROJECT = {"id": "p", "internalId": "p", "name": "lab", "entity": {"id": "e", "name": "team"}}
+LAST_PAGE = {"__typename": "PageInfo", "endCursor": None, "hasNextPage": False}
+WHEN = "2020-01-01T00:00:00"
+
+
+def connection(nodes):
+    edges = [{"node": node, "cursor": str(index)} for index, node in enumerate(nodes)]
+    return {"edges": edges, "pageInfo": LAST_PAGE, "totalCount": len(edges)}
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *_):
+        pass
+
+    def serve(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+        if self.headers.get("Content-Encoding") == "gzip":
+            body = gzip.decompress(body)
+        with self.server.mutex:
+            status, answer = self.server.answer(
+                self.command, unquote(urlparse(self.path).path), body
+            )
+        content = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_POST = do_PUT = serve
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.mutex = threading.Lock()
+        self.runs = defaultdict(lambda: {"history": [], "summary": {}, "config": {}})
+        self.files, self.artifacts, self.bodies, self.unknown = {}, {}, [], set()
+        self.sweep, self.waiting, self.handed = None, [], 0
+        self.down_from = None  # a word; from the first request that has it, all get an error
+        self.down = False
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, request, address):
+        pass  # a client that hangs up
+
+    def answer(self, method, path, body):
+        self.bodies.append(body)
+        self.down |= self.down_from is not None and self.down_from.encode() in body
+        if self.down:
+            return 500, {}
+        if method == "PUT":
+            self.files[path] = body
+            return 200, {}
+        if method == "GET":
+            return (200, self.files[path]) if path in self.files else (404, {})
+        request = json.loads(body)
+        if path.endswith("/file_stream"):
+            return 200, self.stream(self.runs[path.split("/")[-2]], request)
+        name = re.search(r"(?:query|mutation)\s+(\w+)", request["query"])[1]
+        if not hasattr(self, name):
+            self.unknown.add(name)
+            return 200, {"data": {}}
+        return 200, {"data": getattr(self, name)(request.get("variables") or {})}
+
+    def stream(self, run, request):
+        lines = {
+            name: [json.loads(line) for line in part["content"]]
+            for name, part in request.get("files", {}).items()
+            if "json" in name
+        }
+        run["history"] += lines.get("wandb-history.jsonl", [])
+        run["summary"] = lines.get("wandb-summary.json", [run["summary"]])[-1]
+        if request.get("complete"):
+            run["exit"] = request.get("exitcode")
+        return {"exitcode": None, "limits": {}}
+
+    def Viewer(self, _):
+        user = {"id": "u", "name": "u", "username": "u", "email": "u@example.org", "entity": "team"}
+        user |= {"admin": False, "flags": "{}", "deletedAt": None}
+        return {"viewer": user | {"apiKeys": connection([]), "teams": connection([])}}
+
+    GetViewer = GetDefaultEntity = Viewer
+
+    def ServerFeaturesQuery(self, _):
+        return {"serverInfo": {"features": []}}
+
+    def UpsertSweep(self, given):
+        self.sweep = given["config"]
+        parameters = yaml.safe_load(self.sweep)["parameters"]
+        axes = [spec.get("values") or [spec["value"]] for spec in parameters.values()]
+        self.waiting = [
+            dict(zip(parameters, point, strict=True)) for point in itertools.product(*axes)
+        ]
+        return {
+            "upsertSweep": {
+                "sweep": {"name": "s1", "project": PROJECT},
+                "configValidationWarnings": [],
+            }
+        }
+
+    def GetSweep(self, _):
+        sweep = {
+            "__typename": "Sweep",
+            "id": "s",
+            "name": "s1",
+            "displayName": "s1",
+            "method": "grid",
+        }
+        sweep |= {"state": "RUNNING", "description": "", "bestLoss": None, "config": self.sweep}
+        sweep |= {"createdAt": WHEN, "updatedAt": WHEN, "runCount": 0, "runCountExpected": 0}
+        return {
+            "project": {
+                "sweep": sweep | {"runs": connection([]), "controller": None, "scheduler": None}
+            }
+        }
+
+    SweepWithRuns = GetSweep
+
+    def CreateAgent(self, _):
+        return {"createAgent": {"agent": {"id": "agent"}}}
+
+    def Heartbeat(self, given):
+        commands = []
+        if not json.loads(given.get("runState") or "{}"):
+            commands = [{"type": "exit"}]
+            if self.waiting:
+                self.handed += 1
+                args = {name: {"value": value} for name, value in self.waiting.pop(0).items()}
+                commands = [
+                    {"type": "run", "run_id": f"run{self.handed}", "program": "", "args": args}
+                ]
+        return {"agentHeartbeat": {"agent": {"id": "agent"}, "commands": json.dumps(commands)}}
+
+    def UpsertBucket(self, given):
+        name = given.get("name") or given["id"]
+        run = self.runs[name]
+        run |= {key: given[key] for key in ("groupName", "sweep", "displayName") if given.get(key)}
+        run["config"] |= {
+            k: v.get("value") for k, v in json.loads(given.get("config") or "{}").items()
+        }
+        bucket = {"id": name, "name": name, "displayName": name, "config": given.get("config")}
+        bucket |= {"project": PROJECT, "sweepName": run.get("sweep"), "historyLineCount": 0}
+        return {"upsertBucket": {"bucket": bucket, "inserted": True}}
+
+    def CreateRunFiles(self, given):
+        files = [
+            {"name": name, "uploadUrl": f"{self.url}/run/{given['run']}/{quote(name)}"}
+            for name in given["files"]
+        ]
+        return {"createRunFiles": {"runID": given["run"], "uploadHeaders": [], "files": files}}
+
+    def CreateArtifact(self, given):
+        name = f"a{len(self.artifacts)}"
+        self.artifacts[name] = given["input"]
+        artifact = {"id": name, "digest": given["input"]["digest"], "state": "PENDING"}
+        return {
+            "createArtifact": {
+                "artifact": artifact | {"artifactSequence": {"latestArtifact": None}}
+            }
+        }
+
+    def CreateArtifactManifest(self, given):
+        name = given.get("input", given)["artifactID"]
+        file = {"id": name, "uploadUrl": f"{self.url}/manifest/{name}", "uploadHeaders": []}
+        return {"createArtifactManifest": {"artifactManifest": {"id": name, "file": file}}}
+
+    def CreateArtifactFiles(self, given):
+        nodes = [
+            {
+                "name": file["name"],
+                "uploadUrl": f"{self.url}/artifact/{file['artifactID']}/{quote(file['name'])}",
+                "uploadHeaders": [],
+                "artifact": {"id": file["artifactID"]},
+            }
+            for file in given["artifactFiles"]
+        ]
+        return {"createArtifactFiles": {"files": connection(nodes)}}
+
+    def CommitArtifact(self, given):
+        self.artifacts[given["artifactID"]]["committed"] = True
+        return {"commitArtifact": {"artifact": {"id": given["artifactID"], "digest": ""}}}
+
+    def Runs(self, _):
+        blank = {
+            "tags": [],
+            "state": "finished",
+            "createdAt": WHEN,
+            "config": "{}",
+            "projectId": "1",
+        }
+        nodes = [
+            blank | {"id": name, "name": name, "sweepName": "s1"}
+            for name, run in self.runs.items()
+            if run.get("sweep")
+        ]
+        return {
+            "project": {
+                "internalId": "p",
+                "runCount": len(nodes),
+                "readOnly": False,
+                "runs": connection(nodes),
+            }
+        }
+
+    def RunOutputArtifacts(self, given):
+        blank = dict.fromkeys(("description", "metadata", "historyStep", "commitHash", "updatedAt"))
+        blank |= {"__typename": "Artifact", "versionIndex": 0, "ttlDurationSeconds": 0, "size": 0}
+        blank |= {"ttlIsInherited": False, "tags": [], "aliases": [], "state": "COMMITTED"}
+        blank |= {"fileCount": 1, "createdAt": WHEN, "digestAlgorithm": "MANIFEST_MD5"}
+        nodes = [
+            blank
+            | {
+                "id": name,
+                "digest": made["digest"],
+                "artifactType": {"name": made["artifactTypeName"]},
+            }
+            | {
+                "artifactSequence": {
+                    "__typename": "ArtifactSequence",
+                    "name": name,
+                    "project": PROJECT,
+                }
+            }
+            for name, made in self.artifacts.items()
+            if made["runName"] == given["run"]
+        ]
+        return {"project": {"run": {"artifacts": connection(nodes)}}}
+
+    def FetchArtifactManifest(self, given):
+        return {
+            "artifact": {
+                "currentManifest": {"file": {"directUrl": f"{self.url}/manifest/{given['id']}"}}
+            }
+        }
+
+    def stored(self, artifact):
+        start = f"/artifact/{artifact}/"
+        return {
+            path.removeprefix(start): self.url + quote(path)
+            for path in self.files
+            if path.startswith(start)
+        }
+
+    def ArtifactFileURLsByManifestEntries(self, given):
+        nodes = [{"name": name, "directUrl": url} for name, url in self.stored(given["id"]).items()]
+        return {
+            "artifact": {"filesByManifestEntries": connection(nodes), "files": connection(nodes)}
+        }
+
+    ArtifactFileURLs = ArtifactFileURLsByManifestEntries
