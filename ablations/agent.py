@@ -94,12 +94,14 @@ class _Live:
 
             if self.tracker.attempt(lambda: log_results(run, entries)):
                 return
-        # A new id, since the run that failed may still hold the agent's.
-        self.tracker.attempt(
-            lambda: self.tracker.log_whole(
-                entries, self.varied, self.locked, id=uuid.uuid4().hex[:8]
-            )
-        )
+        self.tracker.attempt(lambda: self._afresh(entries))
+
+    def _afresh(self, entries: list[Entry]) -> bool:
+        import wandb
+
+        # The run that failed may still hold the agent's id, and in a sweep `init` takes no other.
+        wandb.setup().settings.run_id = uuid.uuid4().hex[:8]
+        return self.tracker.log_whole(entries, self.varied, self.locked)
 
 
 def trial(text: str, options: Options) -> list[Entry]:

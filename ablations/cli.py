@@ -8,8 +8,7 @@ from importlib.metadata import version
 from typing import Any, NoReturn
 
 from ..core.errors import DISK_FULL, InputError
-from ..core.settings import CGAN_DEFAULTS, LIMITS, Settings
-from ..core.values import show
+from ..core.settings import LIMITS, Settings, default_text
 from . import commands
 
 Flags = dict[str, Any]  # each flag, and the options of its add_argument
@@ -48,10 +47,11 @@ TRAINING: Flags = (
 def _setting_flags() -> Flags:
     flags: Flags = {}
     for name, field in Settings.model_fields.items():
-        default = "unset" if field.default is None else show(field.default)
-        default += f"; cGAN {show(CGAN_DEFAULTS[name])}" if name in CGAN_DEFAULTS else ""
         only = "".join(f"{mark.text}; " for mark in LIMITS[name][:1])
-        flag: dict[str, Any] = {"metavar": "X", "help": f"{field.description} ({only}{default})"}
+        flag: dict[str, Any] = {
+            "metavar": "X",
+            "help": f"{field.description} ({only}{default_text(name)})",
+        }
         if field.annotation is bool:
             flag |= {"nargs": "?", "const": "true", "metavar": "true|false"}
         elif isinstance(field.default, tuple):

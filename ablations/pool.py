@@ -13,8 +13,13 @@ from contextlib import suppress
 from .tasks import Answer, Task
 
 ATTEMPTS = 3
-ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 Worker = subprocess.Popen[bytes]
+
+
+def worker_environment() -> dict[str, str]:
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    # Huge pages for the heap: a step touches more memory than the TLB covers.
+    return {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} | dict(os.environ) | one_thread
 
 
 class Stopped(Exception):
@@ -38,8 +43,7 @@ class Pool:
                 [sys.executable, "-P", "-m", "condlab.ablations.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                # Huge pages for the heap: a step touches more memory than the TLB covers.
-                env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} | os.environ | ENVIRONMENT,
+                env=worker_environment(),
                 process_group=0 if os.name == "posix" else None,  # Ctrl-C is the sweep's to handle
             )
             self._all.append(worker)

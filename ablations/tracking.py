@@ -98,7 +98,7 @@ class Tracker:
             return None
 
     def open(
-        self, config: Config, varied: Collection[str], locked: Collection[str] = (), **more: Any
+        self, config: Config, varied: Collection[str], locked: Collection[str] = ()
     ) -> "wandb.Run":
         import wandb
 
@@ -131,7 +131,6 @@ class Tracker:
                 finish_timeout_raises=True,
             ),
             **self.place,
-            **more,
         )
 
     def log_each(self, entries: list[Entry], varied: Collection[str]) -> None:
@@ -151,10 +150,9 @@ class Tracker:
         entries: list[Entry],
         varied: Collection[str],
         locked: Collection[str] = (),
-        **more: Any,
     ) -> bool:
         from . import payload
 
-        run = self.open(entries[0].config, varied, locked, **more)
+        run = self.open(entries[0].config, varied, locked)
         payload.log_curves(run, [entry.training.history for entry in entries], 0)
         return payload.log_results(run, entries)

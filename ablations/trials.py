@@ -127,11 +127,10 @@ class Trials:
         self._note_target(trial)
         self.tracker.log_each(entries, self.sweep.varied)
         if job.key not in self._stored:
-            applies = {k: v for k, v in entries[0].settings.items() if k in trial.params}
+            own = entries[0].settings
+            applies = {name: own[name] for name in (*trial.params, "seed") if name in own}
             notes = dict.fromkeys(n for e in entries for n in (*e.findings, e.outcome.reason) if n)
-            text = (
-                f"{describe({k: applies[k] for k in trial.params if k in applies})}: {trial.status}"
-            )
+            text = f"{describe(applies)}: {trial.status}"
             progress.step("; ".join([text, *notes]), runs=len(entries))
 
     def _stopped_early(self, board: Board, trial: Trial, job: Job) -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from .errors import InputError, suggest
-from .values import Names, Real, Size, Whole, Widths, Word, word
+from .values import Names, Real, Size, Whole, Widths, Word, show, word
 
 CONDITIONINGS = ("concat", "embedding", "film", "cross_attention", "none")
 BASE_DATASETS = ("mnist", "fashion-mnist", "kmnist", "digits")
@@ -46,7 +46,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    model: Annotated[Literal["cvae", "cgan"], Word] = Field("cvae", description="the model")
+    model: Annotated[Literal["cvae", "cgan"], Word] = Field("cvae", description="cvae or cgan")
     dataset: str = Field(
         "mnist", description="mnist, fashion-mnist, kmnist, digits, or the path of your images"
     )
@@ -58,7 +58,7 @@ class Settings(BaseModel):
         "concat", description=", ".join(CONDITIONINGS) + ", or FILE.py:CLASS for your own"
     )
     architecture: Annotated[Literal["mlp", "conv"], Word] = Field(
-        "mlp", description="conv puts strided convolutions on the image side of each network"
+        "mlp", description="mlp, or conv for strided convolutions on each network's image side"
     )
     latent_dim: Whole = Field(16, ge=1, le=4096, description="latent size, or a cGAN's noise size")
     kl_weight: Annotated[Real, CVAE] = Field(1.0, ge=0, description="1 gives the ELBO")
@@ -105,14 +105,14 @@ class Settings(BaseModel):
         0.0, ge=0, description="weight on confusing a network that reads the label from z"
     )
     likelihood: Annotated[Literal["bernoulli", "gaussian"], Word, CVAE] = Field(
-        "bernoulli", description="cross-entropy, or squared error on a linear output"
+        "bernoulli", description="bernoulli, or gaussian on a linear output"
     )
     noise_variance: Annotated[Real, CVAE, GAUSSIAN] = Field(
         0.1, gt=0, description="variance of the Gaussian likelihood"
     )
     binarize: Annotated[bool, CVAE] = Field(False, description="round the pixels to 0 or 1")
     gan_loss: Annotated[Literal["non_saturating", "hinge"], Word, CGAN] = Field(
-        "non_saturating", description="the adversarial loss"
+        "non_saturating", description="non_saturating or hinge"
     )
     spectral_norm: Annotated[bool, CGAN] = Field(
         False, description="spectral norm on the discriminator's layers"
@@ -180,6 +180,13 @@ DEFAULTS = {
     model: Settings.model_validate({"model": model}).model_dump(mode="json")
     for model in ("cvae", "cgan")
 }
+
+
+def default_text(name: str) -> str:
+    cvae, cgan = (DEFAULTS[model][name] for model in ("cvae", "cgan"))
+    return ("unset" if cvae is None else show(cvae)) + f"; cGAN {show(cgan)}" * (
+        name in CGAN_DEFAULTS
+    )
 
 
 def setting_name(key: object, also: tuple[str, ...] = ()) -> str:

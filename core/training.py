@@ -118,7 +118,8 @@ class Trainer:
         self.progress.seconds += clock() - start
         return self.history[-1]
 
-    def _step(self, rows: Tensor, label: Tensor, epoch: Tensor) -> dict[str, Tensor]:
+    def step(self, rows: Tensor, label: Tensor, epoch: Tensor) -> dict[str, Tensor]:
+        """One update of every player: a function of tensors alone, so it can be recorded."""
         logged: dict[str, Tensor] = {}
         losses = self.model.losses(self._pixels(rows), label, epoch)
         for optimiser, (loss, figures) in zip(self.optimisers, losses, strict=True):
@@ -136,9 +137,9 @@ class Trainer:
         logged = []
         for inputs in zip(batches, self._labels(batches), epochs.unbind(), strict=True):
             if not self.replays or len(inputs[0]) != self.settings.batch_size:
-                figures = self._step(*inputs)
+                figures = self.step(*inputs)
             elif self.replay is None:
-                figures, self.replay = record(self._step, *inputs)
+                figures, self.replay = record(self.step, *inputs)
             else:
                 figures = self.replay(*inputs)
             logged.append(figures)

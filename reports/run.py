@@ -109,10 +109,8 @@ def _measured(
         right.set(xlabel="dimension, by rank", ylabel="nats", title="KL of each dimension")
         reading = SCATTER
         if marks(data) != list(data.attributes[0].classes):
-            reading += (
-                " Marks: "
-                f"{listed((f'{i} {c}' for i, c in enumerate(data.attributes[0].classes)), most=30)}."
-            )
+            key = (f"{index} {name}" for index, name in enumerate(data.attributes[0].classes))
+            reading += f" Marks: {listed(key, most=30)}."
         yield Heading("The latent")
         yield keep(drawn, "latent", "The latent", reading, ())
     yield Heading("Per class")

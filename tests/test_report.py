@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import TINY, definition
 from PIL import Image
@@ -70,9 +71,7 @@ def test_the_report_tells_the_story_and_leaves_out_empty_sections(study):
         assert np.ptp(Image.open(study / name).convert("L")) > 100
     assert (study / "figures/sweep-cvae-map.pdf").read_bytes().startswith(b"%PDF")
     assert (study / "tables/sweep-cvae-cells.tex").read_text().count(r"\\") == 1 + 6
-    assert [
-        len(list(csv.DictReader((study / n).open()))) for n in ("results.csv", "per_class.csv")
-    ] == [16, 160]
+    assert [len(pd.read_csv(study / n)) for n in ("results.csv", "per_class.csv")] == [16, 160]
 
 
 def test_the_explorer_and_sorting_work_with_no_network(study, browser):
@@ -129,7 +128,9 @@ def test_users_words_stay_text(digits, browser):
         trouble == [] and HOSTILE in page.inner_text("main") and page.locator("main b").count() == 0
     )
     for name in ("results.csv", "per_class.csv"):
-        cells = [cell for row in csv.reader(Path("s", name).open()) for cell in row]
+        cells = [
+            cell for row in csv.reader(Path("s", name).read_text().splitlines()) for cell in row
+        ]
         assert f"'{HOSTILE}" in cells and not [
             cell for cell in cells if cell[:1] in ("=", "+", "@")
         ]

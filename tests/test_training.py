@@ -248,9 +248,14 @@ def last_epoch(data, epochs=15, **settings):
     return [t.epoch() for _ in range(epochs)][-1]
 
 
-def test_free_bits_keep_a_collapsing_latent_at_the_allowance(digits):
-    assert last_epoch(digits, kl_weight=16)["kl"] < 0.05
-    assert last_epoch(digits, kl_weight=16, free_bits=0.5)["kl"] == pytest.approx(1.0, abs=0.25)
+def test_free_bits_charge_only_what_exceeds_the_allowance(digits):
+    model = trainer(digits, kl_weight=3, free_bits=0.5).model
+    mean = torch.tensor([[0.5, 2.0]], requires_grad=True)  # KL of 0.125 and 2 nats
+    model.encode = lambda x, label: (mean, torch.zeros(1, 2))
+    model.surprise = lambda *_: torch.zeros(())
+    loss, figures = next(model.losses(torch.rand(1, 64), torch.eye(10)[:1], torch.tensor(0.0)))
+    assert (loss.item(), figures["kl"].item()) == (3 * (0.5 + 2), 2.125)
+    assert torch.autograd.grad(loss, mean)[0].tolist() == [[0, 3 * 2]]
 
 
 def test_the_adversary_is_left_guessing(digits):
@@ -264,8 +269,9 @@ def test_the_adversary_is_left_guessing(digits):
 def test_spectral_norm_bounds_each_layer(digits):
     t = trainer(digits, model="cgan", spectral_norm=True)
     t.epoch()
-    for layer in t.model.discriminator.layers:
-        assert torch.linalg.matrix_norm(layer.weight, 2).item() == pytest.approx(1, abs=0.1)
+    for layer in t.model.train().discriminator.layers:
+        weights = [layer.weight for _ in range(100)]  # each reading is one more power iteration
+        assert torch.linalg.matrix_norm(weights[-1], 2).item() == pytest.approx(1, abs=0.01)
 
 
 def test_weight_zero_stays_finite_and_the_callers_state_is_kept(digits):

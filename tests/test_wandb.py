@@ -24,6 +24,7 @@ def server(monkeypatch, tmp_path):
     monkeypatch.setenv("WANDB_API_KEY", "k" * 40)
     monkeypatch.setenv("HOME", str(tmp_path))
     yield server
+    print("operations with no answer:", server.unknown)
     server.shutdown()
     server.server_close()
 

@@ -4,6 +4,7 @@ import gzip
 import itertools
 import json
 import re
+import sys
 import threading
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -58,7 +59,8 @@ class Server(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def handle_error(self, request, address):
-        pass  # a client that hangs up
+        if not isinstance(sys.exception(), ConnectionError):  # clients do hang up
+            super().handle_error(request, address)
 
     def answer(self, method, path, body):
         self.bodies.append(body)
@@ -166,6 +168,9 @@ class Server(ThreadingHTTPServer):
         ]
         return {"createRunFiles": {"runID": given["run"], "uploadHeaders": [], "files": files}}
 
+    def ArtifactType(self, _):
+        return {"project": {"artifact": None}}
+
     def CreateArtifact(self, given):
         name = f"a{len(self.artifacts)}"
         self.artifacts[name] = given["input"]
@@ -189,7 +194,7 @@ class Server(ThreadingHTTPServer):
                 "uploadHeaders": [],
                 "artifact": {"id": file["artifactID"]},
             }
-            for file in given["artifactFiles"]
+            for file in given["input"]["artifactFiles"]
         ]
         return {"createArtifactFiles": {"files": connection(nodes)}}
 
@@ -258,10 +263,13 @@ class Server(ThreadingHTTPServer):
             if path.startswith(start)
         }
 
-    def ArtifactFileURLsByManifestEntries(self, given):
-        nodes = [{"name": name, "directUrl": url} for name, url in self.stored(given["id"]).items()]
-        return {
-            "artifact": {"filesByManifestEntries": connection(nodes), "files": connection(nodes)}
+    def GetArtifactMembershipFileUrls(self, given):
+        urls = self.stored(given["collection"])
+        nodes = [
+            {"__typename": "File", "name": name, "directUrl": url} for name, url in urls.items()
+        ]
+        found = {
+            "__typename": "ArtifactSequence",
+            "artifactMembership": {"files": connection(nodes)},
         }
-
-    ArtifactFileURLs = ArtifactFileURLsByManifestEntries
+        return {"project": {"artifactCollection": found}}

@@ -1,0 +1,142 @@
+"""Training speed against the tutorial loop, pythae and the matrix-multiply limit.
+
+Every contestant runs as one single-threaded process on each core at once. They take turns over
+several rounds, so that a machine whose speed drifts treats them alike.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+import numpy as np
+import rivals
+import torch
+from joblib import cpu_count
+from torch.utils.flop_counter import FlopCounterMode
+
+from condlab.ablations.pool import worker_environment
+from condlab.core import Settings, Trainer, kernels, load_data
+from condlab.core.records import Config
+
+ROUNDS = 3
+OTHERS = ("concat", "embedding", "film", "cross_attention")
+# The last two shapes had no part in the tuning. Their pixels are random, which changes no timing.
+CASES = {
+    **{
+        f"MNIST, {m}, {c}": ("mnist", {"model": m, "conditioning": c})
+        for m in ("cvae", "cgan")
+        for c in OTHERS
+    },
+    "digits, cvae, concat": ("digits", {"hidden": [128], "latent_dim": 8}),
+    "3×32×32, 100 classes, widths 512-256, batch 256": (
+        ((8192, 3, 32, 32), 100),
+        {"hidden": [512, 256], "latent_dim": 64, "batch_size": 256},
+    ),
+    "1×20×36, 5 classes, width 96, batch 64": (
+        ((16384, 1, 20, 36), 5),
+        {"hidden": [96], "latent_dim": 8, "batch_size": 64},
+    ),
+}
+
+
+def prepare(case):
+    source, given = CASES[case]
+    if not isinstance(source, str):
+        shape, classes = source
+        images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        source = images, np.arange(len(images)) % classes
+    return load_data(source), Settings.parse(given | {"val_fraction": 0, "epochs": 1000})
+
+
+def seconds(work):
+    """The median time of a call, over about a second, after one to warm up."""
+    work()
+    times = []
+    while sum(times) < 1:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def contestant(name):
+    results = {}
+    if name == "limit":
+        a, b = torch.randn(2, 1024, 1024)
+        return {
+            "best": 2
+            * 1024**3
+            / min(seconds(lambda: kernels.product(a, b)), plain := seconds(lambda: a @ b)),
+            "plain": 2 * 1024**3 / plain,
+        }
+    for case in CASES:
+        data, settings = prepare(case)
+        taught = settings.conditioning == Settings(model=settings.model).conditioning
+        if name == "condlab":
+            results[case] = seconds(Trainer(Config.of(settings, data.info), data).epoch)
+        elif taught and (name == "tutorial" or settings.model == "cvae"):
+            results[case] = seconds(getattr(rivals, name)(data, settings))
+    return results
+
+
+def operations(case):
+    """Floating-point operations in the matrix products of one epoch."""
+    data, settings = prepare(case)
+    trainer, rows = Trainer(Config.of(settings, data.info), data), torch.arange(settings.batch_size)
+    onednn = {torch.ops.mkldnn._linear_pointwise: lambda x, w, *_, **__: 2 * x[0] * w[0] * w[1]}
+    with FlopCounterMode(display=False, custom_mapping=onednn) as counter:
+        trainer.step(rows, trainer.model.one_hot(trainer.labels[rows]), torch.zeros(()))
+    return counter.get_total_flops() * len(data.train) / settings.batch_size
+
+
+def on_every_core(name):
+    env = worker_environment() if name in ("condlab", "limit") else os.environ
+    command, quiet = [sys.executable, __file__, name], {"stderr": subprocess.DEVNULL}
+    children = [
+        subprocess.Popen(command, stdout=subprocess.PIPE, env=env, **quiet)
+        for _ in range(cpu_count())
+    ]
+    outputs = [child.communicate()[0] for child in children]
+    if any(child.returncode for child in children):
+        sys.exit(f"{name} failed. To see why: {' '.join(command)}")
+    return [json.loads(output.splitlines()[-1]) for output in outputs]
+
+
+def main():
+    load_data("mnist")
+    found = {name: [] for name in ("limit", "condlab", "tutorial", "pythae")}
+    for _ in range(ROUNDS):
+        for name, results in found.items():
+            results += on_every_core(name)
+    limit, ours, tutorial, pythae = (
+        {key: statistics.median(result[key] for result in results) for key in results[0]}
+        for results in found.values()
+    )
+    print(
+        f"{cpu_count()} cores, torch {torch.__version__}. One core multiplies at "
+        f"{limit['best'] / 1e9:.0f} GFLOP/s"
+    )
+    print(
+        f"with the faster library, and at {limit['plain'] / 1e9:.0f} with PyTorch's default one.\n"
+    )
+    print("| case | s/epoch | × tutorial | × pythae | of the limit | of the default's limit |")
+    print("| --- " * 6 + "|")
+    for case, time_taken in ours.items():
+        ratios = [
+            f"{rival[case] / time_taken:.1f}" if case in rival else ""
+            for rival in (tutorial, pythae)
+        ]
+        rate = operations(case) / time_taken
+        shares = [f"{rate / limit[key]:.0%}" for key in ("best", "plain")]
+        print("|", " | ".join([case, f"{time_taken:.3g}", *ratios, *shares]), "|")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    if len(sys.argv) > 1:
+        print(json.dumps(contestant(sys.argv[1])))
+    else:
+        main()
