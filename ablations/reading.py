@@ -38,6 +38,7 @@ def read(path: Path) -> Any:
 
 
 def parse(text: str) -> Any:
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     if text.lstrip().startswith("{"):  # JSON is YAML, but for its tabs
         text = text.replace("\t", " ")
     try:

@@ -75,7 +75,7 @@ def closeup(
     counts = np.sum([record.confusion[attribute.name] for record in records], 0)
     shares = (counts / counts.sum(1, keepdims=True))[: len(names), : len(names)]
     drawn, (left, right) = canvas(2, 3.7) if len(names) <= 12 else canvas(2, 4.5, 1)
-    _heat(left, shares, names, names, 45 if len(names) <= 12 else 100, blank_below=0.005)
+    _heat(left, shares, names, names, 45 if len(names) <= 12 else 100, blank_below=0.0051)
     left.set(xlabel="the judge sees", ylabel="asked for", title="Confusion (%)")
     both = np.concatenate([gallery["best"], gallery["worst"]])
     rows = ["best"] * len(gallery["best"]) + ["worst"] * len(gallery["worst"])
@@ -132,7 +132,9 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         )
     elif scored.empty:
         return
-    cells = view.shown
+    rows = {cell: view.name(cell) for cell in view.shown}
+    rows.setdefault(view.featured, "recommended" if view.x.ranked else "baseline")
+    cells = list(rows)
     tables = [_by_class(cell, attribute)[:MOST_CLASSES] for cell in cells]
     names = list(tables[0].index)
     drawn, panels = canvas(2, 0.8 + 0.26 * len(cells) + 0.5 * (max(map(len, names)) > 3), 1)
@@ -141,13 +143,15 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         "relative": "Coverage, as % of real against real",
     }
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
-        _heat(axes, [table[column] for table in tables], [view.name(c) for c in cells], names, 90)
+        _heat(axes, [table[column] for table in tables], list(rows.values()), names, 90)
         axes.set_title(title)
     reading = (
         "Means over seeds; darker is better. Read both together: a collapsed model has "
         "perfect label "
         f"accuracy and poor coverage.{view.held_on_line}"
     )
+    if view.featured not in view.shown:
+        reading += f" The last row is {view.featured.label} instead."
     if len(attribute.classes) > MOST_CLASSES:
         reading += f" These are the first {MOST_CLASSES} classes; per_class.csv has them all."
     yield keep(

@@ -201,7 +201,7 @@ def collapse(view: View) -> Iterator[Block]:
     )
     reading = (
         "Each mark or line is one seed. Below the dotted line the decoder gets next to nothing "
-        f"from z.{view.held_on_line}"
+        f"from z. Rate against distortion has all runs.{view.held_on_line}"
     )
     yield keep(
         drawn,

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from ..analysis.effects import HIGHER_ORDER, SEEDS, Contrast
 from ..analysis.findings import ADVICE, NAMES
@@ -132,25 +133,34 @@ def _what_to_use(view: View) -> str:
 
 
 def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> str:
-    """The factor whose levels best account for the runs that are hit."""
-    among, total = set(entries), sum(map(hit, entries))
-    best: tuple[int, str] = (0, "")
-    for factor, levels in (
-        view.x.levels.items() if total < len(entries) and not view.x.adaptive else ()
-    ):
-        runs: dict[object, list[bool]] = defaultdict(list)
-        for cell in view.x.cells:
-            runs[cell.levels[factor]] += [hit(entry) for entry in cell.entries if entry in among]
-        always = [level for level in levels if runs[level] and all(runs[level])]
-        covered = sum(len(runs[level]) for level in always)
-        if covered > best[0]:
-            rest = f", and {total - covered} more" if total > covered else ""
-            best = covered, f": every run with {factor} {listed(map(show, always), 'or')}{rest}"
-        elif not best[0] and len(at := [level for level in levels if any(runs[level])]) < len(
-            levels
-        ):
-            best = 0, best[1] or f", only with {factor} {listed(map(show, at), 'or')}"
-    return f"in {total} of {counted(len(entries), 'run')}{best[1]}"
+    """How many runs are hit, and the levels of the factors that account for them."""
+    x, among = view.x, set(entries)
+    runs = [(cell.levels, hit(e)) for cell in x.cells for e in cell.entries if e in among]
+    total = sum(was_hit for _, was_hit in runs)
+    count = f"in {total} of {counted(len(runs), 'run')}"
+    if x.adaptive or total == len(runs):
+        return count
+
+    def within(box: dict[str, list[Any]]) -> list[bool]:
+        return [h for levels, h in runs if all(levels[name] in box[name] for name in box)]
+
+    def words(box: dict[str, list[Any]]) -> str:
+        return " and ".join(f"{name} {listed(map(show, box[name]), 'or')}" for name in box)
+
+    ever, always = {}, {}
+    for name in x.factors:
+        hits = defaultdict(list)
+        for levels, was_hit in runs:
+            hits[levels[name]].append(was_hit)
+        always[name] = [level for level in hits if all(hits[level])]
+        if not all(map(any, hits.values())):
+            ever[name] = [level for level in hits if any(hits[level])]
+    boxes = [{name: always[name]} for name in always] + [ever] * all(within(ever))
+    best = max(boxes, key=lambda box: len(within(box)), default={})
+    if best and (covered := len(within(best))):
+        rest = f", and {total - covered} more" * (total > covered)
+        return f"{count}: every run with {words(best)}{rest}"
+    return f"{count}, only with {words(ever)}" if ever else count
 
 
 def _where_it_breaks(view: View) -> Iterator[str]:

@@ -13,10 +13,11 @@ LATEX |= {"\N{NO-BREAK SPACE}": "~"}
 LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 
-def figure(value: float | None, *, signed: bool = False) -> str:
+def figure(value: float | None, *, signed: bool = False, like: float | None = None) -> str:
+    """With as many decimals as suit its own size, or that of `like`."""
     if value is None or not math.isfinite(value):
         return "–"
-    size = abs(value)
+    size = abs(value if like is None else like)
     form = ".3g" if size >= 1e6 else f".{1 if size >= 10 else 2 if size >= 1 else 3}f"
     text = f"{value:{'+' * signed}{form}}"
     return (text.lstrip("+-") if float(text) == 0 else text).replace("-", "−")
@@ -30,7 +31,9 @@ def with_interval(estimate: Estimate, *, signed: bool = True) -> str:
 
 def with_spread(values: Iterable[float]) -> str:
     estimate = Estimate.of(values)
-    return figure(estimate.mean) + (f" ± {figure(estimate.sd)}" if estimate.n > 1 else "")
+    return figure(estimate.mean) + (
+        f" ± {figure(estimate.sd, like=estimate.mean)}" if estimate.n > 1 else ""
+    )
 
 
 def listed(items: Iterable[str], word: str = "and", most: int = 6) -> str:

@@ -126,6 +126,7 @@ def test_given_splits_are_kept(keys):
         lambda text: "\ufeff" + text.replace("\n", "\r\n").replace("/", "\\"),
         lambda text: "My pets, 2020\n\n" + text.replace("\n", "\n,\n").replace(",", " , "),
         lambda text: text.partition("\n")[2],
+        lambda text: text.replace("animal\n", "animal\n(path),(kind)\n"),
     ],
 )
 def test_tables_as_people_save_them(change):
@@ -140,6 +141,8 @@ def test_tables_as_people_save_them(change):
         ("cat/3.png,cat", "cat/3.png,Cat", "line 5: 'Cat' is also written 'cat'"),
         ("cat/3.png,cat", "cat/3.png,", "line 5: 'animal' is empty"),
         ("cat/3.png,cat", "cat/3.png,cat,x", "line 5: more cells"),
+        ("cat/3.png,cat", "cat/3.png,#N/A", "image 4 has no 'animal'"),
+        ("file,animal", "a,b\nc,d", "lines 1 and 2 could both be the header"),
         ("cat/3.png", "cat/33.png", "line 5: there is no file"),
     ],
 )

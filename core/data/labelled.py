@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ SPLITS = {
     "val": ("val", "valid", "validation", "dev"),
     "test": ("test", "testing"),
 }
+MISSING = r"|nan|NaN|-?inf|<NA>|#?(N/A|n/a)|#[A-Z/0]+[!?]"
 Columns = Mapping[str, Sequence[Any] | NDArray[Any]]
 
 
@@ -47,10 +49,13 @@ def choose(columns: Columns, wanted: Sequence[str] | None, where: str) -> Column
 
 def _text(value: Any) -> str:
     """`3`, `3.0` and ` 3 ` name one class."""
-    text = (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    text = unicodedata.normalize("NFC", text).strip()  # macOS spells é in folder names otherwise
     if text.lower() in ("true", "false"):
         return text.lower()
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+    # Not 007 or 1.10, which may be codes.
+    whole = re.fullmatch(r"-?(?!0\d)\d{1,15}([.,]0+)?|-?\d(\.\d+)?[eE]\+\d\d?", text)
+    return str(int(value)) if whole and (value := float(text.replace(",", "."))) % 1 == 0 else text
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:
@@ -65,8 +70,9 @@ def _attribute(name: str, column: Any, where: str) -> tuple[Attribute, Indices]:
     )
     texts = [_text(value) for value in found]
     for index, text in enumerate(texts):
-        if text in ("", "nan", "<NA>"):
-            raise InputError(f"{where}: image {np.argmax(inverse == index) + 1} has no '{name}'")
+        if re.fullmatch(MISSING, text):
+            image = np.argmax(inverse == index) + 1
+            raise InputError(f"{where}: image {image} has no '{name}', only '{text}'")
     classes = sorted(set(texts), key=_natural)
     if not 2 <= len(classes) <= min(MAX_CLASSES, max(2, len(values) // 2)):
         raise InputError(

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from .pictures import SUFFIXES, Listing
 
 MAX_BYTES = 500_000_000
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
+FILE_TITLE = r"^(file|path|image|img|name|id)"
 Row = tuple[int, list[str]]
 
 
@@ -48,9 +50,19 @@ def _table(path: Path) -> tuple[list[str], list[Row], int]:
         raise InputError(f"{path} has no row with an image file's name, such as a.png, and a label")
     first = rows[start][1]
     file_column = next(index for index, cell in enumerate(first) if _is_image(cell))
-    above = rows[start - 1][1] if start else []
-    header = above if sum(map(bool, above)) > 1 else [str(i + 1) for i in range(len(first))]
-    return header, rows[start:], file_column
+    return _header(rows[:start], len(first), file_column, path), rows[start:], file_column
+
+
+def _header(above: list[Row], width: int, file_column: int, path: Path) -> list[str]:
+    """Among titles, notes and units, the row that names the columns."""
+    wide = [row for row in above if sum(map(bool, row[1])) > 1 and len(row[1]) > file_column]
+    named = [row for row in wide if re.search(FILE_TITLE, row[1][file_column], re.I)]
+    likely = named if len(named) == 1 else wide
+    if len(likely) > 1:
+        raise InputError(
+            f"{path}: lines {likely[0][0]} and {likely[-1][0]} could both be the header; keep one"
+        )
+    return likely[0][1] if likely else [str(index + 1) for index in range(width)]
 
 
 def list_table(path: Path, wanted: Sequence[str] | None) -> Listing:
