@@ -35,6 +35,7 @@ class Diagnosis:
     data: DataInfo = field(repr=False)
     judge: Judge = field(repr=False)
     latent_dim: int
+    val_fraction: float
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -66,10 +67,15 @@ class Diagnosis:
     ) -> Run:
         """Store this as a run. `settings` are whatever tells your variants apart."""
         folder = Study.at(study, self.data.name)
-        given = {"model": "custom", "latent_dim": self.latent_dim, "seed": seed} | dict(
-            settings or {}
-        )
-        values = {str(key): _plain(str(key), value) for key, value in given.items()}
+        given = {str(key): value for key, value in (settings or {}).items() if value is not None}
+        known = {"seed": seed, "val_fraction": self.val_fraction}
+        for key, value in known.items():
+            if given.get(key, value) != value:
+                raise InputError(
+                    f"settings has {key}={given[key]}, but the argument {key} is {value}"
+                )
+        given = {"model": "custom", "latent_dim": self.latent_dim} | given | known
+        values = {key: _plain(key, value) for key, value in given.items()}
         run = folder.run(digest(["external", values, self.data.fingerprint]))
         with run.lock():
             self._share_judge(folder)
@@ -149,4 +155,6 @@ def diagnose(
         measurements, gallery = measure(
             subject, reference_for(data, judge, checked.val_fraction), full
         )
-    return Diagnosis(measurements, gallery, data.info, judge, checked.latent_dim)
+    return Diagnosis(
+        measurements, gallery, data.info, judge, checked.latent_dim, checked.val_fraction
+    )

@@ -1,13 +1,21 @@
 """Distances between a set of real vectors and a set of generated ones."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 K = 5
+
+
+class Inner(NamedTuple):
+    radii: Floats  # each point's squared distance to its K-th neighbour
+    kernel: float  # the mean over all pairs
+    # How far a typical point must reach to take in a quarter of the set. Unlike a standard
+    # deviation, it is near 0 for two or three repeated images, and for one with a few strays.
+    width: float
 
 
 class Cloud:
@@ -27,11 +35,14 @@ class Cloud:
         return (self.norms[:, None] + other.norms - 2 * dots).clip(0), kernel * kernel * kernel
 
     @cached_property
-    def inner(self) -> tuple[Floats, float]:
-        """Each point's squared distance to its K-th neighbour, and the mean kernel of the pairs."""
+    def inner(self) -> "Inner":
         distances, kernel = self.compare(self)
-        radii = np.partition(distances, K, axis=1)[:, K].copy()
-        return radii, float(kernel.sum() - kernel.trace()) / (len(self) * (len(self) - 1))
+        ordered = np.sort(distances, axis=1)
+        return Inner(
+            radii=ordered[:, K].copy(),
+            kernel=float(kernel.sum() - kernel.trace()) / (len(self) * (len(self) - 1)),
+            width=float(np.sqrt(np.median(ordered[:, len(self) // 4]))),
+        )
 
     @cached_property
     def root(self) -> Floats:
@@ -40,10 +51,6 @@ class Cloud:
         values, vectors = np.linalg.eigh(centred.T @ centred / (len(self) - 1))
         return np.asarray((vectors * np.sqrt(values.clip(0))).T)
 
-    @property
-    def spread(self) -> float:
-        return float(np.sqrt(self.points.var(0, ddof=1).sum()))
-
 
 class Comparison:
     """Precision and recall follow Kynkäänniemi et al. (2019), the others Naeem et al. (2020)."""
@@ -51,19 +58,19 @@ class Comparison:
     def __init__(self, real: Cloud, fake: Cloud) -> None:
         self.real, self.fake = real, fake
         distances, kernel = real.compare(fake)
-        inside = distances < real.inner[0][:, None]
+        inside = distances < real.inner.radii[:, None]
         self.precision = float(inside.any(0).mean())
-        self.recall = float((distances < fake.inner[0]).any(1).mean())
+        self.recall = float((distances < fake.inner.radii).any(1).mean())
         self.density = float(inside.sum(0).mean() / K)
         self.coverage = float(inside.any(1).mean())
-        self.kid = real.inner[1] + fake.inner[1] - 2 * float(kernel.mean())
+        self.kid = real.inner.kernel + fake.inner.kernel - 2 * float(kernel.mean())
 
     @property
     def fid(self) -> float:
         real, fake = self.real, self.fake
         shift = np.square(real.points.mean(0) - fake.points.mean(0)).sum()
         shared = np.linalg.norm(real.root @ fake.root.T, "nuc")
-        return max(0.0, float(shift + real.spread**2 + fake.spread**2 - 2 * shared))
+        return max(0.0, float(shift + np.square([real.root, fake.root]).sum() - 2 * shared))
 
 
 def farther_share(these: Floats, those: Floats) -> float:

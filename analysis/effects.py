@@ -46,8 +46,14 @@ def _steps(experiment: Experiment) -> list[tuple[str, Any, Cell]]:
     return steps
 
 
+def _resolution(cell: Cell, metric: str) -> float:
+    """One dimension, or one test image's share."""
+    return 1.0 if "active_units" in metric else 1 / cell.entries[0].config.data.test_size
+
+
 def difference(cell: Cell, base: Cell, metric: str) -> Estimate:
-    return Estimate.paired((1, cell.by_seed(metric)), (-1, base.by_seed(metric)))
+    terms = (1, cell.by_seed(metric)), (-1, base.by_seed(metric))
+    return Estimate.paired(*terms, step=_resolution(cell, metric))
 
 
 def contrasts(experiment: Experiment, margin: float) -> list[Contrast]:
@@ -55,7 +61,7 @@ def contrasts(experiment: Experiment, margin: float) -> list[Contrast]:
     if experiment.adaptive or not base:
         return []
     steps = [(*step, difference(step[2], base, experiment.primary)) for step in _steps(experiment)]
-    steps = [step for step in steps if step[3].n]
+    steps = [step for step in steps if step[3].n or step[2].diverged]
     differs = holm([estimate.p for *_, estimate in steps])
     alike = holm([estimate.p_within(margin) for *_, estimate in steps])
     found = []
@@ -85,7 +91,10 @@ def interactions(experiment: Experiment) -> list[Interaction]:
         both = experiment.at(experiment.baseline | changes) if a != b else None
         if both and both not in (cell_a, cell_b):
             terms = ((1, both), (-1, cell_a), (-1, cell_b), (1, base))
-            estimate = Estimate.paired(*((sign, by_seed[cell]) for sign, cell in terms))
+            estimate = Estimate.paired(
+                *((sign, by_seed[cell]) for sign, cell in terms),
+                step=_resolution(base, experiment.primary),
+            )
             found += [(changes, estimate)] if estimate.n else []
     adjusted = holm([estimate.p for _, estimate in found])
     return [Interaction(*pair, p) for pair, p in zip(found, adjusted, strict=True)]

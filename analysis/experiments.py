@@ -37,7 +37,7 @@ def _fails_validation(entry: Entry) -> bool:
     values = {k.removeprefix("val_"): v for k, v in entry.metrics.items() if k.startswith("val_")}
     for attribute in entry.config.data.attributes:
         own = {k.removesuffix(f".{attribute.name}"): v for k, v in values.items() if "." in k}
-        conditional = entry.settings.get("conditioning") != "none"
+        conditional = entry.measured is not None and entry.measured.conditional
         if find(values | own, len(attribute.classes), conditional=conditional):
             return True
     return False
@@ -164,15 +164,32 @@ class Experiment:
         return wanted | {name: level for name, level in closest.levels.items() if level is not None}
 
     @cached_property
+    def scores(self) -> dict[Cell, list[float]]:
+        """Each cell's validation objective, on seeds that they all have.
+
+        If they share none, the commonest seed decides among the cells that have it.
+        """
+        found = {cell: cell.by_seed(self.objectives[0].name) for cell in self.cells}
+        found = {cell: values for cell, values in found.items() if values and not cell.diverged}
+        if self.adaptive:
+            return {cell: list(values.values()) for cell, values in found.items()}
+        counts = Counter(seed for values in found.values() for seed in values).most_common()
+        seeds = [seed for seed, count in counts if count == len(found)] or [
+            s for s, _ in counts[:1]
+        ]
+        return {cell: [v[seed] for seed in seeds] for cell, v in found.items() if seeds[0] in v}
+
+    def score(self, cell: Cell) -> float:
+        return statistics.fmean(self.scores[cell])
+
+    @cached_property
     def ranked(self) -> list[Cell]:
         """Best first, by validation alone. A cell with a diverged seed is not ranked.
 
         In a grid, cells that fail a rule come last: on few images, coverage can flatter collapse.
         """
-        objective = self.objectives[0]
-        scored = [c for c in self.cells if c.by_seed(objective.name) and not c.diverged]
-        scored.sort(key=lambda cell: objective.cost(cell.mean(objective.name)))
-        return scored if self.adaptive else sorted(scored, key=lambda cell: cell.fails_validation)
+        cells = sorted(self.scores, key=lambda cell: self.objectives[0].cost(self.score(cell)))
+        return cells if self.adaptive else sorted(cells, key=lambda cell: cell.fails_validation)
 
 
 def _nearest(levels: list[Any], default: Any) -> Any:
@@ -193,6 +210,8 @@ def _rows(entries: list[Entry]) -> list[Levels]:
     )
     for entry in entries:
         settings = {k: _hashable(v) for k, v in entry.settings.items() if v is not None}
+        if entry.config.external:  # where true and 1 may be two variants
+            settings |= {k: show(v) for k, v in settings.items() if isinstance(v, bool)}
         if entry.config.source and sources[settings["conditioning"]] > 1:  # the file was edited
             settings["conditioning"] += f"@{digest(entry.config.source)[:6]}"
         skipped = ("seed", "model", *(() if entry.config.external else DATA_SETTINGS))

@@ -9,7 +9,7 @@ from ..core.records import Finding
 COLLAPSE_NATS = 1.0
 SWAP_SHARE = 0.8
 VARIETY = 0.25
-COPYING, NEAR_COPIES = 0.35, 0.25
+COPYING, NEAR_COPIES = 0.45, 0.25
 TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must reach
 
 NAMES = ("label_leakage", "posterior_collapse", "label_ignored", "mode_collapse", "memorisation")

@@ -18,16 +18,17 @@ class Estimate:
     """The mean of one value a seed. One seed has no interval: its ends are NaN."""
 
     values: tuple[float, ...]
+    step: float = 0.0  # of a measurement that counts things, on which seeds can tie by chance
 
     @classmethod
-    def of(cls, values: Iterable[float]) -> "Estimate":
-        return cls(tuple(float(value) for value in values if math.isfinite(value)))
+    def of(cls, values: Iterable[float], step: float = 0.0) -> "Estimate":
+        return cls(tuple(float(value) for value in values if math.isfinite(value)), step)
 
     @classmethod
-    def paired(cls, *terms: tuple[float, Mapping[Any, float]]) -> "Estimate":
+    def paired(cls, *terms: tuple[float, Mapping[Any, float]], step: float = 0.0) -> "Estimate":
         """A weighted sum of values by seed, over the seeds that every term has."""
         seeds = [seed for seed in terms[0][1] if all(seed in values for _, values in terms)]
-        return cls.of(sum(weight * values[seed] for weight, values in terms) for seed in seeds)
+        return cls.of((sum(weight * values[s] for weight, values in terms) for s in seeds), step)
 
     @property
     def n(self) -> int:
@@ -39,7 +40,8 @@ class Estimate:
 
     @property
     def sd(self) -> float:
-        return float(np.std(self.values, ddof=1)) if self.n > 1 else math.nan
+        rounding = self.step / math.sqrt(6)
+        return max(rounding, float(np.std(self.values, ddof=1))) if self.n > 1 else math.nan
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -55,7 +57,7 @@ class Estimate:
         return float(stdtr(self.n - 1, (bound - self.mean) / self.sd * math.sqrt(self.n)))
 
     def p_below(self, bound: float) -> float:
-        return Estimate.of(-value for value in self.values).p_above(-bound)
+        return Estimate.of((-value for value in self.values), self.step).p_above(-bound)
 
     @property
     def p(self) -> float:

@@ -124,6 +124,8 @@ def measure(subject: Subject, reference: Reference, full: bool) -> tuple[Measure
         weak_judge=any(
             findings.weak_judge(one.overall["judge_accuracy"], len(one.by_class)) for one in scores
         ),
+        conditional=subject.conditional,
+        unvalidated=reference.unvalidated,
         kl_profile=test.posterior.kl.mean(0).tolist() if subject.encoder else [],
         confusion={
             name: [np.bincount(s.seen, minlength=len(a.classes)).tolist() for s in a.samples]

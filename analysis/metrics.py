@@ -182,8 +182,8 @@ def class_fid(s: Samples) -> float:
 
 @metric("class", None, 0.05, floor=True)
 def variety(s: Samples) -> float:
-    real = s.real.cloud.spread
-    return s.against_real.fake.spread / real if real > 1e-6 else 1.0
+    real = s.real.cloud.inner.width
+    return s.against_real.fake.inner.width / real if real > 1e-4 else 1.0
 
 
 @metric("class", None, 0.05)

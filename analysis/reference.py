@@ -130,6 +130,16 @@ class Reference:
             for prefix, split in splits.items()
         }
 
+    @property
+    def unvalidated(self) -> list[str]:
+        test, val = self.splits[""], self.splits.get("val_", self.splits[""])
+        return [
+            attribute.classes[real.index]
+            for attribute, reals in zip(self.data.attributes, test.classes, strict=True)
+            for real in reals
+            if real.measurable and not val.classes[real.attribute][real.index].measurable
+        ]
+
     @cached_property
     def class_means(self) -> Floats:
         rows = [real.train_rows[:5000] for real in self.splits[""].classes[0]]

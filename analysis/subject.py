@@ -123,7 +123,7 @@ def undisturbed() -> Iterator[None]:
     A plain function can reach any module, so the only way to find them all is to ask for all.
     """
     modules = [o for o in gc.get_objects() if issubclass(type(o), nn.Module)]
-    training = [module for module in modules if vars(module).get("training")]
+    training = [module for module in modules if getattr(module, "training", False)]
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
     try:

@@ -118,6 +118,8 @@ class Measurements(Record):
     per_class: list[dict[str, Any]]
     findings: list[Finding]
     weak_judge: bool
+    conditional: bool = True
+    unvalidated: list[str] = []  # classes scored on test images, but too small for validation
     kl_profile: list[float] = []
     confusion: dict[str, list[list[int]]] = {}
 
@@ -176,6 +178,7 @@ class Check(BaseModel):
     side: Literal["above", "below", "shown"]
     bound: float
     exact: bool
+    step: float
     values: list[float]
     mean: float | None
     interval: tuple[float, float] | None

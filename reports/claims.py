@@ -113,7 +113,7 @@ def _row(check: Check) -> list[str]:
     effect = (
         figure(check.mean)
         if check.exact
-        else with_interval(Estimate.of(check.values), signed=False)
+        else with_interval(Estimate.of(check.values, check.step), signed=False)
     )
     rule = "" if check.side == "shown" else f"{check.side} {check.bound:g}"
     return [check.quantity, rule, effect, "for context" if check.side == "shown" else check.result]

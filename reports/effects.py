@@ -104,7 +104,9 @@ def _forest(view: View, base: Cell) -> Block:
             "they depend on the levels that were swept."
         )
     else:
-        reading += " No seed has finished in every cell of the grid, so the variance is not split."
+        reading += (
+            " The variance is split only where it has a whole grid of one seed, and some spread."
+        )
     entries = (
         view.measured
         if shares
@@ -193,7 +195,7 @@ def cells(view: View) -> Iterator[Block]:
             ]
             for cell in dict.fromkeys([*x.ranked, *x.cells])
         ],
-        "Mean ± SD over the measured seeds, best validation objective first. Click a "
+        "Mean ± SD over the measured seeds, the recommended setting first. Click a "
         "heading to sort.",
         f"{view.slug}-cells",
         folded=len(x.cells) > 12,

@@ -1,31 +1,22 @@
 """The sections on posterior collapse and label leakage."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
-from matplotlib.patches import Rectangle
 
-from ..analysis.experiments import Cell
 from ..analysis.findings import COLLAPSE_NATS, SWAP_SHARE
-from ..analysis.tables import Entry
-from ..core.values import show
 from .canvas import (
     DASHES,
     FAINT,
-    HEALTHY,
     INK,
-    STATES,
     canvas,
     dots,
     keep,
     ramp,
     short,
     state_legend,
-    state_of,
     symlog,
     tick_labels,
 )
@@ -33,81 +24,6 @@ from .grids import side_by_side
 from .page import Block, Heading, Text
 from .text import counted, figure
 from .view import View
-
-MARKS = {HEALTHY: "ok", "label_leakage": "leaks", "posterior_collapse": "collapsed"}
-MARKS |= {"label_ignored": "ignored", "mode_collapse": "one mode", "memorisation": "copies"}
-MOST_LEVELS = 12
-
-
-def regions(view: View) -> Iterator[Block]:
-    x, across = view.x, view.axis
-    if x.adaptive or not across or len(x.levels[across]) > MOST_LEVELS:
-        return
-    others = [name for name in x.factors if name != across and len(x.levels[name]) <= MOST_LEVELS]
-    others.sort(key=lambda name: name != "latent_dim")
-    down = others[0] if others else None
-    facet = next((name for name in others[1:] if len(x.levels[name]) <= 6), None)
-    rows, facets = (x.levels[name] if name else [None] for name in (down, facet))
-    side = len(x.levels[across]) * len(facets) <= 10
-    drawn, panels = canvas(len(facets), 0.95 + 0.42 * len(rows), None if side else 1)
-    entries = []
-    for axes, part in zip(panels, facets, strict=True):
-        for row, low in enumerate(rows):
-            for column, level in enumerate(x.levels[across]):
-                changes = {across: level, down or "": low, facet or "": part}
-                if cell := x.at(x.baseline | changes):
-                    entries += _tile(axes, cell, column, row, x.primary)
-        tick_labels(
-            axes, [show(level) for level in x.levels[across]], 100 // (len(facets) if side else 1)
-        )
-        axes.set_yticks(range(len(rows)), [short(show(level)) if down else "" for level in rows])
-        axes.set(
-            xlim=(-0.5, len(x.levels[across]) - 0.5),
-            ylim=(-0.5, len(rows) - 0.5),
-            ylabel=down or "",
-        )
-        axes.set(
-            xlabel=across if side or axes is panels[-1] else "",
-            title=f"{facet}={short(show(part))}" if facet else "",
-        )
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
-    if not entries:
-        return
-    state_legend(drawn, entries)
-    reading = (
-        f"Each tile gives its mean {x.primary}, the commonest state of its seeds, and "
-        "how many seeds "
-        f"are in it. Its colours are split by seed.{view.held(across, down, facet)}"
-    )
-    yield Heading("Where it works", 3)
-    yield keep(
-        drawn, f"{view.slug}-map", f"Map of failures {view.epochs}", reading, entries, pdf=True
-    )
-
-
-def _tile(axes: Axes, cell: Cell, column: int, row: int, primary: str) -> list[Entry]:
-    ended = [
-        entry for entry in cell.entries if entry.measured or entry.outcome.status == "diverged"
-    ]
-    states, left = Counter(map(state_of, ended)).most_common(), column - 0.48
-    for state, count in states:
-        width = 0.96 * count / len(ended)
-        axes.add_patch(
-            Rectangle(
-                (left, row - 0.46),
-                width,
-                0.92,
-                facecolor=to_rgba(STATES[state][0], 0.45),
-                linewidth=0,
-            )
-        )
-        left += width
-    if states:
-        state, count = states[0]
-        words = f"{figure(cell.mean(primary))}\n{MARKS.get(state, state)} {count}/{len(ended)}"
-        axes.text(column, row, words, ha="center", va="center", fontsize=8)
-    return ended
 
 
 def follow(axes: Axes, view: View, metric: str, title: str) -> None:
@@ -142,8 +58,6 @@ def _rule(axes: Axes, level: float, words: str) -> None:
 
 
 def collapse(view: View) -> Iterator[Block]:
-    if not view.has("kl"):
-        return
     entries = [entry for cell in view.line for entry in cell.measured]
     curves = any(entry.training.history for entry in entries)
     drawn, panels = canvas(5 + curves, 2.8, 3)
@@ -191,7 +105,7 @@ def collapse(view: View) -> Iterator[Block]:
 
     yield Heading("Posterior collapse", 3)
     best = view.featured
-    size = best.measured[0].settings["latent_dim"]
+    size = next(len(entry.measured.kl_profile) for entry in best.measured if entry.measured)
     yield Text(
         f"Collapse has two senses. A whole latent has collapsed when it carries under "
         f"{COLLAPSE_NATS:g} nat. Single dimensions can be dead while the rest work: at "
@@ -214,8 +128,6 @@ def collapse(view: View) -> Iterator[Block]:
 
 
 def leakage(view: View) -> Iterator[Block]:
-    if not view.has("probe_z"):
-        return
     entries = [entry for cell in view.line for entry in cell.measured]
     chance, judge = (entries[0].metrics[name] for name in ("probe_baseline", "judge_accuracy"))
     drawn, panels = canvas(3, 3.0)

@@ -65,7 +65,9 @@ def conditioning(view: View) -> Iterator[Block]:
     scaled = {
         f"concat ×{scale:.3g}": cell
         for scale in x.levels.get("label_scale", [])
-        if scale != x.baseline["label_scale"]
+        if x.baseline["label_scale"] == 1
+        and isinstance(scale, int | float)
+        and 2.5 <= scale <= 4  # about √10
         and (cell := x.cell(conditioning="concat", label_scale=scale))
         and cell.measured
     }

@@ -11,6 +11,7 @@ from .canvas import styled
 from .explorer import explorer
 from .grids import side_by_side
 from .page import Block, Code, Heading, Page, Table, Text
+from .regions import regions
 from .search import search
 from .summary import summary
 from .text import counted, figure, listed
@@ -70,12 +71,15 @@ GLOSSARY = (
 
 def _sections(view: View, budget: int) -> Iterator[Block]:
     yield Heading(view.title)
-    for section in (search, latent.regions, effects.effects):
+    for section in (search, regions, effects.effects):
         yield from section(view)
     yield Heading("Samples", 3)
     yield side_by_side(view, "samples")
-    for section in (latent.collapse, latent.leakage, methods.conditioning, classes.per_class):
-        yield from section(view)
+    if view.encoders:
+        yield from latent.collapse(view.encoders)
+        yield from latent.leakage(view.encoders)
+    yield from methods.conditioning(view)
+    yield from classes.per_class(view)
     yield from explorer(view, budget)
     yield from effects.cells(view)
 

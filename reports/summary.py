@@ -29,7 +29,7 @@ def summary(view: View) -> Iterator[Block]:
         yield Text(_what_matters(view), "What matters.")
         yield Text(_what_to_use(view), "What to use.")
     yield Text(" ".join(_where_it_breaks(view)), "Where it breaks.")
-    if any(entry.measured and entry.measured.weak_judge for entry in x.entries):
+    if view.has("coverage") and any(e.measured and e.measured.weak_judge for e in x.entries):
         accuracy = figure(view.measured[0].metrics["judge_accuracy"])
         yield Text(
             f"The judge is too weak to trust on this dataset (accuracy {accuracy} on real images). "
@@ -60,10 +60,13 @@ def _what_matters(view: View) -> str:
         named = [f"{name} {shares[name]:.0%}" for name in terms if shares[name] >= 0.01]
         noise = f"; seeds {shares[SEEDS]:.1%}" if seeds > 1 else ""
         parts.append(f"Shares of the variance in {x.primary}: {', '.join(named)}{noise}.")
-    if not view.contrasts:
-        return "No two runs differ in exactly one factor from the baseline and share a seed."
-    if all(contrast.estimate.n < 2 for contrast in view.contrasts):
-        top = max(view.contrasts, key=lambda contrast: abs(contrast.estimate.mean))
+    compared = [contrast for contrast in view.contrasts if contrast.estimate.n]
+    if not compared:
+        return (
+            f"No change of one factor from the baseline has {x.primary} for a seed on both sides."
+        )
+    if all(contrast.estimate.n < 2 for contrast in compared):
+        top = max(compared, key=lambda contrast: abs(contrast.estimate.mean))
         return (
             f"One seed gives no interval, so nothing is established. The largest change in "
             f"{x.primary} is {figure(top.estimate.mean, signed=True)}, at "
@@ -95,16 +98,20 @@ def _what_to_use(view: View) -> str:
         return f"It depends on how you weigh {names}: the Pareto front below has {size}."
     if not x.ranked:
         return (
-            f"No setting is recommended: none has {objective}, and the test split must not choose."
+            f"No setting is recommended: none has {objective} and no diverged seed, and the test "
+            "split must not choose."
         )
-    best = x.ranked[0]
+    best, cost = x.ranked[0], x.objectives[0].cost
     rivals = [c for c in x.ranked[1:] if x.adaptive or c.fails_validation == best.fails_validation]
-    cost = x.objectives[0].cost
-    passed_over = any(cost(c.mean(objective)) < cost(best.mean(objective)) for c in x.ranked)
+    passed_over = any(
+        c.diverged or (c in x.scores and cost(x.score(c)) < cost(x.score(best))) for c in x.cells
+    )
+    among = " of the settings that do not fail" * passed_over
+    if any(c.measured and not c.diverged and c not in x.scores for c in x.cells):
+        among += " among those that share its seed"
     words = (
-        f"{best.label} has the best "
-        f"{objective}{' of the settings that do not fail' * passed_over}, "
-        f"{figure(best.mean(objective))} over {counted(len(best.by_seed(objective)), 'seed')}."
+        f"{best.label} has the best {objective}{among}, {figure(x.score(best))} over "
+        f"{counted(len(x.scores[best]), 'seed')}."
     )
     ids = {entry.run.id for entry in best.entries}
     trial = next((t for t in x.trials if not t.confirms and ids >= {*t.run_ids}), None)
@@ -117,13 +124,15 @@ def _what_to_use(view: View) -> str:
         real = next(e.measured.real for e in best.measured if e.measured).get(x.primary)
         floor = "" if real is None else f" (real images: {figure(real)})"
         words += f" Its test {x.primary} is {with_spread(best.by_seed(x.primary).values())}{floor}."
-    close = sum(abs(c.mean(objective) - best.mean(objective)) <= view.margin for c in rivals)
+    close = sum(abs(x.score(c) - x.score(best)) <= view.margin for c in rivals)
     if close:
         words += f" Within {view.margin:g} of it: {counted(close, 'other setting')}."
     if share := best.measured[0].settings.get("val_fraction"):
         each = round(share * x.data.train_size / len(x.data.attributes[0].classes))
         if each < FEW_IMAGES:
             words += f" With about {each} validation images a class, this choice is rough."
+    if small := next(e.measured.unvalidated for e in best.measured if e.measured):
+        words += f" These classes have too few validation images to count in it: {listed(small)}."
     for name, count in best.findings.items():
         words += (
             f" Even so, it shows {spoken(name)} in {count} of "
@@ -168,7 +177,9 @@ def _where_it_breaks(view: View) -> Iterator[str]:
     for name in found:
         place = _where(view, view.measured, lambda entry: name in entry.findings)  # noqa: B023
         yield f"{spoken(name).capitalize()} {place}."
-    if not found:
+    if not view.has("coverage"):
+        yield "No class has enough test images to measure its samples."
+    elif not found:
         yield "No run shows any of the failures that condlab looks for."
     elif not view.x.factors:
         yield " ".join(ADVICE[name] for name in found)

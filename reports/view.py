@@ -72,6 +72,14 @@ class View:
         return any(cell.by_seed(metric) for cell in self.x.cells)
 
     @cached_property
+    def encoders(self) -> "View | None":
+        """The same without the runs that have no encoder, as a user's saved GAN."""
+        some = [entry for entry in self.measured if "kl" in entry.metrics]
+        if not some or len(some) == len(self.measured):
+            return self if some else None
+        return View(Experiment(some), self.margins, self.slug)
+
+    @cached_property
     def contrasts(self) -> list[effects.Contrast]:
         return effects.contrasts(self.x, self.margin)
 

@@ -77,6 +77,17 @@ class Planted:
             "one image": gan | {"decode": lambda z, y: self.draw(one.expand(len(z), -1), y)},
             "one speckled image": gan
             | {"decode": lambda z, y: speckled(self.draw(one.expand(len(z), -1), y), 0.03)},
+            "two images": gan | {"decode": lambda z, y: self.draw(one * z[:, :1].sign(), y)},
+            "one image, some strays": gan
+            | {
+                "decode": lambda z, y: self.draw(one.expand(len(z), -1), (y + (z[:, 0] > 1.6)) % 10)
+            },
+            "half replay": gan
+            | {
+                "decode": lambda z, y: torch.where(
+                    z[:, STYLE:] > 0, self.replay(z, y), self.draw(z, y)
+                )
+            },
             "replay": gan | {"decode": self.replay},
             "speckled replay": gan | {"decode": lambda z, y: speckled(self.replay(z, y), 0.05)},
             "draws 3 for 8": gan | {"decode": lambda z, y: self.draw(z, torch.where(y == 8, 3, y))},
@@ -94,6 +105,9 @@ TRUTH = {
     "deaf": ["label_ignored"],
     "one image": ["mode_collapse"],
     "one speckled image": ["mode_collapse"],
+    "two images": ["mode_collapse"],
+    "one image, some strays": ["mode_collapse"],
+    "half replay": ["memorisation"],
     "replay": ["memorisation"],
     "speckled replay": ["memorisation"],
     "draws 3 for 8": [],

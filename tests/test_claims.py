@@ -16,7 +16,7 @@ GOOD = {"label_accuracy": 0.9, "coverage": 0.8, "parameters": 100}
 WORLD = {
     "CVAE": GOOD
     | {"label_accuracy": 0.85, "kl": 16, "swap_accuracy": 0.9, "distinct": 0.9, "variety": 0.9}
-    | {"recon": 80, "probe_z": 0.3, "mode_shift": 0.1}
+    | {"recon": 80, "probe_z": 0.3, "mode_noise": 0.1}
     | {f"style_{trait}": 0.8 for trait in ("thickness", "slant", "position")}
     | {f"class_fid@{digit}": value for digit, value in FID.items()}
     | {f"label_accuracy@{digit}": 1 - value / 100 for digit, value in FID.items()},
@@ -41,8 +41,8 @@ WORLD = {
     "cross-attention": GOOD,
     "pairs, embedding": GOOD | {"parameters": 50},
     "pairs, scaled concat": GOOD,
-    "dropout 0.2": {"mode_shift": 0.1},
-    "batch norm": {"mode_shift": 0.1},
+    "dropout 0.2": {"mode_noise": 0.1},
+    "batch norm": {"mode_noise": 0.1},
     "mistake": {"dim0_equal": 1, "dim0_default": 1, "scalar_column": 1, "scalar_flat": 1},
 }
 # For each deciding rule, in order: an arm, and values that speak against the rule.
@@ -85,7 +85,7 @@ CONTRARY = {
     "digit-difficulty": [
         ("CVAE", {"class_fid@1": 99}),
         ("CVAE", {"label_accuracy@1": 0.1}),
-        ("CVAE", {"class_fid@7": 5.5}),
+        ("CVAE", {"class_fid@7": 5.5, "class_fid@0": 5.6}),
         ("CVAE", {"class_fid@2": 20, "class_fid@3": 20}),
     ],
     "film-power": [
@@ -103,11 +103,11 @@ CONTRARY = {
     ],
     "concat-dim0": [("mistake", {"dim0_equal": 0}), ("mistake", {"dim0_default": 0})],
     "scalar-label": [("mistake", {"scalar_column": 0}), ("mistake", {"scalar_flat": 0})],
-    "eval-mode": [(arm, {"mode_shift": 0}) for arm in ("dropout 0.2", "batch norm", "CVAE")],
+    "eval-mode": [(arm, {"mode_noise": 0}) for arm in ("dropout 0.2", "batch norm", "CVAE")],
 }
 
 
-def checks(claim, changed_arm=None, changes=None, spread=(-0.001, 0, 0.001)):
+def checks(claim, changed_arm=None, changes=None, spread=(-0.001, 0, 0, 0, 0.001)):
     def evidence(arm, name):
         assert arm in (*CLAIMS[claim].arms, "mistake")
         if name.startswith(("judge_accuracy", "real_", "chance")):

@@ -207,3 +207,18 @@ def test_saved_results_are_compared_and_stale_ones_are_not_mixed(monkeypatch):
     table, per_class = load_results("mine")
     assert len(table) == 4 and "coverage" not in table and per_class.empty
     assert table["note"].str.contains("condlab analyze").all()
+
+
+def test_a_saved_vae_and_gan_share_a_report():
+    for name in ("healthy", "one image"):
+        result(name).save("mine", settings={"variant": name, "latent_dim": [4, 8]})
+    write_report("mine")
+    page = Path("mine/report.md").read_text()
+    assert "### Label leakage" in page and "every run with variant one image" in page
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_a_scripted_module_is_measured_in_eval_mode_too():
+    net = torch.jit.script(nn.Sequential(nn.Linear(4, 64), nn.BatchNorm1d(64), nn.Sigmoid()))
+    diagnose(decode=lambda z, y: net(z), latent_dim=4, dataset="digits")
+    assert net.training and net.state_dict()["1.num_batches_tracked"] == 0

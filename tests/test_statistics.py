@@ -161,3 +161,16 @@ def test_the_recommendation_goes_by_validation_and_passes_over_collapse():
     words = " ".join(getattr(block, "words", "") for block in summary(View(Experiment(runs), {})))
     assert "kl_weight=2 has the best val_coverage of the settings that do not fail" in words
     assert "One seed gives no interval" in words
+
+
+def test_the_recommendation_compares_matched_seeds():
+    def truth(kl_weight, seed):
+        return [0.8, 0.5, 0.5][seed] - 0.1 * (kl_weight == 4)
+
+    x = grid(truth, skip=lambda kl_weight, seed: kl_weight == 4 and seed > 0, kl_weight=(1, 4))
+    assert x.ranked[0].levels == {"kl_weight": 1}
+
+
+def test_seeds_that_tie_by_one_image_establish_nothing():
+    x = grid(lambda kl_weight, seed: 0.5 + (kl_weight == 4) / 1000, 2, kl_weight=(1, 4))
+    assert verdicts(x, 1e-9) == {("kl_weight", 4): "inconclusive"}

@@ -33,8 +33,11 @@ ARMS: dict[str, dict[str, Any]] = {
 EASY, HARD = "107", "4589"
 
 
+STEPS = {"active_units": 1.0, "own_centres": 0.1}
+
+
 def level(name: str, arm: str, side: Side, bound: float) -> Rule:
-    return Rule(f"{name} of {arm}", side, bound, lambda e: e(arm, name))
+    return Rule(f"{name} of {arm}", side, bound, lambda e: e(arm, name), step=STEPS.get(name, 0))
 
 
 def gap(name: str, arm: str, other: str, side: Side, bound: float = 0) -> Rule:
@@ -47,7 +50,13 @@ def over_chance(name: str, arm: str, side: Side, bound: float) -> Rule:
     def share(e: Evidence) -> pd.Series:
         return (e(arm, name) - e(arm, "chance")) / (1 - e(arm, "chance"))
 
-    return Rule(f"{name} of {arm}, from chance (0) to perfect (1)", side, bound, share)
+    return Rule(
+        f"{name} of {arm}, from chance (0) to perfect (1)",
+        side,
+        bound,
+        share,
+        step=STEPS.get(name, 0),
+    )
 
 
 def obeyed(arm: str) -> Rule:
@@ -185,6 +194,7 @@ CLAIMS = {
                     "above",
                     0.25,
                     lambda e: e("plain VAE", "own_centres") - e("plain VAE", "borrowed_centres"),
+                    step=0.1,
                 ),
             ),
         ),
@@ -249,12 +259,14 @@ CLAIMS = {
                     "above",
                     0.7,
                     lambda e: _ranked(e, EASY, best=True),
+                    step=1 / 3,
                 ),
                 Rule(
                     "share of 4, 5, 8 and 9 among the worst four",
                     "above",
                     0.7,
                     lambda e: _ranked(e, HARD, best=False),
+                    step=1 / 4,
                 ),
             ),
         ),
@@ -332,14 +344,13 @@ CLAIMS = {
         Claim(
             "eval-mode",
             "Generating without eval() gives noisier samples.",
-            "Decode the same z in both modes, 64 images of one class at a time. mode_shift "
-            "is the root "
-            "mean square change of a pixel. The default network has neither dropout "
-            "nor batch norm.",
+            "Decode each z twice in training mode, in two different batches of its class. "
+            "mode_noise is the root mean square difference of a pixel, which in eval mode is 0. "
+            "The default network has neither dropout nor batch norm.",
             ("CVAE", "dropout 0.2", "batch norm"),
             "modes",
             tuple(
-                level("mode_shift", arm, "above", 0.01)
+                level("mode_noise", arm, "above", 0.01)
                 for arm in ("dropout 0.2", "batch norm", "CVAE")
             ),
         ),

@@ -22,9 +22,10 @@ class Rule:
     bound: float
     values: Callable[[Evidence], pd.Series]
     exact: bool = False  # no chance is involved, so it needs no interval
+    step: float = 0.0  # of a quantity that counts things
 
     def check(self, evidence: Evidence) -> Check:
-        estimate = Estimate.of(self.values(evidence))
+        estimate = Estimate.of(self.values(evidence), self.step)
         low, high = (estimate.mean,) * 2 if self.exact else estimate.interval
         above, below = low > self.bound, high < self.bound
         holds, fails = (
@@ -35,6 +36,7 @@ class Rule:
             side=self.side,
             bound=self.bound,
             exact=self.exact,
+            step=self.step,
             values=list(estimate.values),
             mean=estimate.mean if estimate.n else None,
             interval=(low, high) if low <= high else None,

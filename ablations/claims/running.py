@@ -31,7 +31,7 @@ from .specimen import Specimen
 
 TAUGHT = {"dataset": "mnist", "epochs": 50, "val_fraction": 0.0, "repeats": 5}
 QUICK = {"epochs": 10, "repeats": 3}
-EXPERIMENTS = ("from_mean", "distinct", "own_centres", "borrowed_centres", "mode_shift")
+EXPERIMENTS = ("from_mean", "distinct", "own_centres", "borrowed_centres", "mode_noise")
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,10 @@ def check_claims(
         for arm in ARMS
         if any(arm in c.arms for c in chosen)
     }
+    for claim in chosen:
+        firsts = [arms[arm][0].run_id for arm in claim.arms if arms[arm]]
+        if len(set(firsts)) < len(firsts):
+            raise InputError(f"with these settings, {claim.id} would compare a model with itself")
     _train(study, arms, options)
     entries = {arm: [Entry.read(study.run(c.run_id)) for c in some] for arm, some in arms.items()}
     lab = Lab(entries, data, options)

@@ -14,7 +14,7 @@ from ...core.data.dataset import Data, Pixels
 from ...core.study import Run
 from ...core.training import load_model
 
-CLASSES, ROWS, BATCH = 10, 200, 64
+CLASSES, ROWS, BATCH, SHARED = 10, 200, 64, 8
 
 
 class Specimen:
@@ -68,24 +68,21 @@ class Specimen:
         seen = self._seen(self._decoded(self.other.centres))
         return float((seen == np.arange(self.classes)).mean()) if self.other is not self else np.nan
 
-    def _in_both_modes(self) -> Floats:
-        """mode × class × BATCH images, on a copy, because batch norm learns in training mode."""
-        model, z = load_model(self.run), noise(BATCH, self.subject.latent_dim, "claims")
-        labels, subject = (
-            self.evidence.labels[:1].repeat(BATCH, 0),
-            Subject.of(model, self.subject.data),
-        )
-        images = []
-        with kernels.repeatable(0):
-            for training in (False, True):
-                model.train(training)
-                for index in range(self.classes):
-                    labels[:, 0] = index
-                    images.append(subject.decode(z, labels))
-        return np.reshape(images, (2, self.classes, BATCH, -1))
+    def _drawn(self, *, training: bool, batch: int) -> Floats:
+        """class × SHARED images. Every batch has the same first z, and others of its own."""
+        model, size = load_model(self.run), self.subject.latent_dim  # a copy: batch norm learns
+        subject = Subject.of(model.train(training), self.subject.data)
+        z = np.concatenate([noise(SHARED, size, "claims"), noise(BATCH - SHARED, size, batch)])
+        labels, images = self.evidence.labels[:1].repeat(BATCH, 0), []
+        with kernels.repeatable(batch):
+            for index in range(self.classes):
+                labels[:, 0] = index
+                images.append(subject.decode(z, labels)[:SHARED])
+        return np.stack(images)
 
-    def mode_shift(self) -> float:
-        return float(np.sqrt(np.square(np.diff(self._in_both_modes(), axis=0)).mean()))
+    def mode_noise(self) -> float:
+        first, second = (self._drawn(training=True, batch=batch) for batch in (0, 1))
+        return float(np.sqrt(np.square(first - second).mean()))
 
     def picture(self, name: str) -> tuple[Pixels, list[str]]:
         """A grid, and the name of each row."""
@@ -96,9 +93,9 @@ class Specimen:
             }
             images, names = np.stack(list(rows.values())), list(rows)
         else:
-            images = (
-                self._in_both_modes()[:, :, :3].transpose(2, 0, 1, 3).reshape(6, self.classes, -1)
-            )
-            names = ["eval", "train"] * 3
+            modes = [(False, 0), (True, 0), (True, 1)]
+            drawn = [self._drawn(training=training, batch=batch) for training, batch in modes]
+            images = np.stack([some[:, row] for row in range(2) for some in drawn])
+            names = ["eval", "train", "again"] * 2
         grid = (255 * images).round().astype(np.uint8)
         return grid.reshape(*grid.shape[:2], *self.subject.data.shape), names

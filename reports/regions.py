@@ -1,0 +1,100 @@
+"""The map of where a model leaks, works and collapses."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.patches import Rectangle
+
+from ..analysis.experiments import Cell
+from ..analysis.tables import Entry
+from ..core.values import show
+from .canvas import (
+    HEALTHY,
+    STATES,
+    canvas,
+    keep,
+    short,
+    state_legend,
+    state_of,
+    tick_labels,
+)
+from .page import Block, Heading
+from .text import figure
+from .view import View
+
+MARKS = {HEALTHY: "ok", "label_leakage": "leaks", "posterior_collapse": "collapsed"}
+MARKS |= {"label_ignored": "ignored", "mode_collapse": "one mode", "memorisation": "copies"}
+MOST_LEVELS = 12
+
+
+def regions(view: View) -> Iterator[Block]:
+    x, across = view.x, view.axis
+    if x.adaptive or not across or len(x.levels[across]) > MOST_LEVELS:
+        return
+    others = [name for name in x.factors if name != across and len(x.levels[name]) <= MOST_LEVELS]
+    others.sort(key=lambda name: name != "latent_dim")
+    down = others[0] if others else None
+    facet = next((name for name in others[1:] if len(x.levels[name]) <= 6), None)
+    rows, facets = (x.levels[name] if name else [None] for name in (down, facet))
+    side = len(x.levels[across]) * len(facets) <= 10
+    drawn, panels = canvas(len(facets), 0.95 + 0.42 * len(rows), None if side else 1)
+    entries = []
+    for axes, part in zip(panels, facets, strict=True):
+        for row, low in enumerate(rows):
+            for column, level in enumerate(x.levels[across]):
+                changes = {across: level, down or "": low, facet or "": part}
+                if cell := x.at(x.baseline | changes):
+                    entries += _tile(axes, cell, column, row, x.primary)
+        tick_labels(
+            axes, [show(level) for level in x.levels[across]], 100 // (len(facets) if side else 1)
+        )
+        axes.set_yticks(range(len(rows)), [short(show(level)) if down else "" for level in rows])
+        axes.set(
+            xlim=(-0.5, len(x.levels[across]) - 0.5),
+            ylim=(-0.5, len(rows) - 0.5),
+            ylabel=down or "",
+        )
+        axes.set(
+            xlabel=across if side or axes is panels[-1] else "",
+            title=f"{facet}={short(show(part))}" if facet else "",
+        )
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+    if not entries:
+        return
+    state_legend(drawn, entries)
+    reading = (
+        f"Each tile gives its mean {x.primary}, the commonest state of its seeds, and "
+        "how many seeds "
+        f"are in it. Its colours are split by seed.{view.held(across, down, facet)}"
+    )
+    yield Heading("Where it works", 3)
+    yield keep(
+        drawn, f"{view.slug}-map", f"Map of failures {view.epochs}", reading, entries, pdf=True
+    )
+
+
+def _tile(axes: Axes, cell: Cell, column: int, row: int, primary: str) -> list[Entry]:
+    ended = [
+        entry for entry in cell.entries if entry.measured or entry.outcome.status == "diverged"
+    ]
+    states, left = Counter(map(state_of, ended)).most_common(), column - 0.48
+    for state, count in states:
+        width = 0.96 * count / len(ended)
+        axes.add_patch(
+            Rectangle(
+                (left, row - 0.46),
+                width,
+                0.92,
+                facecolor=to_rgba(STATES[state][0], 0.45),
+                linewidth=0,
+            )
+        )
+        left += width
+    if states:
+        state, count = states[0]
+        words = f"{figure(cell.mean(primary))}\n{MARKS.get(state, state)} {count}/{len(ended)}"
+        axes.text(column, row, words, ha="center", va="center", fontsize=8)
+    return ended
