@@ -2,7 +2,6 @@
 
 import json
 import os
-import statistics
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from ..analysis.tables import Entry
 from ..core.errors import InputError
-from ..core.records import History, Objective, Trial
+from ..core.records import Config, History, Objective, Trial
 from ..core.settings import setting_name
 from ..core.study import Study
 from . import sweepfile
 from .plan import Configs, Job, manifest_of
 from .runner import Options, check_code, settle
 from .sweepfile import EXTRA, MAX_REPEATS, SweepFile
-from .tasks import finished
+from .tasks import finished, value_at
 from .tracking import Tracker, patience
 from .trials import conclude, entries_of
 
@@ -36,7 +35,7 @@ def _flat(given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def _job(text: str, options: Options) -> Job:
     try:
         given = json.loads(text)
-        params = {k: sweepfile.canonical(k, v, Path()) for k, v in _flat(given)}
+        params = {k: sweepfile.canonical(k, v) for k, v in _flat(given)}
     except InputError:
         raise
     except (ValueError, AttributeError, RecursionError):
@@ -143,14 +142,14 @@ def _train(
 ) -> None:
     from .work import perform
 
-    # The server's Hyperband counts logged values, so it gets the objective once an epoch.
-    for epoch in range(1, job.configs[0].settings["epochs"]) if watched else ():
-        assert watched
-        tasks = [options.task(study, c, until=epoch, objective=watched.name) for c in job.configs]
-        values = [value for task in tasks if (value := perform(task).value) is not None]
-        if len(values) == len(tasks):
-            histories = [study.run(c.run_id).training().history for c in job.configs]
-            live.curves(histories, {watched.name: statistics.fmean(values)})
+    def advance(config: Config, **stop: Any) -> None:
+        perform(options.task(study, config, **stop))
+
+    if watched:  # the server's Hyperband counts logged values, so it gets one each epoch
+        runs = {study.run(config.run_id): config for config in job.configs}
+        for epoch in range(1, job.configs[0].settings["epochs"]):
+            if (value := value_at(epoch, watched.name, runs, advance)) is not None:
+                live.curves([run.training().history[:epoch] for run in runs], {watched.name: value})
     for config in job.configs:
         task = options.task(study, config)
         alone = len(job.configs) == 1

@@ -83,6 +83,7 @@ class DatabaseBoard(Board):
             )
         self._study_id = self.storage.get_study_id_from_name(name)
         self._failed_before = {t.number for t in self.shared.get_trials(False, (TrialState.FAIL,))}
+        self._settled: set[int] = set()
         self._mine: dict[str, int] = {}
         self._closed = threading.Event()
         threading.Thread(target=self._beat, args=(beat,), daemon=True).start()
@@ -110,6 +111,10 @@ class DatabaseBoard(Board):
             self.lost, self.running_elsewhere = [], False
             for key in latest.keys() - self._mine.keys():
                 attempt = latest[key]
+                if attempt.number in self._settled:
+                    continue
+                if attempt.state in (TrialState.COMPLETE, TrialState.PRUNED):
+                    self._settled.add(attempt.number)
                 trial = self.trials[key] = Trial.model_validate(attempt.user_attrs["record"])
                 self.running_elsewhere |= attempt.state == TrialState.RUNNING
                 died = attempt.state == TrialState.FAIL and trial.status != "failed"

@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 from ..analysis.ranking import best_trials
 from ..analysis.tables import load_results
+from ..core.data.loading import data_for
 from ..core.errors import InputError
 from ..core.records import Trial
-from ..core.settings import DATA_SETTINGS
+from ..core.settings import DATA_SETTINGS, Settings, setting_name
 from ..core.study import Study, lock
 from ..core.values import show
 from ..reports.study import write_report
 from . import sweepfile
 from .board import Board, JournalBoard
+from .objectives import check_measurable
 from .plan import Configs, Job, Plan, describe
 from .runner import Options, Runner, check_code, say
 from .search import Translation
@@ -121,13 +123,26 @@ def sweep(
     if not sources:
         raise InputError("name at least one sweep")
     options = Options(**shared)
-    pins = with_dataset(dict(pins or {}), dataset, options)
+    pins = with_dataset(
+        {setting_name(k, sweepfile.EXTRA): v for k, v in (pins or {}).items()}, dataset, options
+    )
     plans = _plans(sources, pins, trials, shard, Configs(options.data_dir))
     check_code(job.configs[0] for plan, _ in plans for job in plan.jobs)
+    for plan in (plan for plan, _ in plans if plan.sweep.method != "grid" or plan.sweep.hyperband):
+        first = Settings.parse(plan.jobs[0].configs[0].settings)
+        for objective in plan.sweep.objectives:
+            check_measurable(
+                objective, data_for(first, options.data_dir), first.val_fraction, options.full
+            )
     if storage and shard:
         raise InputError("--storage already shares the work; leave out --shard")
 
-    words = [word for key, value in pins.items() for word in ("--set", f"{key}={show(value)}")]
+    words = [
+        word
+        for key, value in pins.items()
+        if value is not None
+        for word in ("--set", f"{key}={show(value)}")
+    ]
     words += ["--trials", str(trials)] * (trials is not None) + ["--full"] * options.full
     studies: dict[Study, None] = {}
     failed = []

@@ -3,7 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
-from ..analysis.metrics import METRICS, metric_of
+import numpy as np
+
+from ..analysis.metrics import METRICS, MIN_CLASS, metric_of
+from ..core.data.dataset import Data
 from ..core.errors import InputError, suggest
 from ..core.records import Objective
 from ..core.values import number, word
@@ -25,6 +28,7 @@ REWARD_COLLAPSE = (
     "precision",
     "density",
 )
+ZERO_IN_COLLAPSE = ("kl", "active_units", "active_units_within_class", "latent_use", "variety")
 ON_LIKELIHOOD = ("recon", "nll", "latent_use")
 
 
@@ -73,6 +77,30 @@ def _objective(given: Any, goal: Any) -> Objective:
     return Objective(name=name, goal=goal)
 
 
+def _rewards_collapse(objective: Objective) -> bool:
+    name = objective.name.removeprefix("val_").partition(".")[0]
+    return name in REWARD_COLLAPSE or (name in ZERO_IN_COLLAPSE and objective.goal == "minimize")
+
+
+def check_measurable(objective: Objective, data: Data, val_fraction: float, full: bool) -> None:
+    """For a sweep that decides by it: an objective that every run would lack is refused."""
+    metric, attribute = metric_of(objective.name), objective.name.partition(".")[2]
+    assert metric
+    if metric.slow and not full:
+        raise InputError(f"objective '{objective.name}' is measured only with --full")
+    names = [a.name for a in data.attributes] if len(data.attributes) > 1 else []
+    if attribute and (attribute not in names or metric.scope == "run"):
+        raise InputError(
+            f"objective '{objective.name}': it is not measured for '{attribute}' alone"
+        )
+    largest = np.bincount(data.train.labels[data.hold_out(val_fraction)[1], 0], minlength=1).max()
+    if largest < (MIN_CLASS if metric.scope == "class" else 1):
+        raise InputError(
+            f"objective '{objective.name}' needs {MIN_CLASS} validation images of a class, and "
+            f"the largest has {largest}. Raise val_fraction."
+        )
+
+
 def check(objectives: list[Objective], models: Collection[str], factors: Collection[str]) -> None:
     for objective in objectives:
         metric = metric_of(objective.name)
@@ -82,10 +110,10 @@ def check(objectives: list[Objective], models: Collection[str], factors: Collect
         changed = {"likelihood", "noise_variance", "binarize"}.intersection(factors)
         if metric.name in ON_LIKELIHOOD and changed:
             raise InputError(
-                f"objective '{objective.name}' changes its units with {min(changed)}, so it cannot "
-                "rank these runs. Use val_coverage."
+                f"objective '{objective.name}' changes its units with {min(changed)}, so it "
+                "cannot rank these runs. Use val_coverage."
             )
-    if all(o.name.removeprefix("val_").partition(".")[0] in REWARD_COLLAPSE for o in objectives):
+    if all(map(_rewards_collapse, objectives)):
         raise InputError(
             f"objective '{objectives[0].name}' is best for a collapsed model that draws one image "
             "a class. Use val_coverage, or pair the two in the parameter `objectives`."

@@ -17,7 +17,7 @@ from ..core.records import Config, DataInfo, Manifest, Trial
 from ..core.settings import DATA_SETTINGS, DATASETS, DEFAULTS, Settings
 from ..core.values import show
 from . import space
-from .sweepfile import SweepFile, canonical
+from .sweepfile import SweepFile, anchored, canonical
 
 SEARCH_TRIALS = 50  # for a search with neither run_cap nor --trials
 DRY_DRAWS = 1000  # draws in a row with nothing new, after which a space counts as used up
@@ -54,8 +54,10 @@ class Configs:
         self.data_dir, self.load = data_dir, load
         self._infos: dict[tuple[Any, ...], DataInfo] = {}
 
-    def __call__(self, given: Mapping[str, Any], repeats: int = 1) -> list[Config]:
-        first = Settings.parse(given)
+    def __call__(
+        self, given: Mapping[str, Any], repeats: int = 1, folder: Path = Path()
+    ) -> list[Config]:
+        first = Settings.parse(anchored(given, folder))
         key = tuple(getattr(first, name) for name in DATA_SETTINGS)
         if key not in self._infos:
             if self.load or first.dataset not in DATASETS:
@@ -80,7 +82,8 @@ class Plan:
 
     def job(self, params: Mapping[str, Any], confirms: str | None = None) -> Job:
         repeats = 1 if confirms else self.sweep.repeats
-        return Job(dict(params), self.configs(self.sweep.fixed | dict(params), repeats), confirms)
+        configs = self.configs(self.sweep.fixed | dict(params), repeats, self.sweep.folder)
+        return Job(dict(params), configs, confirms)
 
     def try_job(self, drawn: Mapping[str, Any]) -> Job | None:
         """None for a draw from a distribution's tail that is no valid setting."""
@@ -108,9 +111,7 @@ class Plan:
     def _grid(self) -> Iterator[Job]:
         # Seeds change last, so that a study stopped early has whole seeds to compare.
         names = sorted(self.sweep.varied, key=lambda name: name != "seed")
-        axes = [
-            [canonical(n, v, Path()) for v in space.points(n, self.sweep.varied[n])] for n in names
-        ]
+        axes = [[canonical(n, v) for v in space.points(n, self.sweep.varied[n])] for n in names]
         seen = set()
         for values in itertools.product(*axes):
             point = dict(zip(names, values, strict=True))
@@ -135,23 +136,25 @@ class Plan:
     def sweep_id(self) -> str:
         """The same for the same sweep on any machine; a higher run_cap goes on with it."""
         sweep = self.sweep
-        varied = {
-            name: [p.values, p.probabilities]
+        given = {name: space.Choice((value,)) for name, value in sweep.fixed.items()} | sweep.varied
+        spaces = {
+            name: [[self._content(name, value) for value in p.values], p.probabilities]
             if isinstance(p, space.Choice)
             else [p.draw(u / 7) for u in range(1, 7)]
-            for name, p in sweep.varied.items()
+            for name, p in given.items()
         }
-        # The first job's key covers the fixed settings, the data and any code.
-        about = [
-            sweep.method,
-            varied,
-            self.jobs[0].key,
-            str(sweep.objectives),
-            str(sweep.hyperband),
-        ]
-        if sweep.method == "grid" and not self.cap:
-            about.append([job.key for job in self.jobs])
+        rules = [sweep.method, sweep.repeats, str(sweep.objectives), str(sweep.hyperband)]
+        about = [rules, spaces, list(sweep.varied), self.jobs[0].key]
         return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', sweep.name)[:40].strip('-')}-{digest(about)[:8]}"
+
+    def _content(self, name: str, value: Any) -> Any:
+        """What a path leads to, since the path differs between machines."""
+        if name != "dataset" and not (name == "conditioning" and ":" in value):
+            return value
+        data = {
+            k: v for k, v in (self.sweep.fixed | self.jobs[0].params).items() if k in DATA_SETTINGS
+        }
+        return self.configs(data | {name: value}, 1, self.sweep.folder)[0].run_id
 
     def manifest(self, command: str) -> Manifest:
         grid = self.sweep.method == "grid"

@@ -73,8 +73,8 @@ class Progress:
             self.done, self.worked = self.done + runs, self.worked + runs
             left = (time.monotonic() - self._start) / self.worked * max(0, self.total - self.done)
             say(
-                f"[{self.done}/{self.total} runs, {datetime.timedelta(seconds=round(left))} "
-                f"left] {text}"
+                f"[{self.done}/{self.total} runs, {datetime.timedelta(seconds=round(left))} left] "
+                f"{text}"
             )
 
 

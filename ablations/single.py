@@ -24,7 +24,8 @@ def with_dataset(settings: dict[str, Any], dataset: Any, options: Options) -> di
     path = Study.at(options.out, data.name).path / "data" / f"{data.info.fingerprint}.safetensors"
     if not path.exists():
         data.write(path)
-    return settings | {"dataset": str(path)}
+    applied = {name: None for name in ("image_size", "labels") if name in settings}
+    return settings | applied | {"dataset": str(path)}
 
 
 def train(**given: Any) -> Run:
@@ -38,7 +39,7 @@ def train(**given: Any) -> Run:
     options = Options(**{key: given.pop(key) for key in vars(Options()) if key in given})
     options.worker_count()
     named = with_dataset({setting_name(key): value for key, value in given.items()}, None, options)
-    settings = {name: canonical(name, value, Path()) for name, value in named.items()}
+    settings = {name: canonical(name, value) for name, value in named.items()}
     (config,) = Configs(options.data_dir)(settings)
     for name in sorted(
         k for k, v in settings.items() if k not in config.settings and v is not None

@@ -104,7 +104,7 @@ def parameter(name: str, given: Any) -> Parameter:
 
 def _number(name: str, key: str, value: Any) -> float:
     value = number(value)
-    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e300:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e100:
         raise InputError(f"{name}: {key} should be a number, not {value!r:.40}")
     return value
 
@@ -131,7 +131,7 @@ def _range(name: str, kind: str, n: dict[str, float]) -> Range:
         hint = f" Use q_{base.removeprefix('int_')}." if key == "q" else ""
         raise InputError(f"{name}: {kind} takes {' and '.join(wanted)}, not '{key}'.{hint}")
     for key in ("q", "sigma", "a", "b"):
-        if n.get(key, 1) <= 0:
+        if n.get(key, 1) < 1e-100:
             raise InputError(f"{name}: {key} should be above 0")
     q = n.get("q", 1) if rounded else None
     if base == "beta":
@@ -159,16 +159,21 @@ def _range(name: str, kind: str, n: dict[str, float]) -> Range:
         if low <= 0:
             raise InputError(f"{name}: {kind} needs a min above 0")
         low, high = math.log(low), math.log(high)
-    elif (low >= 0 and high >= 8) or (
-        low > 0 and (high <= 1 or low <= 0.1 or name == "learning_rate")
-    ):
+    elif _meant_as_values(name, low, high, rounded):
         raise InputError(
-            f"{name}: the bounds of {kind} are natural-log exponents, so {low:g} to {high:g} would "
-            f"not draw from that range. Use {kind}_values."
+            f"{name}: the bounds of {kind} are natural-log exponents, so {low:g} to {high:g} "
+            f"would not draw from that range. Use {kind}_values."
         )
     elif base == "inv_log_uniform":
         low, high = -high, -low
     return Range(lambda u: _exp(low + u * (high - low)), q, True, True)
+
+
+def _meant_as_values(name: str, low: float, high: float, rounded: bool) -> bool:
+    """Real exponents go below 0, or give modest sizes such as e^1 to e^5."""
+    if low < 0:
+        return False
+    return not 1 < high < 8 or name == "learning_rate" or (low > 0 and not (rounded and low > 0.5))
 
 
 def _exp(x: float) -> float:

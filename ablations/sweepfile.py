@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..core.data.loading import check_not_shadowed
 from ..core.errors import InputError, suggest
 from ..core.records import Objective
 from ..core.settings import DATA_SETTINGS, DATASETS, Settings, setting_name
@@ -42,6 +43,7 @@ class SweepFile:
     objectives: list[Objective]
     hyperband: Hyperband | None
     run_cap: int | None
+    folder: Path
     definition: dict[str, Any]  # as written, with the pins in it
 
     @property
@@ -52,11 +54,11 @@ class SweepFile:
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any], pins: Mapping[str, Any]) -> SweepFile:
     """From a built-in name, a file or a dictionary. `pins` replace the parameters they name."""
-    pinned = {setting_name(key, EXTRA): value for key, value in pins.items()}
+    named = {setting_name(key, EXTRA): value for key, value in pins.items()}
+    pinned = anchored({name: canonical(name, value) for name, value in named.items()}, Path())
     if isinstance(source, Mapping):
         return parse(dict(source), "sweep", Path(), pinned)
     path = reading.locate(str(source))
-    pinned = {name: canonical(name, value, Path()) for name, value in pinned.items()}
     try:
         return parse(reading.read(path), path.stem, path.parent, pinned)
     except InputError as error:
@@ -75,17 +77,24 @@ def count(name: str, value: Any, most: int) -> int:
     return int(value)
 
 
-def canonical(name: str, value: Any, folder: Path) -> Any:
-    """A setting's value in its one form, with a path taken from `folder` if it is there."""
+def canonical(name: str, value: Any) -> Any:
+    """A setting's value in its one form."""
     if name in EXTRA:
         return value
-    value = Settings.parse({name: value}).model_dump(mode="json")[name]
-    if name == "dataset" and value and value not in DATASETS:
-        return _anchor(value, folder)
-    if name == "conditioning" and ":" in value:
-        file, _, title = value.rpartition(":")
-        return f"{_anchor(file, folder)}:{title}"
-    return value
+    if name == "dataset":
+        check_not_shadowed(value)
+    return Settings.parse({name: value}).model_dump(mode="json")[name]
+
+
+def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """With each path made absolute: from `folder` if it is there, else from the current one."""
+    out = dict(settings)
+    if out.get("dataset") and out["dataset"] not in DATASETS:
+        out["dataset"] = _anchor(out["dataset"], folder)
+    file, _, title = out.get("conditioning", "").rpartition(":")
+    if file:
+        out["conditioning"] = f"{_anchor(file, folder)}:{title}"
+    return out
 
 
 def _anchor(text: str, folder: Path) -> str:
@@ -105,11 +114,11 @@ def _leaves(parameters: Any) -> Iterator[tuple[str, Any]]:
             yield setting_name(key, EXTRA), given
 
 
-def _checked(name: str, parameter: Parameter, folder: Path) -> Parameter:
+def _checked(name: str, parameter: Parameter) -> Parameter:
     if isinstance(parameter, Choice):
         if name in EXTRA and len(parameter.values) > 1:
             raise InputError(f"{name} is the same for the whole sweep: give it as value")
-        values = tuple(canonical(name, value, folder) for value in parameter.values)
+        values = tuple(canonical(name, value) for value in parameter.values)
         return Choice(values, parameter.probabilities)
     if name in EXTRA or Settings.model_fields[name].annotation not in (int, float):
         raise InputError(f"{name} is not a number to draw: give it as value or values")
@@ -117,7 +126,7 @@ def _checked(name: str, parameter: Parameter, folder: Path) -> Parameter:
         raise InputError(f"{name} is a whole number: use int_uniform or a q_ distribution")
     # The tails of an unbounded distribution are drawn again when they are no valid setting.
     for u in (0.0, 1.0) if parameter.bounded else (0.5,):
-        canonical(name, parameter.draw(u), folder)
+        canonical(name, parameter.draw(u))
     return parameter
 
 
@@ -140,7 +149,7 @@ def parse(document: Any, name: str, folder: Path, pins: Mapping[str, Any]) -> Sw
         _check_grid(parsed)
     fixed, varied = {}, {}
     for key, parameter in parsed.items():
-        parameter = _checked(key, parameter, folder)
+        parameter = _checked(key, parameter)
         if isinstance(parameter, Choice) and len({str(v) for v in parameter.values}) == 1:
             fixed[key] = parameter.values[0]
         else:
@@ -158,6 +167,7 @@ def parse(document: Any, name: str, folder: Path, pins: Mapping[str, Any]) -> Sw
         objectives=goals,
         hyperband=Hyperband.parse(top["early_terminate"]) if "early_terminate" in top else None,
         run_cap=count("run_cap", top["run_cap"], MAX_RUNS) if "run_cap" in top else None,
+        folder=folder,
         definition=top | {"parameters": given},
     )
     _check_whole(sweep)

@@ -1,5 +1,8 @@
 """What is asked of a worker, and what it answers."""
 
+import math
+import statistics
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -22,7 +25,6 @@ class Task(BaseModel):
 
 
 class Answer(BaseModel):
-    value: float | None = None
     error: str | None = None
     errno: int | None = None  # the disk is full, so no other run would fare better
 
@@ -32,3 +34,14 @@ def finished(run: Run, config: Config, full: bool) -> bool:
     if status == "complete":
         return run.weights.exists() and current(run, config.data.fingerprint, full=full) is not None
     return status == "diverged"
+
+
+def value_at(
+    epoch: int, objective: str, runs: Mapping[Run, Config], perform: Callable[..., object]
+) -> float | None:
+    """The objective's mean at an epoch. None if a run ended, or passed it unmeasured."""
+    for run, config in runs.items():
+        if epoch not in run.midway().values.get(objective, {}):
+            perform(config, until=epoch, objective=objective)
+    values = [run.midway().values.get(objective, {}).get(epoch, math.nan) for run in runs]
+    return None if math.isnan(mean := statistics.fmean(values)) else mean

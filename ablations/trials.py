@@ -11,6 +11,7 @@ from . import search
 from .board import Board
 from .plan import Job, Plan, describe
 from .runner import Progress, Runner
+from .tasks import value_at
 from .tracking import Tracker
 
 POLL_SECONDS = 1.0
@@ -75,6 +76,14 @@ class Trials:
             total, done + sum(len(j.configs) for j in fresh if j.key in self._stored)
         )
         self.runner.each(lambda _: self._work(board, progress), range(self.runner.workers))
+        if board.shared_with_others:  # the database does not know whose measurements are stale
+            done_here = [
+                c
+                for t in own
+                for c in self.job_of(t).configs
+                if self.runner.study.run(c.run_id).weights.exists()
+            ]
+            self.runner.each(self.runner.perform, done_here)
 
     def _work(self, board: Board, progress: Progress) -> None:
         while not self.runner.pool.closed.is_set():
@@ -137,22 +146,17 @@ class Trials:
         rule, objective = self.sweep.hyperband, self.sweep.objectives[0]
         if not rule or trial.confirms:
             return False
+        runs = {self.runner.study.run(config.run_id): config for config in job.configs}
+        trial.bands = {}
         for band in (band for band in rule.bands if band < job.configs[0].settings["epochs"]):
-            if band not in trial.bands:
-                answers = [
-                    self.runner.perform(c, until=band, objective=objective.name)
-                    for c in job.configs
-                ]
-                values = [answer.value for answer in answers if answer.value is not None]
-                if len(values) < len(answers):  # already past this epoch, or ended
-                    continue
-                trial.bands = trial.bands | {band: statistics.fmean(values)}
-                board.update(trial)
+            if (value := value_at(band, objective.name, runs, self.runner.perform)) is None:
+                continue
+            trial.bands = trial.bands | {band: value}
+            board.update(trial)
             with board.turn():
-                others = [t.bands[band] for t in board.trials.values() if band in t.bands]
-            own = [value for epoch, value in sorted(trial.bands.items()) if epoch <= band]
-            if band == max(trial.bands) and rule.stops(
-                *([objective.cost(v) for v in vs] for vs in (own, others))
-            ):
-                return True
+                everyone = [
+                    objective.cost(t.bands[band]) for t in board.trials.values() if band in t.bands
+                ]
+            if rule.stops([objective.cost(v) for v in trial.bands.values()], everyone):
+                return not all(map(self.runner.finished, job.configs))
         return False

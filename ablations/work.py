@@ -30,11 +30,9 @@ def perform(task: Task, on_epoch: Callable[[History], None] | None = None) -> An
             remeasure(run, data_dir=task.data_dir, full=task.full, trust_code=task.trust_code)
             return Answer()
         with run.lock():
-            return Answer(
-                value=None
-                if finished(run, task.config, task.full)
-                else _advance(run, task, on_epoch)
-            )
+            if not finished(run, task.config, task.full):
+                _advance(run, task, on_epoch)
+        return Answer()
     except Exception as error:
         if isinstance(error, OSError) and error.errno in DISK_FULL:
             return Answer(error=str(error), errno=error.errno)
@@ -51,7 +49,7 @@ def _has_weights(run: Run) -> bool:
         return False
 
 
-def _advance(run: Run, task: Task, on_epoch: Callable[[History], None] | None) -> float | None:
+def _advance(run: Run, task: Task, on_epoch: Callable[[History], None] | None) -> None:
     config = task.config
     chosen = Settings.parse({k: v for k, v in config.settings.items() if k in DATA_SETTINGS})
     run.store(config)
@@ -67,11 +65,13 @@ def _advance(run: Run, task: Task, on_epoch: Callable[[History], None] | None) -
         trainer.fit(run, task.until or trainer.settings.epochs, on_epoch)
         if trainer.diverged:
             run.end("diverged", f"the loss stopped being finite in epoch {len(trainer.history)}")
-            return None
+            return
         if task.objective and len(trainer.history) == task.until:
             value = objective_now(trainer.model.cpu(), data, run.study, task.objective)
-            return value if math.isfinite(value) else None
+            if math.isfinite(value):
+                midway = run.midway()
+                midway.values.setdefault(task.objective, {})[task.until] = value
+                run.store(midway)
     if not task.until:
         before = run.measurements()
         measure_run(run, data, full=task.full or bool(before and before.full), trust_code=True)
-    return None

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 VERSION = 1  # raise it when any definition changes: older values are then measured again
 NEAR_COPY = 0.7
+MIN_CLASS = 10  # held-out images below which a class is not scored
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -11,8 +11,8 @@ from ..core.data.dataset import Data, Indices, Pixels, Split, rows_by_class, str
 from ..core.data.strokes import strokes
 from .distances import Cloud, Floats, K
 from .judge import Judge
+from .metrics import MIN_CLASS
 
-MIN_CLASS = 10  # held-out images below which a class is not scored
 HELD_OUT = 10_000  # most images of a split that are encoded
 NEARNESS = 100  # images of a class whose nearest training images are sought
 CHUNK = 1000

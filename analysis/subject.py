@@ -75,8 +75,8 @@ class Subject:
             else:
                 cause = "logits or a linear output: apply a sigmoid, or clamp"
             raise InputError(
-                f"decode returned values from {low:.3g} to {high:.3g}, not 0..1. "
-                f"They look like {cause}."
+                f"decode returned values from {low:.3g} to {high:.3g}, not 0..1. They look like "
+                f"{cause}."
             )
         return images.reshape(len(z), -1).clip(0, 1)
 

@@ -62,14 +62,14 @@ class Config(Record):
     external: bool = False  # a user's own model: measured here, trained elsewhere
 
     @classmethod
-    def of(cls, settings: Settings, data: DataInfo, folder: Path = Path()) -> Self:
-        """The run for these settings. A user's code is read, from `folder`, but not executed."""
+    def of(cls, settings: Settings, data: DataInfo) -> Self:
+        """The run for these settings. A user's code is read, but not executed."""
         resolved, source = settings.resolved(), None
         identity = {k: v for k, v in settings.changes().items() if k not in DATA_SETTINGS}
         file, _, title = settings.conditioning.rpartition(":")
         if file:
             try:
-                source = (folder / Path(file).expanduser()).read_text(encoding="utf-8-sig")
+                source = Path(file).read_text(encoding="utf-8-sig")
             except (OSError, UnicodeError) as error:
                 raise InputError(f"conditioning: cannot read {file}: {error}") from None
             resolved["conditioning"] = f"{Path(file).name}:{title}"
@@ -86,6 +86,12 @@ class Training(Record):
     parameters: int | None = None
     device: str | None = None
     versions: dict[str, str] = {}
+
+
+class Midway(Record):
+    """midway.json: objectives measured during training, by name and epoch."""
+
+    values: dict[str, dict[int, float]] = {}
 
 
 class Outcome(Record):

@@ -31,7 +31,9 @@ CVAE = Only("CVAE", lambda s: s.model == "cvae")
 CGAN = Only("cGAN", lambda s: s.model == "cgan")
 LABELLED = Only("conditional", lambda s: s.conditioning != "none")
 WITH_KL = Only("KL weight above 0", lambda s: s.kl_weight > 0)
-EMBEDDED = Only("embedding", lambda s: s.conditioning == "embedding")
+EMBEDDED = Only(
+    "embedding or your own", lambda s: s.conditioning == "embedding" or ":" in s.conditioning
+)
 GAUSSIAN = Only("Gaussian", lambda s: s.likelihood == "gaussian")
 CONV = Only("conv", lambda s: s.architecture == "conv")
 SEEING = Only("discriminator sees label", lambda s: s.discriminator_sees_label)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from .errors import InputError
-from .records import Config, Manifest, Measurements, Outcome, Status, Training, Trial
+from .records import Config, Manifest, Measurements, Midway, Outcome, Status, Training, Trial
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -86,11 +86,19 @@ class Run:
     def measurements(self) -> Measurements | None:
         return Measurements.read(self.path / "measurements.json")
 
+    def midway(self) -> Midway:
+        return Midway.read(self.path / "midway.json") or Midway()
+
     def outcome(self) -> Outcome:
         return Outcome.read(self.path / "status.json") or Outcome(status="unfinished")
 
-    def store(self, record: Config | Training | Measurements) -> None:
-        names = {Config: "config", Training: "history", Measurements: "measurements"}
+    def store(self, record: Config | Training | Measurements | Midway) -> None:
+        names = {
+            Config: "config",
+            Training: "history",
+            Measurements: "measurements",
+            Midway: "midway",
+        }
         record.write(self.path / f"{names[type(record)]}.json")
 
     def end(self, status: Status, reason: str = "") -> None:

@@ -21,14 +21,11 @@ from .view import gallery_of
 
 RESULTS = TypeAdapter(list[ClaimResult])
 METHOD = (
-    "Each rule was fixed before its experiment. It holds when the whole 95% t interval "
-    "over the seeds "
-    "lies on the stated side, and fails when it lies on the other. A claim's first rule is "
-    "its weakest "
-    "form: if that fails the claim is not reproduced, and if it is unclear the claim is "
-    "inconclusive. "
-    "If it holds, the claim is reproduced when all the other rules hold too, and partly otherwise. "
-    "CVAE and cGAN stand for the default models."
+    "Each rule was fixed before its experiment. It holds when the whole 95% t interval over the "
+    "seeds lies on the stated side, and fails when it lies on the other. A claim's first rule is "
+    "its weakest form: if that fails the claim is not reproduced, and if it is unclear the claim "
+    "is inconclusive. If it holds, the claim is reproduced when all the other rules hold too, "
+    "and partly otherwise. CVAE and cGAN stand for the default models."
 )
 
 
@@ -97,9 +94,8 @@ def write_claims(study: Study, results: list[ClaimResult], order: list[str]) -> 
         page = Page("What tutorials claim, tested", f"Setting: {'; '.join(settings)}.")
         if not all(result.tutorial_setting for result in merged):
             words = (
-                "This is not the tutorials' setting (all of MNIST for 50 epochs, here with "
-                "five seeds). "
-                "Training length changes the answers."
+                "This is not the tutorials' setting (all of MNIST for 50 epochs, here with five "
+                "seeds). Training length changes the answers."
             )
             page.blocks.append(Text(words, warning=True))
         rows = [[result.id, spoken(result.verdict), result.statement] for result in merged]

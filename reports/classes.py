@@ -84,8 +84,8 @@ def closeup(
 
 
 CLOSEUP = (
-    "Each row of the matrix is a class asked for, and what the judge saw in its samples. Best and "
-    "worst go by the judge's confidence, among at most 100 samples of the class."
+    "Each row of the matrix is a class asked for, and what the judge saw in its samples. Best "
+    "and worst go by the judge's confidence, among at most 100 samples of the class."
 )
 
 
@@ -125,9 +125,8 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         )
     if len(scored := own["relative"].dropna().sort_values()) > 1:
         yield Text(
-            f"At {view.featured.label}, coverage as a share of what real images reach "
-            "is lowest for "
-            f"{attribute.name} {scored.index[0]} ({scored.iloc[0]:.0%}) and highest for "
+            f"At {view.featured.label}, coverage as a share of what real images reach is lowest "
+            f"for {attribute.name} {scored.index[0]} ({scored.iloc[0]:.0%}) and highest for "
             f"{scored.index[-1]} ({scored.iloc[-1]:.0%})."
         )
     elif scored.empty:
@@ -146,9 +145,8 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         _heat(axes, [table[column] for table in tables], list(rows.values()), names, 90)
         axes.set_title(title)
     reading = (
-        "Means over seeds; darker is better. Read both together: a collapsed model has "
-        "perfect label "
-        f"accuracy and poor coverage.{view.held_on_line}"
+        "Means over seeds; darker is better. Read both together: a collapsed model has perfect "
+        f"label accuracy and poor coverage.{view.held_on_line}"
     )
     if view.featured not in view.shown:
         reading += f" The last row is {view.featured.label} instead."

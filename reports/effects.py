@@ -46,9 +46,8 @@ def effects(view: View) -> Iterator[Block]:
             for c in view.contrasts
         ],
         f"Change from the baseline ({base.label}), with 95% intervals. Verdicts are on "
-        f"{view.x.primary} alone, after Holm's correction, so an interval can miss zero "
-        "and still be "
-        f"inconclusive. Equivalent means within ±{view.margin:g} by two one-sided tests.",
+        f"{view.x.primary} alone, after Holm's correction, so an interval can miss zero and still "
+        f"be inconclusive. Equivalent means within ±{view.margin:g} by two one-sided tests.",
         f"{view.slug}-effects",
     )
     yield from _interactions(view)
@@ -169,9 +168,8 @@ def _interactions(view: View) -> Iterator[Block]:
             ]
             for one in pairs.values()
         ],
-        f"The largest interaction in {x.primary} for each pair of factors, an "
-        "established one first. "
-        f"Holm's correction covers all {len(view.interactions)} that were tested.",
+        f"The largest interaction in {x.primary} for each pair of factors, an established one "
+        f"first. Holm's correction covers all {len(view.interactions)} that were tested.",
     )
 
 
@@ -195,8 +193,8 @@ def cells(view: View) -> Iterator[Block]:
             ]
             for cell in dict.fromkeys([*x.ranked, *x.cells])
         ],
-        "Mean ± SD over the measured seeds, the recommended setting first. Click a "
-        "heading to sort.",
+        "Mean ± SD over the measured seeds, the recommended setting first. Click a heading to "
+        "sort.",
         f"{view.slug}-cells",
         folded=len(x.cells) > 12,
     )

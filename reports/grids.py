@@ -14,14 +14,14 @@ from .view import View, gallery_of
 
 Gallery = Mapping[str, Any]
 SCATTER = (
-    "The sampled z of test images, along the two directions that best separate the classes of the "
-    "training images. In a working CVAE the classes overlap."
+    "The sampled z of test images, along the two directions that best separate the classes of "
+    "the training images. In a working CVAE the classes overlap."
 )
 GRIDS = {
     "samples": (
         "Samples beside the class means",
-        "The top row is each class's mean training image. Below it, z is drawn from the prior and "
-        "the column's class is asked for. A collapsed model repeats the top row.",
+        "The top row is each class's mean training image. Below it, z is drawn from the prior "
+        "and the column's class is asked for. A collapsed model repeats the top row.",
     ),
     "fixed_z": (
         "One z under every label",

@@ -107,11 +107,10 @@ def collapse(view: View) -> Iterator[Block]:
     best = view.featured
     size = next(len(entry.measured.kl_profile) for entry in best.measured if entry.measured)
     yield Text(
-        f"Collapse has two senses. A whole latent has collapsed when it carries under "
+        "Collapse has two senses. A whole latent has collapsed when it carries under "
         f"{COLLAPSE_NATS:g} nat. Single dimensions can be dead while the rest work: at "
-        f"{best.label}, "
-        f"{best.mean('active_units'):.3g} of {counted(size, 'dimension')} are in use and carry "
-        f"{figure(best.mean('kl'))} nats."
+        f"{best.label}, {best.mean('active_units'):.3g} of {counted(size, 'dimension')} are in "
+        f"use and carry {figure(best.mean('kl'))} nats."
     )
     reading = (
         "Each mark or line is one seed. Below the dotted line the decoder gets next to nothing "
@@ -151,10 +150,10 @@ def leakage(view: View) -> Iterator[Block]:
     state_legend(drawn, entries)
     yield Heading("Label leakage", 3)
     reading = (
-        "A model leaks when a probe reads the label from the sampled z and the decoder "
-        "then follows z "
-        "instead of a swapped label. The probe on the posterior mean (dashed) can be high for "
-        f"differences that the sampling noise hides, so it decides nothing.{view.held_on_line}"
+        "A model leaks when a probe reads the label from the sampled z and the decoder then "
+        "follows z instead of a swapped label. The probe on the posterior mean (dashed) can be "
+        "high for differences that the sampling noise hides, so it decides "
+        f"nothing.{view.held_on_line}"
     )
     yield keep(drawn, f"{view.slug}-leakage", "Where the label lives", reading, entries, pdf=True)
     yield side_by_side(view, "swap")

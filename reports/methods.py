@@ -87,8 +87,8 @@ def conditioning(view: View) -> Iterator[Block]:
     if not scaled:
         yield Text(
             "This study has no scale control, so a difference here cannot be credited to the "
-            "mechanism. An embedding starts √10 times longer than a one-hot vector, and that alone "
-            "can explain a gap. To test it, add label_scale with the values 1 and 3.16."
+            "mechanism. An embedding starts √10 times longer than a one-hot vector, and that "
+            "alone can explain a gap. To test it, add label_scale with the values 1 and 3.16."
         )
     for label, control in scaled.items():
         for other in (name for name in named if name not in ("concat", "none")):
@@ -96,9 +96,8 @@ def conditioning(view: View) -> Iterator[Block]:
                 difference(named[other], c, "label_accuracy") for c in (named["concat"], control)
             )
             yield Text(
-                f"In label_accuracy, {other} minus concat is {with_interval(before)}; "
-                f"{other} minus "
-                f"{label} is {with_interval(after)}.",
+                f"In label_accuracy, {other} minus concat is {with_interval(before)}; {other} "
+                f"minus {label} is {with_interval(after)}.",
                 "Scale control.",
             )
 
@@ -116,8 +115,8 @@ def models(views: list[View]) -> Iterator[Block]:
         chosen = "; ".join(f"{model} {v.epochs}: {v.featured.label}" for model, v in some.items())
         reading = (
             "Each model is at its recommended setting, or at its baseline if it has none "
-            f"({chosen}). They were tuned over different ranges, so this describes and "
-            "does not test."
+            f"({chosen}). They were tuned over different ranges, so this describes and does not "
+            "test."
         )
         name = "models" + f"-{number + 1}" * bool(number)
         yield from _compared(

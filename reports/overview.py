@@ -36,9 +36,8 @@ def study_page(entries: list[Entry], views: list[View], not_started: int) -> Pag
     )
     page = Page(
         f"Ablation study on {names}" if entries else "Ablation study",
-        f"Runs: {listed(f'{n:,} {s}' for s, n in statuses.items()) or 'none yet'}. Settings "
-        "are chosen on "
-        "validation images (val_…); all other figures are from test images.",
+        f"Runs: {listed(f'{n:,} {s}' for s, n in statuses.items()) or 'none yet'}. Settings are "
+        "chosen on validation images (val_…); all other figures are from test images.",
     )
     if statuses.keys() & {"unfinished", "failed", "not started"}:
         words = "This study is not finished. Only runs that share a seed are compared."
@@ -62,10 +61,10 @@ def study_page(entries: list[Entry], views: list[View], not_started: int) -> Pag
 
 
 GLOSSARY = (
-    "Coverage is the share of real images with a sample of their class nearby, in the "
-    "features of a "
-    "small classifier, the judge. Label accuracy is how often the judge sees the class asked for. "
-    "Under label leakage z decides the class; under posterior collapse z carries next to nothing."
+    "Coverage is the share of real images with a sample of their class nearby, in the features "
+    "of a small classifier, the judge. Label accuracy is how often the judge sees the class "
+    "asked for. Under label leakage z decides the class; under posterior collapse z carries next "
+    "to nothing."
 )
 
 

@@ -66,9 +66,8 @@ def regions(view: View) -> Iterator[Block]:
         return
     state_legend(drawn, entries)
     reading = (
-        f"Each tile gives its mean {x.primary}, the commonest state of its seeds, and "
-        "how many seeds "
-        f"are in it. Its colours are split by seed.{view.held(across, down, facet)}"
+        f"Each tile gives its mean {x.primary}, the commonest state of its seeds, and how many "
+        f"seeds are in it. Its colours are split by seed.{view.held(across, down, facet)}"
     )
     yield Heading("Where it works", 3)
     yield keep(

@@ -80,8 +80,8 @@ def _history(history: History) -> Iterator[Block]:
         axes.set(title=name, xlabel="epoch")
     yield Heading("Training")
     reading = (
-        "Means over each epoch's batches. Dashed lines are up to 1,000 validation images, "
-        "after the epoch."
+        "Means over each epoch's batches. Dashed lines are up to 1,000 validation images, after "
+        "the epoch."
     )
     yield keep(drawn, "history", "Training history", reading, ())
 

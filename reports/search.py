@@ -52,9 +52,8 @@ def search(view: View) -> Iterator[Block]:
             panels[1], view, [(trial, first.cost(values[0])) for trial, values, _ in scored]
         )
         reading += (
-            " Importance is the mean drop in a random forest's fit when a factor is "
-            "shuffled. It is "
-            "exploratory, since the search chose where to look."
+            " Importance is the mean drop in a random forest's fit when a factor is shuffled. It "
+            "is exploratory, since the search chose where to look."
         )
     ahead = front([trial for trial, _, _ in scored], x.objectives)
     if several:
@@ -94,8 +93,8 @@ def search(view: View) -> Iterator[Block]:
             ]
             for trial in ahead
         ],
-        "The best of many trials is partly luck. The last columns are test figures from seeds that "
-        "had no part in the choice, with 95% intervals.",
+        "The best of many trials is partly luck. The last columns are test figures from seeds "
+        "that had no part in the choice, with 95% intervals.",
     )
 
 

@@ -32,8 +32,8 @@ def summary(view: View) -> Iterator[Block]:
     if view.has("coverage") and any(e.measured and e.measured.weak_judge for e in x.entries):
         accuracy = figure(view.measured[0].metrics["judge_accuracy"])
         yield Text(
-            f"The judge is too weak to trust on this dataset (accuracy {accuracy} on real images). "
-            "Label accuracy, the swap test, coverage and the findings that rest on them "
+            f"The judge is too weak to trust on this dataset (accuracy {accuracy} on real "
+            "images). Label accuracy, the swap test, coverage and the findings that rest on them "
             "are in doubt.",
             warning=True,
         )
@@ -68,7 +68,7 @@ def _what_matters(view: View) -> str:
     if all(contrast.estimate.n < 2 for contrast in compared):
         top = max(compared, key=lambda contrast: abs(contrast.estimate.mean))
         return (
-            f"One seed gives no interval, so nothing is established. The largest change in "
+            "One seed gives no interval, so nothing is established. The largest change in "
             f"{x.primary} is {figure(top.estimate.mean, signed=True)}, at "
             f"{top.factor}={show(top.level)}."
         )

@@ -295,3 +295,45 @@ def test_derived_sets(digits):
     styled = load_data("digits-style").train
     ink = [styled.images[styled.labels[:, 1] == level].mean() for level in range(3)]
     assert ink == sorted(ink) and styled.labels.shape[1] == 3
+
+
+def test_no_class_or_split_is_dropped_or_invented():
+    write_folders("kaggle/seg_train")
+    write_folders("kaggle/seg_test", 255 - IMAGES)
+    assert load_data("kaggle").info.test_size == 30
+    paths = write_folders()
+    Path("pets.csv").write_text(
+        "file,label\npets/cat/0,cat\n"
+        + "".join(f"{p},{w}\n" for p, w in zip(paths, WORDS, strict=True))
+    )
+    with pytest.raises(InputError, match="line 2: 'pets/cat/0'"):
+        load_data("pets.csv")
+    Path("pets/fox").mkdir()
+    Path("pets/fox/a.heic").touch()
+    with pytest.raises(InputError, match="fox has files, but no image"):
+        load_data("pets")
+    write_folders("Digits")
+    with pytest.raises(InputError, match="both a built-in set and a folder"):
+        load_data("Digits")
+    assert len(load_data((GREY, ["1", "1,000"] * 15)).attributes[0].classes) == 2
+    with pytest.raises(InputError, match="image 1 has no"):
+        load_data((GREY, [None, "a", "b"] * 10))
+
+
+def test_ranges_are_not_guessed():
+    assert load_data((GREY / 255 - 0.002, WORDS)).train.images.min() == 0
+    with pytest.raises(InputError, match="Give them one range"):
+        load_data({"train": (GREY / 127.5 - 1, WORDS), "test": (GREY / 255, WORDS)})
+    write_folders("dim", GREY.astype(np.uint16) * 16)
+    with pytest.raises(InputError, match="nearly black"):
+        load_data("dim")
+
+
+def test_a_torch_dataset_with_names_and_uneven_sizes():
+    class Pets(list):
+        classes = np.array(["cat", "dog"])
+
+    for first, names in ((0, ("cat", "dog")), (1, ("1", "2"))):
+        pets = Pets((torch.rand(3, 70 + i, 80), first + i % 2) for i in range(20))
+        data = load_data(pets, image_size=8)
+        assert (data.info.shape, data.attributes[0].classes) == ((3, 8, 8), names)

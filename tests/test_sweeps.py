@@ -231,3 +231,39 @@ def test_several_attributes_are_measured_and_asked_for_one_by_one():
         for t in ("thin", "thick")
     )
     assert thick > 1.05 * thin
+
+
+def test_widening_under_hyperband_keeps_the_earlier_decisions(tasks):
+    top = {
+        "metric": {"name": "val_recon"},
+        "early_terminate": {"type": "hyperband", "min_iter": 1, "eta": 4},
+    }
+    for rates in ((0.03, 0.003), (0.03, 0.003, 1e-5)):
+        table = sweep(definition(top=top, learning_rate=rates), out="s").results
+    assert sorted(table["status"]) == ["complete", "pruned", "pruned"] and len(tasks) == 4
+
+
+def test_a_sweeps_id_follows_its_content_and_not_its_place():
+    def identity(folder, code=OWN, weight=0.5):
+        Path(folder).mkdir()
+        Path(folder, "own.py").write_text(code)
+        given = {"model": ("cgan", "cvae"), "conditioning": ("concat", "own.py:Bias")}
+        name = sweep_file(f"{folder}/s.json", top={"run_cap": 1}, kl_weight=weight, **given)
+        return Plan(sweepfile.load(name, {}), Configs(None)).sweep_id
+
+    assert identity("a") == identity("b")
+    assert len({identity("c"), identity("d", OWN + "#"), identity("e", weight=64)}) == 3
+
+
+def test_a_search_whose_objective_no_run_would_have_is_refused(tasks):
+    with pytest.raises(InputError, match="only with --full"):
+        sweep(definition("bayes", {"metric": {"name": "val_nll"}}, latent_dim=(1, 2)))
+    with pytest.raises(InputError, match="Raise val_fraction"):
+        sweep(definition("bayes", val_fraction=0.02, latent_dim=(1, 2)))
+    assert tasks == []
+
+
+def test_a_sweep_files_image_size_applies_to_arrays(tasks, digits):
+    arrays = digits.train.images[:200], digits.train.labels[:200] % 2
+    sweep(definition(model="cgan", image_size=6), dataset=arrays, out="s")
+    assert Study(Path("s")).runs()[0].config().data.shape == (1, 6, 6)

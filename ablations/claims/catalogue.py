@@ -89,11 +89,10 @@ CLAIMS = {
     for claim in (
         Claim(
             "posterior-collapse",
-            "With too high a KL weight the latent goes unused and every label yields its "
-            "average digit.",
-            "Train at KL weight 64. from_mean is how far samples lie from their class's "
-            "mean training "
-            "image, as a share of how far real images do.",
+            "With too high a KL weight the latent goes unused and every label yields its average "
+            "digit.",
+            "Train at KL weight 64. from_mean is how far samples lie from their class's mean "
+            "training image, as a share of how far real images do.",
             ("CVAE", "KL weight 64"),
             "samples",
             (
@@ -104,11 +103,10 @@ CLAIMS = {
         ),
         Claim(
             "label-leakage",
-            "With too low a KL weight, 0 included, the digit's identity moves into the "
-            "latent and the "
-            "label stops working.",
-            "Train at KL weights 0 and 0.1. Probe the sampled z for the label, and decode "
-            "it with another.",
+            "With too low a KL weight, 0 included, the digit's identity moves into the latent "
+            "and the label stops working.",
+            "Train at KL weights 0 and 0.1. Probe the sampled z for the label, and decode it "
+            "with another.",
             ("CVAE", "KL weight 0.1", "KL weight 0"),
             "swap",
             (
@@ -122,9 +120,8 @@ CLAIMS = {
         Claim(
             "fixed-z-test",
             "Decoding one z under all ten labels reveals leakage.",
-            "Decode 200 prior draws under every label. distinct is the share of the "
-            "classes that the "
-            "judge sees along one such row.",
+            "Decode 200 prior draws under every label. distinct is the share of the classes that "
+            "the judge sees along one such row.",
             ("CVAE", "KL weight 0.1", "KL weight 0"),
             "fixed_z",
             (
@@ -135,9 +132,8 @@ CLAIMS = {
         Claim(
             "large-latent",
             "A latent of 64 risks posterior collapse.",
-            "Train with 64 dimensions, and test both senses of collapse: dead dimensions, "
-            "and a latent "
-            "that carries less as a whole.",
+            "Train with 64 dimensions, and test both senses of collapse: dead dimensions, and a "
+            "latent that carries less as a whole.",
             ("CVAE", "latent 64"),
             "samples",
             (
@@ -180,11 +176,9 @@ CLAIMS = {
             "centroids",
             "Decoding a plain VAE's cluster centres gives some control, but it is brittle "
             "between runs.",
-            "Decode the mean code of each class. own_centres is how often the judge sees "
-            "that class; "
-            "borrowed_centres is the same with the centres of the next seed's run. "
-            "Neighbouring seeds "
-            "share a run, so that interval is approximate.",
+            "Decode the mean code of each class. own_centres is how often the judge sees that "
+            "class; borrowed_centres is the same with the centres of the next seed's run. "
+            "Neighbouring seeds share a run, so that interval is approximate.",
             ("plain VAE",),
             "centres",
             (
@@ -212,10 +206,10 @@ CLAIMS = {
         ),
         Claim(
             "latent-overlap",
-            "Classes overlap in a working CVAE's latent and separate in a plain VAE's, because the "
-            "encoder is given the label.",
-            "Probe the sampled z of a CVAE, a plain VAE, and a CVAE whose encoder does not see the "
-            "label. If the encoder's label is the cause, hiding it closes most of the gap.",
+            "Classes overlap in a working CVAE's latent and separate in a plain VAE's, because "
+            "the encoder is given the label.",
+            "Probe the sampled z of a CVAE, a plain VAE, and a CVAE whose encoder does not see "
+            "the label. If the encoder's label is the cause, hiding it closes most of the gap.",
             ("CVAE", "blind encoder", "plain VAE"),
             "scatter",
             (
@@ -236,9 +230,8 @@ CLAIMS = {
         Claim(
             "digit-difficulty",
             "1, 0 and 7 come out cleanest; 4, 5, 8 and 9 are hardest.",
-            "Divide each digit's class_fid and label_accuracy by what real images of "
-            "that digit get. "
-            "It needs a dataset of digits.",
+            "Divide each digit's class_fid and label_accuracy by what real images of that digit "
+            "get. It needs a dataset of digits.",
             ("CVAE",),
             "samples",
             (
@@ -273,9 +266,9 @@ CLAIMS = {
         Claim(
             "film-power",
             "FiLM is more powerful than concatenation and has more parameters.",
-            "Compare FiLM with concatenation, and with the scale control: concatenation "
-            "with the label "
-            "vector as long as an embedding starts. Only beating that credits the mechanism.",
+            "Compare FiLM with concatenation, and with the scale control: concatenation with the "
+            "label vector as long as an embedding starts. Only beating that credits the "
+            "mechanism.",
             ("CVAE", "scaled concat", "FiLM", "embedding", "cross-attention"),
             "samples",
             (
@@ -291,8 +284,8 @@ CLAIMS = {
             "embedding-scales",
             "Embeddings scale better than one-hot vectors when classes are many.",
             "Train on two images side by side, which makes 100 classes, with the scale "
-            "controlled. The "
-            "embedding must be as good, with fewer parameters. It needs a built-in dataset.",
+            "controlled. The embedding must be as good, with fewer parameters. It needs a "
+            "built-in dataset.",
             ("pairs, embedding", "pairs, scaled concat"),
             "samples",
             (
@@ -315,9 +308,8 @@ CLAIMS = {
         Claim(
             "concat-dim0",
             "Joining the label along dimension 0 silently doubles the batch and fails further on.",
-            "Make the mistake at the decoder's input: once with a latent as wide as the "
-            "label, and once "
-            "with the default sizes.",
+            "Make the mistake at the decoder's input: once with a latent as wide as the label, "
+            "and once with the default sizes.",
             (),
             "dim0",
             (

@@ -134,7 +134,7 @@ def check_claims(
     given = with_dataset(
         {setting_name(k, ("repeats",)): v for k, v in (pins or {}).items()}, dataset, options
     )
-    given = {name: canonical(name, value, Path()) for name, value in given.items()}
+    given = {name: canonical(name, value) for name, value in given.items()}
     for name in given.keys() & {"model", "conditioning"}:
         raise InputError(f"the claims choose {name} themselves; it cannot be pinned")
     base = TAUGHT | (QUICK if quick else {}) | given

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from .idx import FILES, read_idx
 from .labelled import Columns, Labelled, choose, split_name
-from .pixels import MAX_VALUES, Size, check_size, to_pixels
+from .pixels import MAX_VALUES, Size, channels_last, check_size, resize, to_pixels
 
 ROLES = {
     "images": ("x", "images", "image", "imgs", "data", "arr_0"),
@@ -62,7 +62,7 @@ def _by_split(arrays: Mapping[str, Any], where: str) -> dict[str, tuple[Any, Any
     """Sorts keys such as `x_train` (Keras) and `train_images` (MedMNIST)."""
     keys: dict[str, dict[str, str]] = {}
     for key in arrays:
-        words = re.split(r"[-_\s]", key.lower())
+        words = re.split(r"[-_\s]", str(key).lower())
         split = next(filter(None, map(split_name, words)), "train")
         rest = "_".join(word for word in words if not split_name(word))
         for role in (role for role, names in ROLES.items() if rest in names):
@@ -107,15 +107,15 @@ def from_python(source: Any, size: Size, wanted: Wanted) -> Labelled:
     """`(images, labels)`, a torch `Dataset`, or a dictionary of either by split."""
     where = "dataset"
     if not isinstance(source, Mapping):
-        pairs = {"train": _pair(source)}
-    elif all(split_name(key) for key in source):
-        pairs = {str(split_name(key)): _pair(part) for key, part in source.items()}
+        pairs = {"train": _pair(source, size)}
+    elif all(split_name(str(key)) for key in source):
+        pairs = {str(split_name(key)): _pair(part, size) for key, part in source.items()}
     else:
         pairs = _by_split(source, where)
     return from_pairs(pairs, size, wanted, where)
 
 
-def _pair(source: Any) -> tuple[Any, Any]:
+def _pair(source: Any, size: Size) -> tuple[Any, Any]:
     if isinstance(source, tuple | list) and len(source) == 2:
         return source[0], source[1]
     sized = hasattr(source, "__len__") and hasattr(source, "__getitem__") and len(source)
@@ -123,17 +123,28 @@ def _pair(source: Any) -> tuple[Any, Any]:
         raise InputError(
             "dataset: give a name, a path, (images, labels), or a Dataset of (image, label) pairs"
         )
-    first = _array(source[0][0], "dataset")
+
+    def scaled(image: Any) -> NDArray[Any]:
+        return resize(channels_last(_array(image, "dataset")[None], "dataset")[0], size)
+
+    first = scaled(source[0][0])
     check_size(len(source) * first.size, "dataset")
     images, labels = np.empty((len(source), *first.shape), first.dtype), []
     for index in range(len(source)):
-        image, label = (_array(part, "dataset") for part in source[index])
-        if image.shape != first.shape:
-            raise InputError(f"dataset: item {index} is {image.shape}, but item 0 is {first.shape}")
+        image, label = source[index]
+        if (image := scaled(image)).shape != first.shape:
+            raise InputError(
+                f"dataset: item {index} is {image.shape}, but item 0 is {first.shape}. "
+                "Set image_size."
+            )
         images[index] = image
-        labels.append(label)
-    found, names = _array(labels, "dataset"), getattr(source, "classes", None)
-    # torchvision's datasets carry their class names, unless a transform has changed the labels.
-    if names and found.dtype.kind in "iu" and not getattr(source, "target_transform", None):
-        found = np.array(names)[found]
-    return images, found
+        labels.append(_array(label, "dataset"))
+    return images, _named(_array(labels, "dataset"), source)
+
+
+def _named(labels: NDArray[Any], source: Any) -> NDArray[Any]:
+    """torchvision's datasets carry their class names, unless a transform has changed the labels."""
+    names = np.asarray(getattr(source, "classes", ()))
+    indices = names.ndim == labels.ndim == 1 and labels.dtype.kind in "iu"
+    fit = indices and labels.min() >= 0 and labels.max() < len(names)
+    return names[labels] if fit and not getattr(source, "target_transform", None) else labels

@@ -19,10 +19,10 @@ MAX_ATTRIBUTES = 64
 TEST_FRACTION = 0.2
 SPLITS = {
     "train": ("train", "training"),
-    "val": ("val", "valid", "validation", "dev"),
+    "val": ("val", "valid", "validation", "dev", "eval"),
     "test": ("test", "testing"),
 }
-MISSING = r"|nan|NaN|-?inf|<NA>|#?(N/A|n/a)|#[A-Z/0]+[!?]"
+MISSING = r"|nan|NaN|-?inf|<NA>|NA|#?(N/A|n/a)|#[A-Z/0]+[!?]"
 Columns = Mapping[str, Sequence[Any] | NDArray[Any]]
 
 
@@ -54,7 +54,7 @@ def _text(value: Any) -> str:
     if text.lower() in ("true", "false"):
         return text.lower()
     # Not 007 or 1.10, which may be codes.
-    whole = re.fullmatch(r"-?(?!0\d)\d{1,15}([.,]0+)?|-?\d(\.\d+)?[eE]\+\d\d?", text)
+    whole = re.fullmatch(r"-?(?!0\d)\d{1,15}(\.0+|,00?)?|-?\d(\.\d+)?[eE]\+\d\d?", text)
     return str(int(value)) if whole and (value := float(text.replace(",", "."))) % 1 == 0 else text
 
 
@@ -66,7 +66,10 @@ def _natural(name: str) -> tuple[list[str | int], str]:
 def _attribute(name: str, column: Any, where: str) -> tuple[Attribute, Indices]:
     values = np.asarray(column)
     found, inverse = np.unique(
-        values.astype(str) if values.dtype == object else values, return_inverse=True
+        np.where(np.vectorize(lambda v: v is None)(values), "", values.astype(str))
+        if values.dtype == object
+        else values,
+        return_inverse=True,
     )
     texts = [_text(value) for value in found]
     for index, text in enumerate(texts):
@@ -76,8 +79,8 @@ def _attribute(name: str, column: Any, where: str) -> tuple[Attribute, Indices]:
     classes = sorted(set(texts), key=_natural)
     if not 2 <= len(classes) <= min(MAX_CLASSES, max(2, len(values) // 2)):
         raise InputError(
-            f"{where}: '{name}' has {len(classes)} different value(s) for {len(values)} images. "
-            f"A label needs 2 to {MAX_CLASSES} classes that repeat; if this column is no label, "
+            f"{where}: '{name}' has {len(classes)} different value(s) for {len(values)} images. A "
+            f"label needs 2 to {MAX_CLASSES} classes that repeat; if this column is no label, "
             "name the ones that are with the setting `labels`."
         )
     positions = {text: index for index, text in enumerate(classes)}

@@ -19,7 +19,7 @@ from .builtin import load_builtin
 from .dataset import Data, Split
 from .idx import find_idx
 from .labelled import Labelled, assemble, choose
-from .pictures import list_folder, read_pictures
+from .pictures import SUFFIXES, list_folder, read_pictures
 from .pixels import Size, resize
 from .table import list_table
 
@@ -39,9 +39,21 @@ def load_data(
         return dataset
     options = {"image_size": image_size, "labels": labels}
     if isinstance(dataset, str | os.PathLike):
+        check_not_shadowed(dataset)
         return data_for(Settings.parse({"dataset": dataset} | options), data_dir)
     parsed = Settings.parse(options)
     return assemble("arrays", from_python(dataset, parsed.image_size, parsed.labels), "dataset")
+
+
+def check_not_shadowed(typed: object) -> None:
+    """A folder of the user's images must not pass for the built-in set of the same name."""
+    if isinstance(typed, str) and Settings.parse({"dataset": typed}).dataset in DATASETS:
+        files = [*Path(typed).glob("*/*"), *Path(typed).glob("t*/*/*")]
+        if not Path(typed, "runs").exists() and any(f.suffix.lower() in SUFFIXES for f in files):
+            raise InputError(
+                f"dataset: '{typed}' is both a built-in set and a folder of images here. Write "
+                f"./{typed} for the folder, or rename it."
+            )
 
 
 def data_for(settings: Settings, data_dir: Where = None) -> Data:
@@ -60,7 +72,12 @@ def data_for(settings: Settings, data_dir: Where = None) -> Data:
 
 @lru_cache(maxsize=1)
 def _builtin(name: str, folder: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:
-    data = load_builtin(name, folder)
+    return _adapt(load_builtin(name, folder), size, wanted)
+
+
+def _adapt(data: Data, size: Size, wanted: tuple[str, ...] | None) -> Data:
+    """Scales, and picks attributes of, data that is loaded already."""
+    name = data.name
     if not (size or wanted):
         return data
     chosen = choose({a.name: [i] for i, a in enumerate(data.attributes)}, wanted, name)
@@ -80,11 +97,13 @@ def _from_disk(path: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:
     name = path.stem if suffix else path.resolve().name
     if suffix == ".safetensors":  # arrays from Python, as a study keeps them
         try:
-            return Data.read(path)
+            return _adapt(Data.read(path), size, wanted)
         except (safetensors.SafetensorError, KeyError, TypeError):
             raise InputError(f"{path} is not a dataset that condlab stored") from None
     if suffix == ".npz":
         return assemble(name, read_npz(path, size, wanted), str(path))
+    if path.is_dir() and wanted:
+        raise InputError(f"labels picks columns, and the folder {path} has none")
     if path.is_dir() and any(files := find_idx(path)):
         return assemble(name, read_idx_folder(path, files, size), str(path))
     if not (path.is_dir() or suffix in (".csv", ".tsv", ".txt")):

@@ -1,6 +1,7 @@
 """Images that come as files, sorted into folders or listed in a table."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,11 @@ from PIL import Image, ImageOps
 from ..errors import InputError
 from .dataset import Pixels
 from .labelled import Columns, split_name
-from .pixels import Size, as_array, check_sides, check_size, finish, resize
+from .pixels import DIM, Size, as_array, check_sides, check_size, finish, resize
 
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
-    *(".pgm", ".ppm", ".pbm"),
+    *(".pgm", ".ppm", ".pbm", ".tga", ".jp2"),
 )
 MAX_DEPTH = 16
 
@@ -52,15 +53,20 @@ def _subfolders(folder: str) -> list[os.DirEntry[str]]:
     return [entry for entry in entries if entry.is_dir()]
 
 
+def _split_of(folder: os.DirEntry[str]) -> str | None:
+    """`train` or `seg_train` is a split if it holds folders. With images, it may be a vehicle."""
+    words = filter(None, map(split_name, re.split(r"[^A-Za-z]+", folder.name)))
+    return next(words, None) if any(e.is_dir() for e in _entries(folder.path)) else None
+
+
 def list_folder(root: Path) -> Listing:
     top = _subfolders(str(root))
-    named = [split_name(entry.name) for entry in top]
-    # Beside other words, `train` is a class, as in a set of vehicles.
+    named = [_split_of(entry) for entry in top]
     if "train" in named and all(named):
         classes = [
             (str(s), c) for s, e in zip(named, top, strict=True) for c in _subfolders(e.path)
         ]
-    elif "train" in named and ("test" in named or "val" in named):
+    elif "train" in named:
         raise InputError(f"{top[named.index(None)].path} lies beside the splits, but is not one")
     else:
         classes = [("train", entry) for entry in top]
@@ -68,11 +74,19 @@ def list_folder(root: Path) -> Listing:
     if not rows:
         raise InputError(f"{root} has no class folders with images, and no IDX files")
     paths, labels, splits = zip(*rows, strict=True)
+    if "test" in (found := set(labels)) and "train" in found:
+        raise InputError(f"{root}: train/ and test/ need one subfolder for each class")
+    for _, empty in (
+        pair for pair in classes if pair[1].name not in found and _entries(pair[1].path)
+    ):
+        raise InputError(
+            f"{empty.path} has files, but no image in a known format ({' '.join(SUFFIXES)})"
+        )
     return Listing(list(paths), {"label": labels}, splits)
 
 
-def _decode(path: str) -> tuple[Pixels, int | None]:
-    """H×W×C, upright; and for a 16-bit image its brightest value."""
+def _decode(path: str) -> Pixels:
+    """H×W×C, upright."""
     try:
         with Image.open(path) as image:
             ImageOps.exif_transpose(image, in_place=True)
@@ -82,30 +96,26 @@ def _decode(path: str) -> tuple[Pixels, int | None]:
                 deep = as_array(image)
                 if deep.min() < 0 or deep.max() > 65535:
                     raise ValueError("its pixels do not fit 16 bits")
-                return (deep / 257).round().astype(np.uint8), int(deep.max())
+                return np.asarray((deep / 257).round(), np.uint8)
             mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-            return as_array(image.convert(mode + "A" * image.has_transparency_data)), None
+            return as_array(image.convert(mode + "A" * image.has_transparency_data))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from None
 
 
 def read_pictures(paths: list[str], size: Size, where: str) -> Pixels:
     images: list[Pixels] = []
-    peaks: dict[str, int] = {}
     for path in paths:
-        image, peak = _decode(path)
-        if peak is not None:
-            peaks[path] = peak
-        images.append(image := resize(image, size))
+        images.append(image := resize(_decode(path), size))
         check_sides(image.shape[0], image.shape[1], path)
         check_size(len(paths) * image.size, where)
         if image.shape[:2] != images[0].shape[:2]:
             sizes = ["×".join(map(str, one.shape[:2])) for one in (image, images[0])]
             raise InputError(f"{path} is {sizes[0]}, but {paths[0]} is {sizes[1]}. Set image_size.")
-    if peaks and (peak := max(peaks.values())) < 8192:
+    if max(image.max() for image in images) < DIM:
         raise InputError(
-            f"{max(peaks, key=peaks.__getitem__)} is the brightest 16-bit image, and reaches only "
-            f"{peak} of 65535. Scale the images to their format's whole range."
+            f"{paths[0]} and all the others are nearly black, as 12-bit values in a 16-bit file "
+            "or masks of 0 and 1 are. Scale them to their format's whole range."
         )
     depths = {image.shape[2] for image in images}
     colours, alpha = (3 if max(depths) > 2 else 1), bool(depths & {2, 4})

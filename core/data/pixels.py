@@ -12,14 +12,15 @@ from .dataset import Pixels
 
 MAX_SIDE = 64
 MAX_VALUES = 2_000_000_000  # pixel values in a dataset: some 35 times MNIST
+DIM = 32  # of 255: values that all stay below it more likely belong to another range
 Size = tuple[int, int] | None
 
 
 def check_size(values: int, where: str) -> None:
     if values > MAX_VALUES:
         raise InputError(
-            f"{where} holds {values:,} pixel values; the limit is {MAX_VALUES:,}. "
-            "Use fewer or smaller images."
+            f"{where} holds {values:,} pixel values; the limit is {MAX_VALUES:,}. Use fewer or "
+            "smaller images."
         )
 
 
@@ -35,12 +36,18 @@ def as_array(picture: Image.Image) -> NDArray[Any]:
     return np.atleast_3d(np.asarray(picture))
 
 
-def resize(image: Pixels, size: Size) -> Pixels:
+def resize(image: NDArray[Any], size: Size) -> NDArray[Any]:
     """One H×W×C image, scaled to cover `size` and cropped about its centre."""
     if size is None or image.shape[:2] == size:
         return image
-    picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-    return as_array(ImageOps.fit(picture, size[::-1], Image.Resampling.BICUBIC))
+    if image.dtype != np.uint8 and image.shape[2] > 1:  # Pillow has floats in one channel only
+        return np.concatenate(
+            [resize(plane[..., None], size) for plane in np.moveaxis(image, 2, 0)], 2
+        )
+    plain = image if image.dtype == np.uint8 else image.astype(np.float32)
+    picture = Image.fromarray(plain[..., 0] if image.shape[2] == 1 else plain)
+    scaled = as_array(ImageOps.fit(picture, size[::-1], Image.Resampling.BICUBIC))
+    return np.asarray(scaled.clip(image.min(), image.max()), image.dtype)
 
 
 def channels_last(images: NDArray[Any], where: str) -> NDArray[Any]:
@@ -51,9 +58,22 @@ def channels_last(images: NDArray[Any], where: str) -> NDArray[Any]:
     if images.ndim == 4 and (images.shape[1] <= 4) != (images.shape[3] <= 4):
         return images if images.shape[3] <= 4 else np.moveaxis(images, 1, -1)
     raise InputError(
-        f"{where}: cannot tell height, width and channels from the shape {images.shape}. "
-        "Give N×H×W, N×H×W×C or N×C×H×W, with 1 to 4 channels and sides above 4."
+        f"{where}: cannot tell height, width and channels from the shape {images.shape}. Give "
+        "N×H×W, N×H×W×C or N×C×H×W, with 1 to 4 channels and sides above 4."
     )
+
+
+def _fit(images: NDArray[Any], low: float, high: float) -> tuple[float, float] | None:
+    slack = 0.02  # resampling overshoots a little
+    if high <= 1 + slack:
+        return (0, 1) if low >= -slack else (-1, 1) if -1 - slack <= low <= -0.5 else None
+    if low >= -255 * slack and DIM <= high <= 255 * (1 + slack) and images.dtype.kind == "f":
+        return 0, 255
+    if low >= 0 and images.dtype.kind != "f":
+        return (
+            (0, 255) if DIM <= high <= 255 else (0, 65535) if 256 * DIM <= high <= 65535 else None
+        )
+    return None
 
 
 def _range(parts: list[NDArray[Any]], where: str) -> tuple[float, float]:
@@ -64,18 +84,15 @@ def _range(parts: list[NDArray[Any]], where: str) -> tuple[float, float]:
     low, high = ends.min(), ends.max()
     if not np.isfinite(ends).all():
         raise InputError(f"{where}: the images hold NaN or infinity")
-    if low >= -1.001 and high <= 1.001:
-        return (0, 1) if low >= -0.001 else (-1, 1)
-    if (ends[:, 1] <= 1.001).any():
-        raise InputError(f"{where}: one split has pixels up to 1, and another up to {high:g}")
-    # Values that stay in the lowest eighth of a range more likely belong to another.
-    if low >= 0 and 32 <= high <= 255.001:
-        return 0, 255
-    if low >= 0 and 8192 <= high <= 65535 and all(part.dtype.kind in "ui" for part in parts):
-        return 0, 65535
+    fits = {_fit(part, *own) for part, own in zip(parts, ends, strict=True)}
+    if len(fits) > 1:
+        spans = " and ".join(f"{a:g}..{b:g}" for a, b in ends)
+        raise InputError(f"{where}: the splits' pixels span {spans}. Give them one range.")
+    if fit := fits.pop():
+        return fit
     raise InputError(
-        f"{where}: pixels run from {low:g} to {high:g}, which does not fit 0..1, -1..1, 0..255 "
-        "or 0..65535. Scale them to one of these."
+        f"{where}: pixels run from {low:g} to {high:g}, which does not fit 0..1, -1..1, 0..255 or "
+        "0..65535. Scale them to one of these."
     )
 
 

@@ -50,6 +50,12 @@ def _table(path: Path) -> tuple[list[str], list[Row], int]:
         raise InputError(f"{path} has no row with an image file's name, such as a.png, and a label")
     first = rows[start][1]
     file_column = next(index for index, cell in enumerate(first) if _is_image(cell))
+    for line, cells in rows[:start]:
+        cell = cells[file_column] if len(cells) == len(first) else ""
+        if re.fullmatch(r"[\w\-./\\]+(/[\w-]+|\.[A-Za-z]\w{1,4})", cell) and not re.match(
+            r"file\.|image\.", cell
+        ):
+            raise InputError(f"{path}, line {line}: '{cell}' is no image file of a known format")
     return _header(rows[:start], len(first), file_column, path), rows[start:], file_column
 
 
