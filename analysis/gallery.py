@@ -17,7 +17,9 @@ SAMPLES, EXTREMES, POINTS = 6, 2, 500
 
 def collect(e: Evidence) -> Gallery:
     """Grids of rows × classes images, for the first attribute, and the latent scatter."""
-    samples = e.attributes[0].samples[:COLUMNS]
+    _, height, width = e.subject.data.shape
+    columns = int(np.clip(COLUMNS * height // width, SIDE_BY_SIDE, COLUMNS))
+    samples = e.attributes[0].samples[:columns]
     few = min(SIDE_BY_SIDE, len(samples))
     ranked = []
     for s in samples:
@@ -29,7 +31,7 @@ def collect(e: Evidence) -> Gallery:
         "samples": np.stack([s.images[:SAMPLES] for s in samples]),
         "best": np.stack([images[:EXTREMES] for images in ranked]),
         "worst": np.stack([images[-EXTREMES:] for images in ranked]),
-        "class_means": e.learners.reference.class_means[:COLUMNS, None],
+        "class_means": e.learners.reference.class_means[:columns, None],
         "fixed_z": e.under_each_label(z, e.labels[:1].repeat(SAMPLES, 0), few),
     }
     gallery: Gallery = {}

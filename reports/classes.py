@@ -45,14 +45,14 @@ def _heat(
     axes: Axes, values: Any, rows: list[str], columns: list[str], room: int, blank_below: float = -1
 ) -> None:
     table = np.asarray(values, float)
-    words = np.vectorize(lambda v: "" if v < blank_below else f"{100 * v:.0f}")(table)
+    words = [[f"{100 * v:.0f}" if v >= blank_below else "" for v in row] for row in table]
     fits = len(columns) <= room // 3
     sns.heatmap(
         table,
         vmin=0,
         vmax=1,
         cmap=HEAT,
-        annot=words if fits else False,
+        annot=np.array(words) if fits else False,
         fmt="",
         cbar=not fits,
         annot_kws={"fontsize": 8},

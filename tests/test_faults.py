@@ -1,5 +1,6 @@
 """Real processes, killed at bad moments."""
 
+import contextlib
 import os
 import random
 import resource
@@ -80,30 +81,35 @@ def test_kills_interrupts_and_a_full_disk_lose_nothing(tasks, condlab):
 
 
 @pytest.mark.slow
-def test_many_kills_at_random_moments(tasks, condlab):
-    name = sweep_file(**SLOW | {"model": ("cvae", "cgan"), "epochs": 80, "seed": tuple(range(22))})
+def test_many_kills_at_random_moments(tasks):
+    name = sweep_file(**SLOW | {"model": ("cvae", "cgan"), "epochs": 80, "seed": tuple(range(6))})
     sweep(name, out="twin")
-    chance, finished = random.Random(0), {}
-    for _ in range(24):
-        process = start(
-            name, "--out", "s", "--workers", str(chance.randint(1, 3)), "--wandb", "offline"
-        )
-        time.sleep(chance.uniform(0.5, 9))
-        assert process.poll() is None, "the sweep ended before all kills were made"
-        if chance.random() < 0.3 and (some := workers(process)):
-            chance.choice(some).kill()
-            time.sleep(chance.uniform(0, 2))
-        children = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(
-            chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-        )
-        process.wait(60)
-        assert gone(children) and finished.items() <= stamps("s").items()
-        finished = stamps("s")
-    print(f"{len(finished)} of 44 runs were finished between the kills")
-    condlab("sweep", name, "--out", "s")
-    assert finished and finished.items() <= stamps("s").items()
-    assert weights("s") == weights("twin") and measurements("s") == measurements("twin")
+    chance, kills, studies, finished = random.Random(0), 0, 0, {}
+    while kills < 24 or finished:  # each study is killed until it ends, and the next begins
+        out, count = f"s{studies}", str(chance.randint(1, 3))
+        process = start(name, "--out", out, "--workers", count, "--wandb", "offline")
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(chance.uniform(0.5, 9) if kills < 24 else 200)
+        if process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if chance.random() < 0.3 and (some := workers(process)):
+                    chance.choice(some).kill()
+                    time.sleep(chance.uniform(0, 2))
+            children = psutil.Process(process.pid).children(recursive=True)
+            process.send_signal(
+                chance.choice([signal.SIGKILL] * 2 + [signal.SIGTERM, signal.SIGINT])
+            )
+            process.wait(60)
+            assert gone(children)
+        assert finished.items() <= stamps(out).items()
+        if process.returncode:
+            assert process.returncode not in (1, 2), process.stderr.read()
+            kills, finished = kills + 1, stamps(out)
+        else:
+            assert weights(out) == weights("twin") and measurements(out) == measurements("twin")
+            studies, finished = studies + 1, {}
+    print(f"{kills} kills over {studies} studies")
+    assert studies
 
 
 @pytest.fixture

@@ -43,9 +43,9 @@ def test_the_linear_vae_is_probabilistic_pca(weight):
         likelihood="gaussian",
         noise_variance=noise,
         kl_weight=weight,
-        epochs=600,
-        batch_size=500,
-        learning_rate=0.001,
+        epochs=2500,
+        batch_size=2000,
+        learning_rate=0.005,
     )
     profile = sorted(found.kl_profile, reverse=True)
     print(weight, np.round(profile, 3), np.round(expected, 3))

@@ -284,8 +284,8 @@ CLAIMS = {
             "embedding-scales",
             "Embeddings scale better than one-hot vectors when classes are many.",
             "Train on two images side by side, which makes 100 classes, with the scale "
-            "controlled. The embedding must be as good, with fewer parameters. It needs a "
-            "built-in dataset.",
+            "controlled. The 10-wide embedding must be as good, with fewer parameters. It needs "
+            "a built-in dataset.",
             ("pairs, embedding", "pairs, scaled concat"),
             "samples",
             (

@@ -134,8 +134,8 @@ def _pair(source: Any, size: Size) -> tuple[Any, Any]:
         image, label = source[index]
         if (image := scaled(image)).shape != first.shape:
             raise InputError(
-                f"dataset: item {index} is {image.shape}, but item 0 is {first.shape}. "
-                "Set image_size."
+                f"dataset: item {index} is {image.shape}, but item 0 is {first.shape}. Set "
+                "image_size."
             )
         images[index] = image
         labels.append(_array(label, "dataset"))
