@@ -121,7 +121,7 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     own = _by_class(view.featured, attribute)
     if small := list(own.index[own["coverage"].isna()]):
         yield Text(
-            f"Too small to measure, and left out of every average: {listed(small, most=12)}."
+            f"Too small to measure, so their samples are not scored: {listed(small, most=12)}."
         )
     if len(scored := own["relative"].dropna().sort_values()) > 1:
         yield Text(

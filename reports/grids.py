@@ -55,7 +55,7 @@ def draw_grid(
 def grid_panels(panels: Sequence[tuple[str, Gallery]], name: str, data: DataInfo) -> Canvas:
     rows, width, _, high, wide = panels[0][1][name].shape
     across = width * wide / high
-    columns = 1 if across > 22 else 2 if len(panels) in (2, 4) or across > 12 else 3
+    columns = 1 if max(across, width) > 22 else 2 if len(panels) in (2, 4) or across > 12 else 3
     columns = min(columns, len(panels))
     labels = 0.55 if max(map(len, data.attributes[0].classes)) <= 2 else 1.1
     height = min(WIDTH / columns * 0.92 * (rows + (name == "samples")) / across, 3.4) + labels

@@ -20,7 +20,11 @@ SLOW = {"model": "cgan", "epochs": 150, "batch_size": 32, "seed": (0, 1, 2)}
 
 
 def start(*words):
-    return subprocess.Popen(["condlab", "sweep", *words], stderr=subprocess.PIPE, text=True)
+    def hear_ctrl_c():  # a shell's background job ignores it, and passes that on
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    command = ["condlab", "sweep", *words]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c)
 
 
 def workers(process):

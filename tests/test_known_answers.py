@@ -23,14 +23,16 @@ def measured(data, **given):
     return run.measurements()
 
 
-@pytest.mark.parametrize("weight", [0.5, 2, 4.4, 5.6, 9])
+@pytest.mark.parametrize("weight", [0.5, 2.1, 2.9, 10])
 def test_the_linear_vae_is_probabilistic_pca(weight):
     """A direction of variance v has KL ln(v / (b s)) / 2, and none from v = b s on."""
     random, noise = np.random.default_rng(0), 0.004
     axes = np.linalg.qr(random.normal(size=(36, 4)))[0].T
     y = np.arange(10_000) % 2
-    x = 0.5 + random.normal(size=(10_000, 3)) * np.sqrt([0.03, 0.02, 0.005]) @ axes[:3]
-    data = load_data((x + np.outer(y - 0.5, 0.5 * axes[3]), y))
+    # Well apart: between two similar variances the loss hardly fixes the axes, and they drift.
+    x = 0.5 + random.normal(size=(10_000, 3)) * np.sqrt([0.032, 0.01, 0.0035]) @ axes[:3]
+    images = x + np.outer(y - 0.5, 0.5 * axes[3]), y
+    data = load_data({"train": images, "test": images})  # the formula is exact for these alone
     x, y = data.train.images.reshape(-1, 36) / 255, data.train.labels[:, 0]
     within = x - np.stack([x[y == c].mean(0) for c in (0, 1)])[y]
     variances = np.linalg.eigvalsh(np.cov(within.T))[::-1][:4]
@@ -43,9 +45,9 @@ def test_the_linear_vae_is_probabilistic_pca(weight):
         likelihood="gaussian",
         noise_variance=noise,
         kl_weight=weight,
-        epochs=2500,
+        epochs=4000,
         batch_size=2000,
-        learning_rate=0.005,
+        learning_rate=0.01,
     )
     profile = sorted(found.kl_profile, reverse=True)
     print(weight, np.round(profile, 3), np.round(expected, 3))
