@@ -15,7 +15,7 @@ TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must rea
 NAMES = ("label_leakage", "posterior_collapse", "label_ignored", "mode_collapse", "memorisation")
 ADVICE = {
     "posterior_collapse": "Lower kl_weight, or try free_bits or kl_warmup.",
-    "label_leakage": "Raise kl_weight, shrink latent_dim, or try adversary_weight.",
+    "label_leakage": "Raise kl_weight, or shrink latent_dim.",
     "label_ignored": "Check that every network gets the label, train longer, or raise label_scale.",
     "mode_collapse": "Check that z reaches the output; for a GAN, try spectral_norm.",
     "memorisation": "Train on more images or for fewer epochs, or use a smaller network.",
