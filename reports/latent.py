@@ -94,7 +94,7 @@ def collapse(view: View) -> Iterator[Block]:
             xlabel="epoch", ylabel="active_units", title="Dimensions in use over training"
         )
     for axes in panels[4:]:
-        axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        axes.locator_params("x", integer=True)
     panels[-1].legend(
         *panels[4].get_legend_handles_labels(),
         title=view.axis,

@@ -78,6 +78,7 @@ def _history(history: History) -> Iterator[Block]:
                     epochs, values, dash, color=colour, marker="." if len(history) < 15 else ""
                 )
         axes.set(title=name, xlabel="epoch")
+        axes.locator_params("x", integer=True, nbins=5)
     yield Heading("Training")
     reading = (
         "Means over each epoch's batches. Dashed lines are up to 1,000 validation images, after "
