@@ -58,7 +58,6 @@ def test_kills_interrupts_and_a_full_disk_lose_nothing(tasks, condlab):
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
     assert "make room" in condlab("sweep", *words, expect=1, preexec_fn=small_disk)
-    assert not list(Path("s").rglob("*.part"))
 
     process = start(*words)
     wait_for(lambda: list(Path("s").glob("runs/*/checkpoint.safetensors")))
@@ -80,6 +79,7 @@ def test_kills_interrupts_and_a_full_disk_lose_nothing(tasks, condlab):
     )  # it shares the folder
     condlab("sweep", *words)
     assert other.wait(120) == 0
+    assert not list(Path("s/runs").rglob("*.part"))  # a killed writer's draft goes on resuming
     assert finished.items() <= stamps("s").items()
     assert weights("s") == weights("twin") and measurements("s") == measurements("twin")
 
