@@ -131,9 +131,9 @@ def trial(text: str, options: Options) -> list[Entry]:
 def record_trial(study: Study, sweep: SweepFile, sweep_id: str, entries: list[Entry]) -> None:
     params = {name: entries[0].settings.get(name) for name in sweep.varied}
     job = Job(params, [entry.config for entry in entries])
-    known = [path.stem for path in study.sweep(sweep_id).glob("trials/*.json")]
-    old = Trial.read(study.sweep(sweep_id) / "trials" / f"{job.key}.json")
-    new = job.trial(old.number if old else len(known))
+    folder = study.sweep(sweep_id) / "trials"
+    old = Trial.read(folder / f"{job.key}.json")
+    new = job.trial(old.number if old else len(list(folder.glob("*.json"))))
     study.store_trial(sweep_id, conclude(new, entries, sweep.objectives))
 
 

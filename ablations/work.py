@@ -73,5 +73,4 @@ def _advance(run: Run, task: Task, on_epoch: Callable[[History], None] | None) -
                 midway.values.setdefault(task.objective, {})[task.until] = value
                 run.store(midway)
     if not task.until:
-        before = run.measurements()
-        measure_run(run, data, full=task.full or bool(before and before.full), trust_code=True)
+        measure_run(run, data, full=task.full, trust_code=True)

@@ -38,7 +38,8 @@ def _setup(model: Model, data: Data, study: Study) -> tuple[Subject, Reference]:
 
 def measure_run(run: Run, data: Data, *, full: bool, trust_code: bool) -> None:
     """The caller holds the run's lock."""
-    model = load_model(run, trust_code=trust_code)
+    model, before = load_model(run, trust_code=trust_code), run.measurements()
+    full = full or bool(before and before.full)  # measuring again drops nothing
     try:
         with kernels.repeatable(0):
             store(run, *measure(*_setup(model, data, run.study), full))
@@ -62,8 +63,7 @@ def remeasure(run: Run, *, data_dir: Where, full: bool, trust_code: bool) -> Non
     if data.info.fingerprint != config.data.fingerprint:
         raise InputError(f"{config.settings['dataset']} has changed since it was trained")
     with run.lock():
-        before = run.measurements()
-        measure_run(run, data, full=full or bool(before and before.full), trust_code=trust_code)
+        measure_run(run, data, full=full, trust_code=trust_code)
 
 
 def generate(
