@@ -5,10 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
+from helpers import definition
+from planted import Planted
 
-from condlab.ablations import check_claims
+from condlab.ablations import check_claims, sweep
 from condlab.ablations.claims.catalogue import CLAIMS
 from condlab.ablations.claims.rules import verdict
+from condlab.ablations.claims.specimen import Specimen
+from condlab.analysis.subject import Subject
+from condlab.core import Study
 
 FID = dict(zip("1072364589", range(1, 11), strict=True))  # 1, 0 and 7 best; 4, 5, 8 and 9 worst
 GOOD = {"label_accuracy": 0.9, "coverage": 0.8, "parameters": 100}
@@ -155,3 +161,31 @@ def test_all_claims_run_and_one_alone_keeps_the_others(tasks):
         page.count("![") == 16 and "not the tutorials' setting" in page and "RuntimeError" in page
     )
     assert "condlab claims centroids --set epochs=3" in page
+
+
+def test_the_experiments_on_planted_models(tasks, digits, monkeypatch):
+    (run,), planted = Study(sweep(definition(model="cgan")).study).runs(), Planted(digits)
+
+    def specimen(latent_dim, decode, encode=None):
+        monkeypatch.setattr(
+            Subject, "of", lambda *_: Subject(digits.info, latent_dim, decode, encode)
+        )
+        return Specimen(run, digits)
+
+    means, deaf, healthy = (
+        specimen(**planted.models()[name]) for name in ("class means", "deaf", "healthy")
+    )
+    assert (means.distinct(), deaf.distinct()) == pytest.approx((1, 0.1))
+    assert means.from_mean() < 0.1 and 0.7 < healthy.from_mean() < 1.1
+
+    def coded(shift):  # a plain VAE that gives each class an axis of its own
+        def encode(x, y):
+            return torch.eye(10)[(y + shift) % 10], torch.zeros(len(y), 10)
+
+        return specimen(10, lambda z, y: planted.means[(z.argmax(1) - shift) % 10], encode)
+
+    first = coded(0)
+    assert first.own_centres() == 1
+    for shift, expected in ((0, 1), (3, 0)):
+        first.other = coded(shift)
+        assert first.borrowed_centres() == expected

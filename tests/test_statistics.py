@@ -12,6 +12,8 @@ from statsmodels.stats.weightstats import DescrStatsW
 from condlab.analysis import effects
 from condlab.analysis.experiments import Experiment
 from condlab.analysis.inference import Estimate, holm
+from condlab.reports.canvas import styled
+from condlab.reports.methods import conditioning
 from condlab.reports.summary import summary
 from condlab.reports.view import View
 
@@ -174,3 +176,23 @@ def test_the_recommendation_compares_matched_seeds():
 def test_seeds_that_tie_by_one_image_establish_nothing():
     x = grid(lambda kl_weight, seed: 0.5 + (kl_weight == 4) / 1000, 2, kl_weight=(1, 4))
     assert verdicts(x, 1e-9) == {("kl_weight", 4): "inconclusive"}
+
+
+@pytest.mark.parametrize("scale", [3.16, 0.1])
+def test_only_a_label_as_long_as_an_embedding_is_a_scale_control(scale):
+    runs = [
+        entry(
+            {"conditioning": method, "label_scale": size, "seed": seed},
+            0.5,
+            label_accuracy=0.8 if (method, size) == ("concat", 1) else 0.9,
+        )
+        for method in ("concat", "embedding")
+        for size in (1, scale)
+        for seed in (0, 1)
+    ]
+    with styled():
+        words = " ".join(
+            getattr(block, "words", "") for block in conditioning(View(Experiment(runs), {}))
+        )
+    told = "minus concat is +0.100" in words and "minus concat ×3.16 is 0.000" in words
+    assert (told, "no scale control" in words) == (scale == 3.16, scale != 3.16)
