@@ -13,12 +13,13 @@ from ..core.records import Config, History, Objective, Trial
 from ..core.settings import setting_name
 from ..core.study import Study
 from . import sweepfile
-from .plan import Configs, Job, manifest_of
-from .runner import Options, check_code, settle
+from .options import Options
+from .plan import Configs, Job, check_code, manifest_of
+from .runner import settle
+from .scheduler import conclude, entries_of
 from .sweepfile import EXTRA, MAX_REPEATS, SweepFile
 from .tasks import finished, value_at
 from .tracking import Tracker, patience
-from .trials import conclude, entries_of
 
 if TYPE_CHECKING:
     import wandb
@@ -106,7 +107,7 @@ class _Live:
 def trial(text: str, options: Options) -> list[Entry]:
     job = _job(text, options)
     check_code(job.configs)
-    options.worker_count()
+    options.check_device()
     study = Study.at(options.out, job.configs[0].data.name)
     default = "online" if "WANDB_SWEEP_ID" in os.environ else "offline"
     with Tracker(study, options.wandb, {}, default) as tracker:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any, NoReturn
 
 from ..core.errors import DISK_FULL, InputError
-from ..core.settings import LIMITS, Settings, default_text
+from ..core.settings import APPLIES, Settings, default_text
 from . import commands
 
 Flags = dict[str, Any]  # each flag, and the options of its add_argument
@@ -47,7 +47,7 @@ TRAINING: Flags = (
 def _setting_flags() -> Flags:
     flags: Flags = {}
     for name, field in Settings.model_fields.items():
-        only = "".join(f"{mark.text}; " for mark in LIMITS[name][:1])
+        only = "".join(f"{mark.text}; " for mark in APPLIES[name][:1])
         flag: dict[str, Any] = {
             "metavar": "X",
             "help": f"{field.description} ({only}{default_text(name)})",

@@ -30,7 +30,7 @@ def sweep(
     sources: list[str], set: list[str], dry_run: bool, storage: str | None, **rest: Any
 ) -> int:
     from . import driver
-    from .runner import Options
+    from .options import Options
 
     pins = _pairs("--set", set)
     if dry_run:
@@ -62,7 +62,7 @@ def train(**given: Any) -> int:
 
 def trial(json: str, **shared: Any) -> int:
     from . import agent
-    from .runner import Options
+    from .options import Options
 
     entries = agent.trial(json, Options(**shared))
     for entry in entries:
@@ -109,7 +109,7 @@ def claims(ids: list[str], set: list[str], **rest: Any) -> int:
 
 
 def generate(run: str, label: list[str], out: str | None, **rest: Any) -> int:
-    from ..analysis import stored
+    from ..analysis import generation
     from ..reports.pictures import encode, square_sheet
 
     target = Path(out) if out and out.lower().endswith(".png") else None
@@ -122,7 +122,7 @@ def generate(run: str, label: list[str], out: str | None, **rest: Any) -> int:
         for t in label
     ]
     asked = _pairs("--label", named)
-    images = stored.generate(found, asked, **rest)
+    images = generation.generate(found, asked, **rest)
     stem = re.sub(r"[^\w-]+", "_", "-".join([found.id, *asked.values(), f"seed{rest['seed']}"]))
     target = target or Path(f"{stem[:120]}.png")
     publish(target, encode(square_sheet(images), "png"))

@@ -21,13 +21,14 @@ from ..reports.study import write_report
 from . import sweepfile
 from .board import Board, JournalBoard
 from .objectives import check_measurable
-from .plan import Configs, Job, Plan, describe
-from .runner import Options, Runner, check_code, say
+from .options import Options
+from .plan import Configs, Job, Plan, check_code, describe, with_dataset
+from .progress import say
+from .runner import Runner
+from .scheduler import Scheduler
 from .search import Translation
-from .single import with_dataset
 from .tasks import finished
 from .tracking import Tracker
-from .trials import Trials
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -171,11 +172,11 @@ def _run(
     storage: str | None,
 ) -> list[Trial]:
     def stage(name: str, some: list[Job] | None) -> list[Trial]:
-        work = Trials(plan, some, runner, tracker)
-        with _board(work, name, storage) as board:
+        scheduler = Scheduler(plan, some, runner, tracker)
+        with _board(scheduler, name, storage) as board:
             runner.study.store_manifest(plan.manifest(command))
-            work.run(board)
-            return [trial for trial in board.trials.values() if work.owns(trial)]
+            scheduler.run(board)
+            return [trial for trial in board.trials.values() if scheduler.owns(trial)]
 
     if not jobs:  # more shards than runs
         runner.study.store_manifest(plan.manifest(command))
@@ -189,9 +190,9 @@ def _run(
 
 
 @contextmanager
-def _board(work: Trials, part: str, storage: str | None) -> Iterator[Board]:
-    study, sweep_id = work.runner.study, work.plan.sweep_id
-    translation = Translation(work.sweep)
+def _board(scheduler: Scheduler, part: str, storage: str | None) -> Iterator[Board]:
+    study, sweep_id = scheduler.runner.study, scheduler.plan.sweep_id
+    translation = Translation(scheduler.sweep)
     with ExitStack() as stack:
         if storage:
             from . import database
@@ -209,6 +210,6 @@ def _board(work: Trials, part: str, storage: str | None) -> Iterator[Board]:
             say("Another process is running this sweep in this folder; waiting for it.")
             stack.enter_context(held)
         board = JournalBoard(study, sweep_id, translation)
-        stored = [trial for trial in study.trials(sweep_id) if work.owns(trial)]
-        board.load(stored, work.review, study.sweep(sweep_id) / f"optuna{part}.journal")
+        stored = [trial for trial in study.trials(sweep_id) if scheduler.owns(trial)]
+        board.load(stored, scheduler.review, study.sweep(sweep_id) / f"optuna{part}.journal")
         yield board

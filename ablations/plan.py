@@ -4,19 +4,21 @@ import itertools
 import json
 import random
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..core.data.loading import Where, data_for
+from ..core.data.loading import Where, data_for, load_data
 from ..core.errors import InputError
 from ..core.files import digest
 from ..core.records import Config, DataInfo, Manifest, Trial
 from ..core.settings import DATA_SETTINGS, DATASETS, DEFAULTS, Settings
+from ..core.study import Study
 from ..core.values import show
 from . import space
+from .options import Options
 from .sweepfile import SweepFile, anchored, canonical
 
 SEARCH_TRIALS = 50  # for a search with neither run_cap nor --trials
@@ -177,3 +179,31 @@ def manifest_of(sweep: SweepFile, sweep_id: str, command: str, planned: list[str
         definition=json.loads(json.dumps(sweep.definition, default=str)),
         planned=planned,
     )
+
+
+def check_code(configs: Iterable[Config]) -> None:
+    """Runs users' conditioning files once, so that a mistake in one shows before any training."""
+    for name, source in {
+        (c.settings["conditioning"], c.source) for c in configs if c.source is not None
+    }:
+        from ..core.conditioning import find_method
+
+        try:
+            find_method(name, source)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"conditioning: {name}: {type(error).__name__}: {error}") from None
+
+
+def with_dataset(settings: dict[str, Any], dataset: Any, options: Options) -> dict[str, Any]:
+    """Names the dataset. Arrays are stored in the study first, for workers and for later."""
+    dataset = settings.get("dataset") if dataset is None else dataset
+    if dataset is None or isinstance(dataset, str | Path):
+        return settings if dataset is None else settings | {"dataset": str(dataset)}
+    data = load_data(dataset, image_size=settings.get("image_size"), labels=settings.get("labels"))
+    path = Study.at(options.out, data.name).data(data.info.fingerprint)
+    if not path.exists():
+        data.write(path)
+    applied = {name: None for name in ("image_size", "labels") if name in settings}
+    return settings | applied | {"dataset": str(path)}

@@ -13,8 +13,9 @@ from ..core.settings import Settings
 from ..core.study import Run, Study
 from ..reports.study import write_report
 from .agent import adopt, record_trial
+from .options import Options
+from .progress import say
 from .remeasuring import analyze
-from .runner import Options, say
 from .tracking import ARTIFACT_TYPE, environment, patience, within
 
 

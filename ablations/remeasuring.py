@@ -6,7 +6,9 @@ from typing import Any
 from ..analysis.tables import Entry, read_entries
 from ..core.study import Study
 from ..reports.study import write_report
-from .runner import Options, Progress, Runner
+from .options import Options
+from .progress import Progress
+from .runner import Runner
 
 
 def analyze(

@@ -1,31 +1,18 @@
 """`condlab train`: one run, in this process, and its page."""
 
-from pathlib import Path
 from typing import Any
 
 from ..analysis.tables import Entry
-from ..core.data.loading import load_data
 from ..core.records import History
 from ..core.settings import setting_name
 from ..core.study import Run, Study
-from .plan import Configs, describe
-from .runner import Options, check_code, say, settle
+from .options import Options
+from .plan import Configs, check_code, describe, with_dataset
+from .progress import say
+from .runner import settle
 from .sweepfile import canonical
 from .tasks import finished
 from .tracking import Tracker
-
-
-def with_dataset(settings: dict[str, Any], dataset: Any, options: Options) -> dict[str, Any]:
-    """Names the dataset. Arrays are stored in the study first, for workers and for later."""
-    dataset = settings.get("dataset") if dataset is None else dataset
-    if dataset is None or isinstance(dataset, str | Path):
-        return settings if dataset is None else settings | {"dataset": str(dataset)}
-    data = load_data(dataset, image_size=settings.get("image_size"), labels=settings.get("labels"))
-    path = Study.at(options.out, data.name).path / "data" / f"{data.info.fingerprint}.safetensors"
-    if not path.exists():
-        data.write(path)
-    applied = {name: None for name in ("image_size", "labels") if name in settings}
-    return settings | applied | {"dataset": str(path)}
 
 
 def train(**given: Any) -> Run:
@@ -34,10 +21,10 @@ def train(**given: Any) -> Run:
     Takes any setting, and `out`, `data_dir`, `device`, `wandb` and `full`.
     """
     from ..reports.run import write_run_report
-    from ..reports.study import write_tables
+    from ..reports.tables import write_tables
 
     options = Options(**{key: given.pop(key) for key in vars(Options()) if key in given})
-    options.worker_count()
+    options.check_device()
     named = with_dataset({setting_name(key): value for key, value in given.items()}, None, options)
     settings = {name: canonical(name, value) for name, value in named.items()}
     (config,) = Configs(options.data_dir)(settings)

@@ -19,18 +19,9 @@ MAX_RUNS = 100_000
 MAX_REPEATS = 100
 METHODS = ("grid", "random", "bayes")
 EXTRA = ("repeats", "objectives")
-KEYS: tuple[str, ...] = (
-    "method",
-    "parameters",
-    "name",
-    "description",
-    "entity",
-    "project",
-    "program",
-    "command",
-)
-KEYS += ("run_cap", "metric", "early_terminate")
-KEYS += ("apiversion", "kind", "controller", "job", "image_uri", "scheduler")  # hosted W&B's own
+HOSTED_ONLY = ("apiversion", "kind", "controller", "job", "image_uri", "scheduler")
+ABOUT = ("name", "description", "entity", "project", "program", "command")
+KEYS = ("method", "parameters", "metric", "run_cap", "early_terminate", *ABOUT, *HOSTED_ONLY)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..core.files import digest, publish
 from ..core.records import Config
 from ..core.study import Study
 from .plan import describe
-from .runner import say
+from .progress import say
 
 if TYPE_CHECKING:
     import wandb

@@ -1,4 +1,4 @@
 from .diagnosis import Diagnosis as Diagnosis
 from .diagnosis import diagnose as diagnose
-from .stored import generate as generate
+from .generation import generate as generate
 from .tables import load_results as load_results

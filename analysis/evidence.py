@@ -101,15 +101,15 @@ class Evidence:
     def posterior(self) -> Posterior:
         return Posterior(self.subject, self.split, self.held.name)
 
-    def surprise(self, z: Floats) -> Floats:
+    def recon_loss(self, z: Floats) -> Floats:
         images, subject = self.split.images, self.subject
         return np.concatenate(
-            [subject.surprise(z[r], self.labels[r], floats(images[r])) for r in chunks(len(z))]
+            [subject.recon_loss(z[r], self.labels[r], floats(images[r])) for r in chunks(len(z))]
         ).astype(float)
 
     @cached_property
     def recon(self) -> Floats:
-        return self.surprise(self.posterior.z)
+        return self.recon_loss(self.posterior.z)
 
     def importance_bound(self) -> Floats:
         """Burda et al. (2016), equation 8, for the first images of the split."""
@@ -118,7 +118,7 @@ class Evidence:
         for draw in range(NLL_DRAWS):
             epsilon = noise(*mean.shape, "nll", draw)
             z = mean + np.exp(log_var / 2) * epsilon
-            weights.append(0.5 * (epsilon**2 + log_var - z**2).sum(1) - self.surprise(z))
+            weights.append(0.5 * (epsilon**2 + log_var - z**2).sum(1) - self.recon_loss(z))
         return np.asarray(math.log(NLL_DRAWS) - logsumexp(weights, axis=0))
 
     def under_each_label(self, z: Floats, labels: Indices, classes: int) -> Floats:

@@ -1,4 +1,4 @@
-"""Sorts a study's runs into experiments: one sweep, one dataset and one model each."""
+"""Runs that can be compared: their factors, cells, baseline and ranking."""
 
 import math
 import statistics
@@ -11,7 +11,6 @@ from typing import Any
 from ..core.files import digest
 from ..core.records import DataInfo, Manifest, Objective, Trial
 from ..core.settings import DATA_SETTINGS, DEFAULTS
-from ..core.study import Study
 from ..core.values import show
 from .findings import find
 from .tables import Entry
@@ -24,13 +23,11 @@ def _hashable(value: Any) -> Any:
 
 
 def _order(level: Any) -> tuple[int, Any]:
-    return (
-        (0, level)
-        if isinstance(level, int | float)
-        else (1, (len(level), str(level)))
-        if isinstance(level, tuple)
-        else (2, show(level))
-    )
+    if isinstance(level, int | float):
+        return 0, level
+    if isinstance(level, tuple):
+        return 1, (len(level), str(level))
+    return 2, show(level)
 
 
 def _fails_validation(entry: Entry) -> bool:
@@ -217,36 +214,3 @@ def _rows(entries: list[Entry]) -> list[Levels]:
         skipped = ("seed", "model", *(() if entry.config.external else DATA_SETTINGS))
         rows.append({k: v for k, v in (own | settings).items() if k not in skipped})
     return rows
-
-
-def experiments(study: Study, entries: list[Entry]) -> list[Experiment]:
-    by_id = {entry.run.id: entry for entry in entries}
-    sweeps = []
-    for manifest in study.manifests():
-        trials = study.trials(manifest.sweep_id)
-        ids = frozenset(
-            manifest.planned or (run_id for trial in trials for run_id in trial.run_ids)
-        )
-        sweeps.append((manifest, trials, ids))
-    kept: list[tuple[Manifest | None, list[Trial], frozenset[str]]] = []
-    for manifest, trials, ids in sorted(sweeps, key=lambda sweep: -len(sweep[2])):
-        # A grid that was widened is shown once, as the wider one.
-        wider = (
-            i
-            for m, _, i in kept
-            if m and m.method == "grid" and m.objectives == manifest.objectives
-        )
-        if manifest.method != "grid" or not any(ids <= others for others in wider):
-            kept.append((manifest, trials, ids))
-    kept.append((None, [], frozenset(by_id).difference(*(ids for _, _, ids in sweeps))))
-
-    found = []
-    for declared, trials, ids in kept:
-        groups = defaultdict(list)
-        for entry in (by_id[run_id] for run_id in sorted(ids) if run_id in by_id):
-            model, config = str(entry.settings["model"]), entry.config
-            groups[
-                config.data.name, config.data.fingerprint, model != "cvae", model, config.external
-            ].append(entry)
-        found += [Experiment(groups[key], declared, trials) for key in sorted(groups)]
-    return found

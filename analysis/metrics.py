@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
-from ..core.records import ACTIVE
+from ..core.records import ACTIVE_VARIANCE
 from .distances import Floats, farther_share
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def nll(e: Evidence) -> Floats:
 
 @metric("run", None, 1.0, encoder=True)
 def active_units(e: Evidence) -> float:
-    return float((e.posterior.mean.var(0) > ACTIVE).sum())
+    return float((e.posterior.mean.var(0) > ACTIVE_VARIANCE).sum())
 
 
 @metric("run", None, 1.0, encoder=True)
@@ -84,7 +84,7 @@ def active_units_within_class(e: Evidence) -> float:
     counts = np.bincount(groups)
     centres = np.stack([np.bincount(groups, column) / counts for column in mean.T], 1)
     variance = np.square(mean - centres[groups]).sum(0) / max(1, len(mean) - len(counts))
-    return float((variance > ACTIVE).sum())
+    return float((variance > ACTIVE_VARIANCE).sum())
 
 
 @metric("run", "maximize", 2.0, encoder=True)
@@ -96,7 +96,7 @@ def latent_use(e: Evidence) -> Floats:
     start, size = np.repeat(sizes.cumsum() - sizes, sizes), np.repeat(sizes, sizes)
     partner = np.empty_like(order)
     partner[order] = order[start + (np.arange(len(order)) - start + 1) % size]
-    return e.surprise(e.posterior.z[partner]) - e.recon
+    return e.recon_loss(e.posterior.z[partner]) - e.recon
 
 
 @metric("attribute", "minimize", 0.05, encoder=True)

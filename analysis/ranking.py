@@ -18,11 +18,11 @@ def front(trials: list[Trial], objectives: list[Objective]) -> list[Trial]:
     return [scored[index] for index in kept]
 
 
-def spread(count: int, most: int) -> list[int]:
+def evenly_spaced(count: int, most: int) -> list[int]:
     """At most `most` positions among `count`, evenly spaced, with both ends."""
     return [int(i) for i in np.linspace(0, count - 1, min(count, most)).round()]
 
 
 def best_trials(trials: list[Trial], objectives: list[Objective], most: int) -> list[Trial]:
     best = front(trials, objectives)
-    return [best[index] for index in spread(len(best), most)]
+    return [best[index] for index in evenly_spaced(len(best), most)]

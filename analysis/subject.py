@@ -47,7 +47,7 @@ class Subject:
             size,
             decode,
             lambda x, y: model.encode(x.flatten(1), model.one_hot(y)),
-            lambda z, y, x: model.surprise(z, model.one_hot(y), x, each=True),
+            lambda z, y, x: model.recon_loss(z, model.one_hot(y), x, each=True),
             conditional,
         )
 
@@ -99,7 +99,7 @@ class Subject:
             )
         return mean, log_var
 
-    def surprise(self, z: Floats, labels: Indices, images: Floats) -> Floats:
+    def recon_loss(self, z: Floats, labels: Indices, images: Floats) -> Floats:
         """-log p(x | z, y) for each image."""
         if self.likelihood:
             return _array(self._call(self.likelihood, z, labels, images), "the likelihood")

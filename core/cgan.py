@@ -40,7 +40,7 @@ class CGAN(Model):
                 spectral_norm(layer)
         self._critic: list[Tensor] = []
 
-    def players(self) -> list[list[Tensor]]:
+    def parameter_groups(self) -> list[list[Tensor]]:
         self._critic = list(self.discriminator.parameters())
         return [self._critic, list(self.generator.parameters())]
 

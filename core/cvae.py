@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from . import kernels
 from .conditioning import Conditioning
 from .network import Losses, Model, Network
-from .records import ACTIVE, DataInfo
+from .records import ACTIVE_VARIANCE, DataInfo
 from .settings import Settings
 
 
@@ -43,7 +43,7 @@ class CVAE(Model):
                 nn.Linear(s.latent_dim, 128), nn.ReLU(), nn.Linear(128, classes)
             )
 
-    def players(self) -> list[list[Tensor]]:
+    def parameter_groups(self) -> list[list[Tensor]]:
         groups: list[list[nn.Module]] = [[self.encoder, self.decoder]]
         groups += [[self.adversary]] if self.settings.adversary_weight else []
         return [[p for network in group for p in network.parameters()] for group in groups]
@@ -60,7 +60,7 @@ class CVAE(Model):
         out: Tensor = self.decoder(z, label)
         return out.sigmoid() if self.settings.likelihood == "bernoulli" else out.clamp(0, 1)
 
-    def surprise(self, z: Tensor, label: Tensor, x: Tensor, *, each: bool = False) -> Tensor:
+    def recon_loss(self, z: Tensor, label: Tensor, x: Tensor, *, each: bool = False) -> Tensor:
         """-log p(x | z, y): the mean over the batch, or one value for `each` image."""
         out: Tensor = self.decoder(z, label)
         x = self.pixels(x)
@@ -85,7 +85,7 @@ class CVAE(Model):
         s = self.settings
         mean, log_var = self.encode(x, label)
         z = sample(mean, log_var)
-        loss = recon = self.surprise(z, label, x)
+        loss = recon = self.recon_loss(z, label, x)
         kl_by_unit = divergence(mean, log_var).mean(0)
         kl = kl_by_unit.sum()
         if s.kl_weight:  # left out at 0, because 0 × infinity is NaN
@@ -106,8 +106,8 @@ class CVAE(Model):
 
     def monitor(self, x: Tensor, label: Tensor, *, held_out: bool) -> dict[str, Tensor]:
         mean, log_var = self.encode(x, label)
-        figures = {"active_units": (mean.var(0, correction=0) > ACTIVE).sum()}
+        figures = {"active_units": (mean.var(0, correction=0) > ACTIVE_VARIANCE).sum()}
         if held_out:
-            figures["val_recon"] = self.surprise(sample(mean, log_var), label, x)
+            figures["val_recon"] = self.recon_loss(sample(mean, log_var), label, x)
             figures["val_kl"] = divergence(mean, log_var).sum(1).mean()
         return figures

@@ -72,12 +72,12 @@ class Model(nn.Module):
         parts = [F.one_hot(column, n) for column, n in zip(columns, self.sizes, strict=True)]
         return torch.cat(parts, 1).float()
 
-    def players(self) -> list[list[Tensor]]:
+    def parameter_groups(self) -> list[list[Tensor]]:
         """The parameters of each optimiser."""
         raise NotImplementedError
 
     def losses(self, x: Tensor, label: Tensor, epoch: Tensor) -> Losses:
-        """Each player's loss and figures to log. A player is updated before the next is asked.
+        """Each group's loss and figures to log. A group is updated before the next is asked.
 
         `epoch` is how far training has come: 2.5 is halfway through the third. The step is
         recorded once and replayed, so branch on settings, never on a tensor's value.

@@ -11,7 +11,9 @@ from .settings import DATA_SETTINGS, Settings
 
 FORMAT = 1  # of the files
 MATHEMATICS = 1  # of training: raise it when the same settings would train another model
-ACTIVE = 0.01  # a dimension is active when its posterior mean varies more (Burda et al. 2016)
+ACTIVE_VARIANCE = (
+    0.01  # a dimension is active when its posterior mean varies more (Burda et al. 2016)
+)
 
 Status = Literal["complete", "diverged", "pruned", "failed", "unfinished"]
 History = list[dict[str, float]]
@@ -175,13 +177,14 @@ class Manifest(Record):
 
 
 Verdict = Literal["reproduced", "partly", "not_reproduced", "inconclusive"]
+Side = Literal["above", "below", "shown"]  # a shown quantity decides nothing
 
 
 class Check(BaseModel):
     """One rule of a claim, and how it came out."""
 
     quantity: str
-    side: Literal["above", "below", "shown"]
+    side: Side
     bound: float
     exact: bool
     step: float

@@ -166,7 +166,7 @@ class Settings(BaseModel):
     def resolved(self) -> dict[str, Any]:
         """The settings that apply to this run, as JSON values."""
         values = self.model_dump(mode="json", exclude_none=True)
-        return {k: v for k, v in values.items() if all(only.holds(self) for only in LIMITS[k])}
+        return {k: v for k, v in values.items() if all(only.holds(self) for only in APPLIES[k])}
 
     def changes(self) -> dict[str, Any]:
         """The model, and the resolved settings that differ from its defaults."""
@@ -174,7 +174,7 @@ class Settings(BaseModel):
         return {k: v for k, v in self.resolved().items() if k == "model" or v != defaults[k]}
 
 
-LIMITS = {
+APPLIES = {
     name: [mark for mark in field.metadata if isinstance(mark, Only)]
     for name, field in Settings.model_fields.items()
 }

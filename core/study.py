@@ -134,6 +134,10 @@ class Study:
     def judge(self, fingerprint: str) -> Path:
         return self.path / "judges" / f"{fingerprint}.safetensors"
 
+    def data(self, fingerprint: str) -> Path:
+        """Where images that came as arrays are kept."""
+        return self.path / "data" / f"{fingerprint}.safetensors"
+
     def sweep(self, sweep_id: str) -> Path:
         return self.path / "sweeps" / sweep_id
 

@@ -6,23 +6,18 @@ import time
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
 
-import numpy as np
 import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from . import kernels
-from .cgan import CGAN
-from .conditioning import find_method
-from .cvae import CVAE
 from .data.dataset import Data
 from .errors import InputError
 from .files import publish
-from .network import Model
+from .models import build_model, epoch_seed
 from .records import Config, History, Training
 from .replay import Step, record
-from .settings import Settings
 from .study import Run
 
 MONITORED = 1000  # images behind the figures taken after each epoch
@@ -39,33 +34,6 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def _seed(seed: int, epoch: int) -> int:
-    return int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])
-
-
-def build_model(config: Config, *, trust_code: bool = False) -> Model:
-    settings = Settings.parse(config.settings)
-    with kernels.repeatable(_seed(settings.seed, 0)):
-        method = find_method(settings.conditioning, config.source if trust_code else None)
-        return {"cvae": CVAE, "cgan": CGAN}[settings.model](settings, config.data, method)
-
-
-def load_model(run: Run, *, trust_code: bool = False) -> Model:
-    """A finished run's model, in eval mode on the CPU."""
-    config = run.config()
-    if config.external or not run.weights.exists():
-        why = "holds a user's own model" if config.external else f"is {run.outcome().status}"
-        raise InputError(f"run {run.id} has no weights: it {why}")
-    model = build_model(config, trust_code=trust_code)
-    try:
-        model.load_state_dict(safetensors.torch.load_file(run.weights))
-    except safetensors.SafetensorError:
-        raise InputError(
-            f"{run.weights} is damaged. Delete the run's folder and run its sweep again."
-        ) from None
-    return model.eval()
-
-
 class Trainer:
     def __init__(self, config: Config, data: Data, device: str = "cpu") -> None:
         kernels.keep_freed_memory()
@@ -73,8 +41,8 @@ class Trainer:
         self.model = build_model(config, trust_code=True).to(self.device)
         self.settings = s = self.model.settings
         self.optimisers = [
-            kernels.Adam(player, s.learning_rate, self.model.betas)
-            for player in self.model.players()
+            kernels.Adam(group, s.learning_rate, self.model.betas)
+            for group in self.model.parameter_groups()
         ]
         self.images = torch.from_numpy(data.train.images).flatten(1).to(self.device)
         self.labels = torch.from_numpy(data.train.labels).to(self.device)
@@ -107,7 +75,7 @@ class Trainer:
         # Processor time, so that a busy machine does not make a setting look slow.
         clock = time.thread_time if self.device.type == "cpu" else time.perf_counter
         done, start = len(self.history), clock()
-        with kernels.repeatable(_seed(self.settings.seed, done + 1), self.device):
+        with kernels.repeatable(epoch_seed(self.settings.seed, done + 1), self.device):
             # Adam's averages for dead units decay into denormals, which some processors crawl on.
             torch.set_flush_denormal(True)
             try:
@@ -119,7 +87,7 @@ class Trainer:
         return self.history[-1]
 
     def step(self, rows: Tensor, label: Tensor, epoch: Tensor) -> dict[str, Tensor]:
-        """One update of every player: a function of tensors alone, so it can be recorded."""
+        """One update of every group: a function of tensors alone, so it can be recorded."""
         logged: dict[str, Tensor] = {}
         losses = self.model.losses(self._pixels(rows), label, epoch)
         for optimiser, (loss, figures) in zip(self.optimisers, losses, strict=True):

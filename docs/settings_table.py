@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from condlab.core.settings import LIMITS, Settings, default_text
+from condlab.core.settings import APPLIES, Settings, default_text
 
 PAGE = Path(__file__).with_name("settings.md")
 HEAD = "| setting | default | applies to | meaning |\n| --- | --- | --- | --- |\n"
@@ -10,7 +10,7 @@ HEAD = "| setting | default | applies to | meaning |\n| --- | --- | --- | --- |\
 
 def updated():
     rows = "".join(
-        f"| `{name}` | {default_text(name)} | {', '.join(only.text for only in LIMITS[name])} "
+        f"| `{name}` | {default_text(name)} | {', '.join(only.text for only in APPLIES[name])} "
         f"| {field.description} |\n"
         for name, field in Settings.model_fields.items()
     )

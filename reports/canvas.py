@@ -72,7 +72,7 @@ def canvas(panels: int, height: float, columns: int | None = None) -> tuple[Canv
     return drawn, [drawn.add_subplot(rows, columns, index + 1) for index in range(panels)]
 
 
-def keep(
+def as_figure(
     drawn: Canvas,
     name: str,
     title: str,

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from ..analysis.experiments import Cell
 from ..core.records import Attribute, Measurements
-from .canvas import HEAT, Canvas, canvas, keep, short, show_grid, tick_labels
+from .canvas import HEAT, Canvas, as_figure, canvas, short, show_grid, tick_labels
 from .page import Block, Heading, Table, Text
 from .text import listed, with_spread
 from .view import View, gallery_of
@@ -90,7 +90,7 @@ CLOSEUP = (
 
 
 def per_class(view: View) -> Iterator[Block]:
-    attributes, best = view.x.data.attributes, view.featured
+    attributes, best = view.experiment.data.attributes, view.featured
     yield Heading("Per digit" if attributes[0].name == "digit" else "Per class", 3)
     if len(attributes) > 1:
         metrics = [name for name in PER_ATTRIBUTE if view.has(name)]
@@ -114,7 +114,9 @@ def per_class(view: View) -> Iterator[Block]:
         )
     records = [entry.measured for entry in best.measured if entry.measured]
     drawn = closeup(records, gallery_of(best.measured[0]), attributes[0])
-    yield keep(drawn, f"{view.slug}-confusion", f"Errors at {best.label}", CLOSEUP, best.measured)
+    yield as_figure(
+        drawn, f"{view.slug}-confusion", f"Errors at {best.label}", CLOSEUP, best.measured
+    )
 
 
 def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
@@ -132,7 +134,7 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     elif scored.empty:
         return
     rows = {cell: view.name(cell) for cell in view.shown}
-    rows.setdefault(view.featured, "recommended" if view.x.ranked else "baseline")
+    rows.setdefault(view.featured, "recommended" if view.experiment.ranked else "baseline")
     cells = list(rows)
     tables = [_by_class(cell, attribute)[:MOST_CLASSES] for cell in cells]
     names = list(tables[0].index)
@@ -152,7 +154,7 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         reading += f" The last row is {view.featured.label} instead."
     if len(attribute.classes) > MOST_CLASSES:
         reading += f" These are the first {MOST_CLASSES} classes; per_class.csv has them all."
-    yield keep(
+    yield as_figure(
         drawn,
         name,
         f"Quality by {attribute.name}",

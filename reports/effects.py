@@ -8,37 +8,31 @@ from ..analysis.effects import SEEDS, Interaction, difference
 from ..analysis.experiments import Cell
 from ..analysis.inference import ALPHA
 from ..core.values import show
-from .canvas import DASHES, FAINT, INK, canvas, keep, ramp, short, tick_labels
+from .canvas import DASHES, FAINT, INK, as_figure, canvas, ramp, short, tick_labels
+from .cells import tally
 from .page import Block, Heading, Table
-from .text import counted, figure, listed, spoken, with_interval, with_spread
+from .text import counted, listed, rounded, with_interval
 from .view import View
 
 MOST_DRAWN = 40
 BESIDE = ("label_accuracy", "probe_z")
-IN_CELLS = ("label_accuracy", "recon", "kl", "probe_z", "swap_accuracy")
-
-
-def tally(cell: Cell) -> str:
-    counts = [*cell.findings.items(), *[("diverged", cell.diverged)] * bool(cell.diverged)]
-    total = len(cell.measured) + cell.diverged
-    return ", ".join(f"{spoken(name)} {count}/{total}" for name, count in counts)
 
 
 def effects(view: View) -> Iterator[Block]:
-    base = view.x.cell()
+    base = view.experiment.cell()
     if not (view.contrasts and base):
         return
     yield Heading("Effects", 3)
     yield _forest(view, base)
-    beside = [name for name in BESIDE if name != view.x.primary and view.has(name)]
+    beside = [name for name in BESIDE if name != view.experiment.primary and view.has(name)]
     yield Table(
-        ["change", "seeds", view.x.primary, "p (Holm)", "verdict", *beside, "findings"],
+        ["change", "seeds", view.experiment.primary, "p (Holm)", "verdict", *beside, "findings"],
         [
             [
                 f"{c.factor}={show(c.level)}",
                 str(c.estimate.n),
                 with_interval(c.estimate),
-                figure(c.p) if c.estimate.n > 1 else "–",
+                rounded(c.p) if c.estimate.n > 1 else "–",
                 c.verdict + (f" (needs about {c.seeds_needed} seeds)" if c.seeds_needed else ""),
                 *(with_interval(difference(c.cell, base, name)) for name in beside),
                 tally(c.cell),
@@ -46,7 +40,8 @@ def effects(view: View) -> Iterator[Block]:
             for c in view.contrasts
         ],
         f"Change from the baseline ({base.label}), with 95% intervals. Verdicts are on "
-        f"{view.x.primary} alone, after Holm's correction, so an interval can miss zero and still "
+        f"{view.experiment.primary} alone, after Holm's correction, so an interval can miss zero "
+        "and still "
         f"be inconclusive. Equivalent means within ±{view.margin:g} by two one-sided tests.",
         f"{view.slug}-effects",
     )
@@ -84,7 +79,7 @@ def _forest(view: View, base: Cell) -> Block:
     axes.set_yticks(
         range(len(drawn_ones)), [short(f"{c.factor}={show(c.level)}", 32) for c in drawn_ones]
     )
-    axes.set(ylim=(len(drawn_ones) - 0.4, -0.6), xlabel=f"change in {view.x.primary}")
+    axes.set(ylim=(len(drawn_ones) - 0.4, -0.6), xlabel=f"change in {view.experiment.primary}")
     reading = (
         "Each row changes one factor from the baseline, paired by seed. The line is the 95% t "
         "interval, ticks are the seeds, a hollow dot is inconclusive, and the grey band is the "
@@ -96,7 +91,7 @@ def _forest(view: View, base: Cell) -> Block:
             [short(name, 36) for name in terms], [100 * shares[n] for n in terms], color=colours
         )
         panels[1].bar_label(bars, fmt="%.1f", padding=2)
-        panels[1].set(xlabel=f"% of the variance in {view.x.primary}", xlim=(0, 115))
+        panels[1].set(xlabel=f"% of the variance in {view.experiment.primary}", xlim=(0, 115))
         panels[1].invert_yaxis()
         reading += (
             f" The shares (omega squared) use the {counted(seeds, 'seed')} that every cell has; "
@@ -111,10 +106,10 @@ def _forest(view: View, base: Cell) -> Block:
         if shares
         else [e for c in (base, *(c.cell for c in drawn_ones)) for e in c.measured]
     )
-    return keep(
+    return as_figure(
         drawn,
         f"{view.slug}-effects",
-        f"What each factor does to {view.x.primary}",
+        f"What each factor does to {view.experiment.primary}",
         reading,
         entries,
         pdf=True,
@@ -122,7 +117,7 @@ def _forest(view: View, base: Cell) -> Block:
 
 
 def _interactions(view: View) -> Iterator[Block]:
-    x = view.x
+    experiment = view.experiment
     pairs: dict[tuple[str, ...], Interaction] = {}
     for one in sorted(view.interactions, key=lambda one: (one.p >= ALPHA, -abs(one.estimate.mean))):
         pairs.setdefault(tuple(one.changes), one)
@@ -132,18 +127,23 @@ def _interactions(view: View) -> Iterator[Block]:
     drawn, panels = canvas(len(chosen), 3.0)
     entries = []
     for axes, pair in zip(panels, chosen, strict=True):
-        hue, across = sorted(pair, key=lambda name: (name == view.axis, len(x.levels[name])))
-        levels = x.levels[hue][:8]
+        hue, across = sorted(
+            pair, key=lambda name: (name == view.axis, len(experiment.levels[name]))
+        )
+        levels = experiment.levels[hue][:8]
         for index, (level, colour) in enumerate(zip(levels, ramp(len(levels)), strict=True)):
-            cells = [x.at(x.baseline | {hue: level, across: other}) for other in x.levels[across]]
-            means = [cell.mean(x.primary) if cell else np.nan for cell in cells]
+            cells = [
+                experiment.at(experiment.baseline | {hue: level, across: other})
+                for other in experiment.levels[across]
+            ]
+            means = [cell.mean(experiment.primary) if cell else np.nan for cell in cells]
             axes.plot(means, color=colour, linestyle=DASHES[index % 4], label=short(show(level)))
             for position, cell in enumerate(cells):
-                values = list(cell.by_seed(x.primary).values()) if cell else []
+                values = list(cell.by_seed(experiment.primary).values()) if cell else []
                 axes.plot([position] * len(values), values, ".", color=colour)
                 entries += cell.measured if cell else []
-        tick_labels(axes, [show(level) for level in x.levels[across]], 100 // len(chosen))
-        axes.set(xlabel=across, ylabel=x.primary)
+        tick_labels(axes, [show(level) for level in experiment.levels[across]], 100 // len(chosen))
+        axes.set(xlabel=across, ylabel=experiment.primary)
         axes.legend(
             title=hue,
             loc="lower center",
@@ -157,48 +157,18 @@ def _interactions(view: View) -> Iterator[Block]:
         "Lines that are not parallel mean that one factor's effect depends on the other. Dots "
         "are seeds. Other factors are at the baseline."
     )
-    yield keep(drawn, f"{view.slug}-interactions", "Interactions", reading, entries, pdf=True)
+    yield as_figure(drawn, f"{view.slug}-interactions", "Interactions", reading, entries, pdf=True)
     yield Table(
         ["changed together", "beyond the two effects added", "p (Holm)"],
         [
             [
                 listed(f"{name}={show(level)}" for name, level in one.changes.items()),
                 with_interval(one.estimate),
-                figure(one.p) if one.estimate.n > 1 else "–",
+                rounded(one.p) if one.estimate.n > 1 else "–",
             ]
             for one in pairs.values()
         ],
-        f"The largest interaction in {x.primary} for each pair of factors, an established one "
+        f"The largest interaction in {experiment.primary} for each pair of factors, an established "
+        "one "
         f"first. Holm's correction covers all {len(view.interactions)} that were tested.",
     )
-
-
-def cells(view: View) -> Iterator[Block]:
-    x = view.x
-    metrics = [
-        name
-        for name in dict.fromkeys([x.objectives[0].name, x.primary, *IN_CELLS])
-        if view.has(name)
-    ]
-    yield Heading("Every setting", 3)
-    yield Table(
-        [*x.factors, "seeds", "parameters", *metrics, "findings"],
-        [
-            [
-                *map(show, cell.levels.values()),
-                str(len(cell.measured)),
-                parameters(cell),
-                *(with_spread(cell.by_seed(name).values()) for name in metrics),
-                tally(cell),
-            ]
-            for cell in dict.fromkeys([*x.ranked, *x.cells])
-        ],
-        "Mean ± SD over the measured seeds, the recommended setting first. Click a heading to "
-        "sort.",
-        f"{view.slug}-cells",
-        folded=len(x.cells) > 12,
-    )
-
-
-def parameters(cell: Cell) -> str:
-    return next((f"{e.training.parameters:,}" for e in cell.entries if e.training.parameters), "–")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..analysis.experiments import Cell
-from ..analysis.ranking import spread
+from ..analysis.ranking import evenly_spaced
 from ..core.values import show
 from .canvas import CLASS_COLOURS
-from .effects import tally
+from .cells import tally
 from .grids import marks
 from .page import Block, Explorer, Heading, Text
 from .pictures import data_uri, encode, sheet
@@ -26,7 +26,9 @@ POINTS, EPOCHS = 250, 40
 
 
 def _facts(view: View, cell: Cell) -> dict[str, Any]:
-    names = [name for name in dict.fromkeys([view.x.primary, *FACTS]) if cell.by_seed(name)]
+    names = [
+        name for name in dict.fromkeys([view.experiment.primary, *FACTS]) if cell.by_seed(name)
+    ]
     figures = ", ".join(f"{name} {with_spread(cell.by_seed(name).values())}" for name in names)
     unmeasured = ", ".join(sorted({entry.outcome.status for entry in cell.entries}))
     words = f"{counted(len(cell.measured), 'seed')}: {figures}. Findings: {tally(cell) or 'none'}."
@@ -41,7 +43,7 @@ def _facts(view: View, cell: Cell) -> dict[str, Any]:
 def _details(cell: Cell) -> dict[str, Any]:
     entry = (cell.measured or cell.entries)[0]
     history = [row for row in entry.training.history if all(abs(v) < 1e30 for v in row.values())]
-    rows = [history[index] for index in spread(len(history), EPOCHS)]
+    rows = [history[index] for index in evenly_spaced(len(history), EPOCHS)]
     details: dict[str, Any] = {
         "epochs": [row["epoch"] for row in rows],
         "curves": [
@@ -73,20 +75,24 @@ def _details(cell: Cell) -> dict[str, Any]:
 
 
 def explorer(view: View, budget: int) -> Iterator[Block]:
-    x = view.x
-    if not x.factors:
+    experiment = view.experiment
+    if not experiment.factors:
         return
     other = next(
-        (cell for cell in (*view.line, *x.cells) if cell is not view.featured), view.featured
+        (cell for cell in (*view.line, *experiment.cells) if cell is not view.featured),
+        view.featured,
     )
-    cells = list(dict.fromkeys([view.featured, other, *x.ranked, *x.cells]))
-    if x.adaptive:  # its levels are not crossed, so one menu lists its points
+    cells = list(dict.fromkeys([view.featured, other, *experiment.ranked, *experiment.cells]))
+    if experiment.adaptive:  # its levels are not crossed, so one menu lists its points
         factors = [["setting", [cell.label for cell in cells]]]
         places: list[list[int | None]] = [[index] for index in range(len(cells))]
     else:
-        factors = [[name, [show(level) for level in levels]] for name, levels in x.levels.items()]
+        factors = [
+            [name, [show(level) for level in levels]] for name, levels in experiment.levels.items()
+        ]
         position = {
-            n: {level: i for i, level in enumerate(levels)} for n, levels in x.levels.items()
+            n: {level: i for i, level in enumerate(levels)}
+            for n, levels in experiment.levels.items()
         }
         places = [[position[name].get(level) for name, level in c.levels.items()] for c in cells]
     records = []
@@ -109,7 +115,7 @@ def explorer(view: View, budget: int) -> Iterator[Block]:
             "factors": factors,
             "cells": records,
             "start": start,
-            "marks": marks(x.data),
+            "marks": marks(experiment.data),
             "colours": CLASS_COLOURS,
         }
     )

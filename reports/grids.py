@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from ..analysis.tables import Entry
 from ..core.records import DataInfo
-from .canvas import CLASS_COLOURS, WIDTH, Canvas, canvas, keep, short, show_grid
+from .canvas import CLASS_COLOURS, WIDTH, Canvas, as_figure, canvas, short, show_grid
 from .page import Figure
 from .view import View, gallery_of
 
@@ -52,14 +52,17 @@ def draw_grid(
     )
 
 
-def grid_panels(panels: Sequence[tuple[str, Gallery]], name: str, data: DataInfo) -> Canvas:
+def grid_panels(
+    panels: Sequence[tuple[str, Gallery]], name: str, data: DataInfo, margin: float = 0
+) -> Canvas:
+    """`margin` is more height for each row of panels, in inches."""
     rows, width, _, high, wide = panels[0][1][name].shape
     across = width * wide / high
     columns = 1 if max(across, width) > 22 else 2 if len(panels) in (2, 4) or across > 12 else 3
     columns = min(columns, len(panels))
     labels = 0.55 if max(map(len, data.attributes[0].classes)) <= 2 else 1.1
     height = min(WIDTH / columns * 0.92 * (rows + (name == "samples")) / across, 3.4) + labels
-    drawn, all_axes = canvas(len(panels), height, columns)
+    drawn, all_axes = canvas(len(panels), height + margin, columns)
     for axes, (title, gallery) in zip(all_axes, panels, strict=True):
         draw_grid(axes, gallery, name, data, title, 108 // columns)
     return drawn
@@ -72,8 +75,8 @@ def side_by_side(view: View, name: str) -> Figure:
     ]
     title, reading = GRIDS[name]
     reading += f" The first seed is shown.{view.held_on_line}"
-    return keep(
-        grid_panels(panels, name, view.x.data),
+    return as_figure(
+        grid_panels(panels, name, view.experiment.data),
         f"{view.slug}-{name}",
         title,
         reading,

@@ -11,9 +11,9 @@ from .canvas import (
     DASHES,
     FAINT,
     INK,
+    as_figure,
     canvas,
     dots,
-    keep,
     ramp,
     short,
     state_legend,
@@ -22,7 +22,7 @@ from .canvas import (
 )
 from .grids import side_by_side
 from .page import Block, Heading, Text
-from .text import counted, figure
+from .text import counted, rounded
 from .view import View
 
 
@@ -110,13 +110,13 @@ def collapse(view: View) -> Iterator[Block]:
         "Collapse has two senses. A whole latent has collapsed when it carries under "
         f"{COLLAPSE_NATS:g} nat. Single dimensions can be dead while the rest work: at "
         f"{best.label}, {best.mean('active_units'):.3g} of {counted(size, 'dimension')} are in "
-        f"use and carry {figure(best.mean('kl'))} nats."
+        f"use and carry {rounded(best.mean('kl'))} nats."
     )
     reading = (
         "Each mark or line is one seed. Below the dotted line the decoder gets next to nothing "
         f"from z. Rate against distortion has all runs.{view.held_on_line}"
     )
-    yield keep(
+    yield as_figure(
         drawn,
         f"{view.slug}-collapse",
         "How much the latent is used",
@@ -155,5 +155,7 @@ def leakage(view: View) -> Iterator[Block]:
         "high for differences that the sampling noise hides, so it decides "
         f"nothing.{view.held_on_line}"
     )
-    yield keep(drawn, f"{view.slug}-leakage", "Where the label lives", reading, entries, pdf=True)
+    yield as_figure(
+        drawn, f"{view.slug}-leakage", "Where the label lives", reading, entries, pdf=True
+    )
     yield side_by_side(view, "swap")

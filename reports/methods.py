@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from ..analysis.effects import difference
 from ..analysis.experiments import Cell
 from ..core.values import show
-from .canvas import INK, canvas, dots, keep, short, state_legend, tick_labels
-from .effects import parameters, tally
+from .canvas import INK, as_figure, canvas, dots, short, state_legend, tick_labels
+from .cells import parameters, tally
 from .grids import grid_panels
 from .page import Block, Heading, Table, Text
 from .text import with_interval, with_spread
@@ -33,7 +33,7 @@ def _compared(
         tick_labels(axes, list(named), 100 // len(metrics))
         axes.set(ylabel=metric, xlim=(-0.6, len(named) - 0.4))
     state_legend(drawn, entries)
-    yield keep(
+    yield as_figure(
         drawn,
         name,
         title,
@@ -58,21 +58,23 @@ def _compared(
 
 
 def conditioning(view: View) -> Iterator[Block]:
-    x = view.x
-    if x.adaptive or len(cells := view.along("conditioning")) < 2:
+    experiment = view.experiment
+    if experiment.adaptive or len(cells := view.along("conditioning")) < 2:
         return
     named = {show(cell.levels["conditioning"]): cell for cell in cells}
     scaled = {
         f"concat ×{scale:.3g}": cell
-        for scale in x.levels.get("label_scale", [])
-        if x.baseline["label_scale"] == 1
+        for scale in experiment.levels.get("label_scale", [])
+        if experiment.baseline["label_scale"] == 1
         and isinstance(scale, int | float)
         and 2.5 <= scale <= 4  # about √10
-        and (cell := x.cell(conditioning="concat", label_scale=scale))
+        and (cell := experiment.cell(conditioning="concat", label_scale=scale))
         and cell.measured
     }
     metrics = [
-        m for m in dict.fromkeys([x.primary, "label_accuracy", "swap_accuracy"]) if view.has(m)
+        m
+        for m in dict.fromkeys([experiment.primary, "label_accuracy", "swap_accuracy"])
+        if view.has(m)
     ]
     yield Heading("Conditioning compared", 3)
     yield from _compared(
@@ -105,11 +107,11 @@ def conditioning(view: View) -> Iterator[Block]:
 def models(views: list[View]) -> Iterator[Block]:
     by_data: dict[str, dict[str, View]] = defaultdict(dict)
     for view in (view for view in views if view.measured):
-        by_data[view.x.data.fingerprint].setdefault(view.model, view)
+        by_data[view.experiment.data.fingerprint].setdefault(view.model, view)
     for number, some in enumerate(some for some in by_data.values() if len(some) > 1):
         named, data = (
             {model: view.featured for model, view in some.items()},
-            next(iter(some.values())).x.data,
+            next(iter(some.values())).experiment.data,
         )
         yield Heading(f"{' against '.join(named)} on {data.name}")
         chosen = "; ".join(f"{model} {v.epochs}: {v.featured.label}" for model, v in some.items())
@@ -125,7 +127,7 @@ def models(views: list[View]) -> Iterator[Block]:
         firsts = [cell.measured[0] for cell in named.values()]
         panels = [(short(model), gallery_of(e)) for model, e in zip(named, firsts, strict=True)]
         reading = "The first seed of each, below the mean training image of each class."
-        yield keep(
+        yield as_figure(
             grid_panels(panels, "samples", data),
             f"{name}-samples",
             "Their samples",

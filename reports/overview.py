@@ -1,20 +1,22 @@
-"""The study's page: its summary, each experiment's sections, every run, and where it came from."""
+"""The study's page: its summary, each experiment's sections, and every run."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from ..analysis.tables import Entry
-from ..core.records import DataInfo
 from ..core.values import show
 from . import classes, effects, latent, methods
 from .canvas import styled
+from .cells import every_setting
 from .explorer import explorer
+from .glance import glance
 from .grids import side_by_side
-from .page import Block, Code, Heading, Page, Table, Text
+from .origin import origin
+from .page import Block, Heading, Page, Table, Text
 from .regions import regions
 from .search import search
 from .summary import summary
-from .text import counted, figure, listed
+from .text import counted, listed, rounded
 from .view import View
 
 EXPLORER_BYTES = 16_000_000
@@ -48,15 +50,16 @@ def study_page(entries: list[Entry], views: list[View], not_started: int) -> Pag
             "definitions. Run condlab analyze."
         )
         page.blocks.append(Text(words, warning=True))
-    cells = sum(len(view.x.cells) for view in views)
+    cells = sum(len(view.experiment.cells) for view in views)
     with styled():
         for view in views:
             page.blocks += summary(view)
         page.blocks.append(Text(GLOSSARY, "Terms."))
+        page.blocks += [block for view in views if view.measured for block in glance(view)]
         for view in (view for view in views if view.measured):
-            page.blocks += _sections(view, EXPLORER_BYTES * len(view.x.cells) // cells)
+            page.blocks += _sections(view, EXPLORER_BYTES * len(view.experiment.cells) // cells)
         page.blocks += methods.models(views)
-    page.blocks += [*_runs(entries), *_origin(entries, views)]
+    page.blocks += [*_runs(entries), *origin(entries, views)]
     return page
 
 
@@ -80,7 +83,7 @@ def _sections(view: View, budget: int) -> Iterator[Block]:
     yield from methods.conditioning(view)
     yield from classes.per_class(view)
     yield from explorer(view, budget)
-    yield from effects.cells(view)
+    yield from every_setting(view)
 
 
 def _runs(entries: list[Entry]) -> Iterator[Block]:
@@ -98,49 +101,12 @@ def _runs(entries: list[Entry]) -> Iterator[Block]:
                 entry.run.id,
                 entry.outcome.status,
                 *(show(row[key]) if key in row else "" for key in varying),
-                *(figure(entry.metrics.get(name)) for name in metrics),
+                *(rounded(entry.metrics.get(name)) for name in metrics),
                 ", ".join(entry.findings),
                 entry.note,
             ]
             for entry, row in zip(entries, rows, strict=True)
         ],
-        "Click a heading to sort. results.csv has every setting and measurement.",
+        "results.csv has every setting and measurement.",
         folded=True,
     )
-
-
-def describe_data(data: DataInfo) -> str:
-    labels = listed(f"{a.name} ({len(a.classes)} classes)" for a in data.attributes)
-    return (
-        f"{data.name}: {data.train_size:,} training and {data.test_size:,} test images of "
-        f"{'×'.join(map(str, data.shape))}, labelled by {labels}; fingerprint {data.fingerprint}."
-    )
-
-
-def versions(entries: list[Entry]) -> Iterator[Block]:
-    used = sorted(
-        {f"{name} {number}" for e in entries for name, number in e.training.versions.items()}
-    )
-    if used:
-        devices = sorted({entry.training.device for entry in entries if entry.training.device})
-        yield Text(f"{', '.join(used)}; trained on {listed(devices)}.", "Versions.")
-
-
-def _origin(entries: list[Entry], views: list[View]) -> Iterator[Block]:
-    yield Heading("How this was made")
-    judged = {e.config.data.fingerprint: e for e in sorted(entries, key=lambda e: bool(e.measured))}
-    for entry in judged.values():
-        words = describe_data(entry.config.data)
-        if entry.measured:
-            accuracy = figure(entry.metrics["judge_accuracy"])
-            words += (
-                f" The judge ({entry.measured.judge}) has accuracy {accuracy} on real test images."
-            )
-        yield Text(words, "Data.")
-    yield from versions(entries)
-    for view in views:
-        fixed = ", ".join(f"{name}={show(value)}" for name, value in view.x.fixed.items())
-        yield Text(f"Trained {view.epochs}, with {fixed or 'nothing fixed'}.", f"{view.title}.")
-    if commands := dict.fromkeys(view.x.manifest.command for view in views if view.x.manifest):
-        yield Text("To reproduce it (each sweep's definition is in its manifest under sweeps/):")
-        yield Code("\n".join(commands))

@@ -13,15 +13,15 @@ from ..core.values import show
 from .canvas import (
     HEALTHY,
     STATES,
+    as_figure,
     canvas,
-    keep,
     short,
     state_legend,
     state_of,
     tick_labels,
 )
 from .page import Block, Heading
-from .text import figure
+from .text import rounded
 from .view import View
 
 MARKS = {HEALTHY: "ok", "label_leakage": "leaks", "posterior_collapse": "collapsed"}
@@ -30,29 +30,35 @@ MOST_LEVELS = 12
 
 
 def regions(view: View) -> Iterator[Block]:
-    x, across = view.x, view.axis
-    if x.adaptive or not across or len(x.levels[across]) > MOST_LEVELS:
+    experiment, across = view.experiment, view.axis
+    if experiment.adaptive or not across or len(experiment.levels[across]) > MOST_LEVELS:
         return
-    others = [name for name in x.factors if name != across and len(x.levels[name]) <= MOST_LEVELS]
+    others = [
+        name
+        for name in experiment.factors
+        if name != across and len(experiment.levels[name]) <= MOST_LEVELS
+    ]
     others.sort(key=lambda name: name != "latent_dim")
     down = others[0] if others else None
-    facet = next((name for name in others[1:] if len(x.levels[name]) <= 6), None)
-    rows, facets = (x.levels[name] if name else [None] for name in (down, facet))
-    side = len(x.levels[across]) * len(facets) <= 10
+    facet = next((name for name in others[1:] if len(experiment.levels[name]) <= 6), None)
+    rows, facets = (experiment.levels[name] if name else [None] for name in (down, facet))
+    side = len(experiment.levels[across]) * len(facets) <= 10
     drawn, panels = canvas(len(facets), 0.95 + 0.42 * len(rows), None if side else 1)
     entries = []
     for axes, part in zip(panels, facets, strict=True):
         for row, low in enumerate(rows):
-            for column, level in enumerate(x.levels[across]):
+            for column, level in enumerate(experiment.levels[across]):
                 changes = {across: level, down or "": low, facet or "": part}
-                if cell := x.at(x.baseline | changes):
-                    entries += _tile(axes, cell, column, row, x.primary)
+                if cell := experiment.at(experiment.baseline | changes):
+                    entries += _tile(axes, cell, column, row, experiment.primary)
         tick_labels(
-            axes, [show(level) for level in x.levels[across]], 100 // (len(facets) if side else 1)
+            axes,
+            [show(level) for level in experiment.levels[across]],
+            100 // (len(facets) if side else 1),
         )
         axes.set_yticks(range(len(rows)), [short(show(level)) if down else "" for level in rows])
         axes.set(
-            xlim=(-0.5, len(x.levels[across]) - 0.5),
+            xlim=(-0.5, len(experiment.levels[across]) - 0.5),
             ylim=(-0.5, len(rows) - 0.5),
             ylabel=down or "",
         )
@@ -66,11 +72,12 @@ def regions(view: View) -> Iterator[Block]:
         return
     state_legend(drawn, entries)
     reading = (
-        f"Each tile gives its mean {x.primary}, the commonest state of its seeds, and how many "
+        f"Each tile gives its mean {experiment.primary}, the commonest state of its seeds, and how "
+        "many "
         f"seeds are in it. Its colours are split by seed.{view.held(across, down, facet)}"
     )
     yield Heading("Where it works", 3)
-    yield keep(
+    yield as_figure(
         drawn, f"{view.slug}-map", f"Map of failures {view.epochs}", reading, entries, pdf=True
     )
 
@@ -94,6 +101,6 @@ def _tile(axes: Axes, cell: Cell, column: int, row: int, primary: str) -> list[E
         left += width
     if states:
         state, count = states[0]
-        words = f"{figure(cell.mean(primary))}\n{MARKS.get(state, state)} {count}/{len(ended)}"
+        words = f"{rounded(cell.mean(primary))}\n{MARKS.get(state, state)} {count}/{len(ended)}"
         axes.text(column, row, words, ha="center", va="center", fontsize=8)
     return ended

@@ -11,12 +11,12 @@ from ..core.files import publish
 from ..core.records import DataInfo, History, Measurements
 from ..core.study import Run
 from ..core.values import show
-from .canvas import FAINT, INK, canvas, keep, ramp, styled
+from .canvas import FAINT, INK, as_figure, canvas, ramp, styled
 from .classes import CLOSEUP, closeup
 from .grids import GRIDS, SCATTER, Gallery, draw_scatter, grid_panels, marks
-from .overview import describe_data, versions
+from .origin import describe_data, versions
 from .page import Block, Heading, Page, Table, Text
-from .text import counted, figure, listed
+from .text import counted, listed, rounded
 from .view import MODELS, gallery_of
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def _history(history: History) -> Iterator[Block]:
         "Means over each epoch's batches. Dashed lines are up to 1,000 validation images, after "
         "the epoch."
     )
-    yield keep(drawn, "history", "Training history", reading, ())
+    yield as_figure(drawn, "history", "Training history", reading, ())
 
 
 def _measured(
@@ -97,7 +97,7 @@ def _measured(
     yield Heading("Samples")
     for name, (title, reading) in GRIDS.items():
         if name in gallery:
-            yield keep(grid_panels([("", gallery)], name, data), name, title, reading, ())
+            yield as_figure(grid_panels([("", gallery)], name, data), name, title, reading, ())
     yield from _history(history)
     if "scatter" in gallery:
         drawn, (left, right) = canvas(2, 3.8)
@@ -113,9 +113,11 @@ def _measured(
             key = (f"{index} {name}" for index, name in enumerate(data.attributes[0].classes))
             reading += f" Marks: {listed(key, most=30)}."
         yield Heading("The latent")
-        yield keep(drawn, "latent", "The latent", reading, ())
+        yield as_figure(drawn, "latent", "The latent", reading, ())
     yield Heading("Per class")
-    yield keep(closeup([record], gallery, data.attributes[0]), "confusion", "Errors", CLOSEUP, ())
+    yield as_figure(
+        closeup([record], gallery, data.attributes[0]), "confusion", "Errors", CLOSEUP, ()
+    )
     metrics = [name for name in BY_CLASS if any(name in row for row in record.per_class)]
     yield Table(
         ["attribute", "class", *metrics, "findings"],
@@ -123,7 +125,7 @@ def _measured(
             [
                 row["attribute"],
                 row["class"],
-                *(figure(row.get(name)) for name in metrics),
+                *(rounded(row.get(name)) for name in metrics),
                 row.get("note") or row["findings"],
             ]
             for row in record.per_class
@@ -136,9 +138,9 @@ def _measured(
         [
             [
                 name,
-                figure(value),
-                figure(record.metrics.get(f"val_{name}")),
-                figure(record.real.get(name)),
+                rounded(value),
+                rounded(record.metrics.get(f"val_{name}")),
+                rounded(record.real.get(name)),
             ]
             for name, value in record.metrics.items()
             if not name.startswith("val_")

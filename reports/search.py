@@ -9,29 +9,32 @@ from matplotlib.axes import Axes
 from ..analysis.ranking import front
 from ..core.records import Trial
 from ..core.values import show
-from .canvas import FAINT, INK, canvas, dots, keep, ramp, short, state_legend
+from .canvas import FAINT, INK, as_figure, canvas, dots, ramp, short, state_legend
 from .page import Block, Heading, Table, Text
 from .summary import confirmed
-from .text import figure, listed, with_interval
+from .text import listed, rounded, with_interval
 from .view import View
 
 FEWEST = 8  # trials below which importances are not drawn
 
 
 def search(view: View) -> Iterator[Block]:
-    x, first = view.x, view.x.objectives[0]
-    entries = {entry.run.id: entry for entry in x.entries}
-    tried = [t for t in x.trials if not t.confirms and t.run_ids[0] in entries]
+    experiment, first = view.experiment, view.experiment.objectives[0]
+    entries = {entry.run.id: entry for entry in experiment.entries}
+    tried = [t for t in experiment.trials if not t.confirms and t.run_ids[0] in entries]
     scored = [
         (t, t.values, entries[t.run_ids[0]]) for t in tried if t.status == "complete" and t.values
     ]
-    if not (x.adaptive and scored):
+    if not (experiment.adaptive and scored):
         return
     yield Heading("The search", 3)
     yield Text(
         f"Trials: {listed(f'{n} {s}' for s, n in Counter(t.status for t in tried).items())}."
     )
-    several, weighed = len(x.objectives) > 1, len(scored) >= FEWEST and bool(x.factors)
+    several, weighed = (
+        len(experiment.objectives) > 1,
+        len(scored) >= FEWEST and bool(experiment.factors),
+    )
     drawn, panels = canvas(1 + weighed + several, 3.0)
     dots(panels[0], [(trial.number, values[0], entry) for trial, values, entry in scored])
     best = np.minimum.accumulate([first.cost(values[0]) for _, values, _ in scored])
@@ -55,40 +58,45 @@ def search(view: View) -> Iterator[Block]:
             " Importance is the mean drop in a random forest's fit when a factor is shuffled. It "
             "is exploratory, since the search chose where to look."
         )
-    ahead = front([trial for trial, _, _ in scored], x.objectives)
+    ahead = front([trial for trial, _, _ in scored], experiment.objectives)
     if several:
         dots(panels[-1], [(values[0], values[1], entry) for _, values, entry in scored])
         edge = np.array([trial.values for trial in ahead])
         panels[-1].plot(
             edge[:, 0],
             edge[:, 1],
-            "o-" if len(x.objectives) == 2 else "o",
+            "o-" if len(experiment.objectives) == 2 else "o",
             color=INK,
             markerfacecolor="none",
             markersize=9,
             markeredgewidth=0.8,
             linewidth=0.8,
         )
-        panels[-1].set(xlabel=first.name, ylabel=x.objectives[1].name, title="Pareto front")
+        panels[-1].set(
+            xlabel=first.name, ylabel=experiment.objectives[1].name, title="Pareto front"
+        )
         reading += " No trial beats a ringed one on every objective."
     state_legend(drawn, [entry for _, _, entry in scored])
-    yield keep(
+    yield as_figure(
         drawn, f"{view.slug}-search", "How the search went", reading, view.measured, pdf=True
     )
 
-    tests = [objective.name.removeprefix("val_") for objective in x.objectives]
+    tests = [objective.name.removeprefix("val_") for objective in experiment.objectives]
     yield Table(
         [
             "trial",
-            *x.factors,
-            *(o.name for o in x.objectives),
+            *experiment.factors,
+            *(o.name for o in experiment.objectives),
             *(f"{name}, fresh seeds" for name in tests),
         ],
         [
             [
                 str(trial.number),
-                *(show(entries[trial.run_ids[0]].settings.get(name)) for name in x.factors),
-                *map(figure, trial.values or ()),
+                *(
+                    show(entries[trial.run_ids[0]].settings.get(name))
+                    for name in experiment.factors
+                ),
+                *map(rounded, trial.values or ()),
                 *(with_interval(confirmed(view, trial, name), signed=False) for name in tests),
             ]
             for trial in ahead
@@ -102,9 +110,10 @@ def _importance(axes: Axes, view: View, costs: list[tuple[Trial, float]]) -> Non
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.inspection import permutation_importance
 
-    factors = view.x.factors
+    factors = view.experiment.factors
     rank = {
-        name: {show(level): i for i, level in enumerate(view.x.levels[name])} for name in factors
+        name: {show(level): i for i, level in enumerate(view.experiment.levels[name])}
+        for name in factors
     }
     table = [
         [rank[name].get(show(trial.params.get(name)), -1) for name in factors] for trial, _ in costs

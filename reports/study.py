@@ -1,4 +1,4 @@
-"""Writes a study's tables and report, from its stored records alone."""
+"""Writes a study's report from its stored records alone, unless it is up to date."""
 
 import math
 import os
@@ -8,15 +8,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..analysis.experiments import Experiment, experiments
+from ..analysis.experiments import Experiment
+from ..analysis.grouping import experiments
 from ..analysis.metrics import METRICS, metric_of
-from ..analysis.tables import Entry, per_class_table, read_entries, results_table
+from ..analysis.tables import Entry, read_entries
 from ..core.errors import InputError, suggest
-from ..core.files import digest, publish
+from ..core.files import digest
 from ..core.records import Record
 from ..core.study import Study, lock
 from ..core.values import number, show, word
-from .text import spreadsheet
+from .tables import write_tables
 from .view import View
 
 
@@ -25,18 +26,6 @@ class Stamp(Record):
 
     signature: str
     files: list[str]
-
-
-def write_tables(study: Study, entries: list[Entry] | None = None) -> None:
-    entries = read_entries(study) if entries is None else entries
-    for name, table in (
-        ("results", results_table(entries)),
-        ("per_class", per_class_table(entries)),
-    ):
-        words = table.select_dtypes(exclude="number").columns
-        table[words] = table[words].map(spreadsheet)
-        text = table.rename(columns=spreadsheet).to_csv(index=False, float_format="%.10g")
-        publish(study.path / f"{name}.csv", text)
 
 
 def write_report(
@@ -61,7 +50,10 @@ def write_report(
         runs = [
             (e.run.id, e.outcome.status, e.note, e.measured and e.measured.seconds) for e in entries
         ]
-        sweeps = [[r.model_dump_json() for r in (x.manifest, *x.trials) if r] for x in found]
+        sweeps = [
+            [r.model_dump_json() for r in (experiment.manifest, *experiment.trials) if r]
+            for experiment in found
+        ]
         signature = digest([version("condlab"), runs, sweeps])
         old = Stamp.read(folder.path / ".report.json")
         kept = (
@@ -87,7 +79,7 @@ def _draw(
 ) -> list[str]:
     from .overview import study_page  # seaborn takes seconds to import
 
-    views, stems = [View(x, margins) for x in found], Counter[str]()
+    views, stems = [View(experiment, margins) for experiment in found], Counter[str]()
     for view in views:
         stems[view.stem] += 1
         view.slug = view.stem + (f"_{stems[view.stem]}" if stems[view.stem] > 1 else "")
@@ -100,22 +92,29 @@ def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:
     def plain(level: Any) -> str:
         return str(word(show(number(level)).replace(" ", ""))).strip("[]")
 
-    factors = [(x, name) for x in found for name in x.factors if word(name) == word(key)]
+    factors = [
+        (experiment, name)
+        for experiment in found
+        for name in experiment.factors
+        if word(name) == word(key)
+    ]
     if not factors:
-        known = dict.fromkeys(name for x in found for name in x.factors)
+        known = dict.fromkeys(name for experiment in found for name in experiment.factors)
         hint = suggest(word(key), known) if known else "It has none."
         raise InputError(f"--baseline: '{key}' is not a factor of this study. {hint}")
     matches = [
-        (x, name, level)
-        for x, name in factors
-        for level in x.levels[name]
+        (experiment, name, level)
+        for experiment, name in factors
+        for level in experiment.levels[name]
         if plain(level) == plain(value)
     ]
     if not matches:
-        levels = dict.fromkeys(show(level) for x, name in factors for level in x.levels[name])
+        levels = dict.fromkeys(
+            show(level) for experiment, name in factors for level in experiment.levels[name]
+        )
         raise InputError(f"--baseline: no run has {key}={value}. Choose from: {', '.join(levels)}.")
-    for x, name, level in matches:
-        x.baseline[name] = level
+    for experiment, name, level in matches:
+        experiment.baseline[name] = level
 
 
 def _margins(given: Mapping[str, Any]) -> dict[str, float]:

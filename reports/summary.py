@@ -12,25 +12,27 @@ from ..analysis.tables import Entry
 from ..core.records import Trial
 from ..core.values import show
 from .page import Block, Heading, Text
-from .text import counted, figure, listed, spoken, with_interval, with_spread
+from .text import counted, listed, rounded, spoken, with_interval, with_spread
 from .view import View
 
 FEW_IMAGES = 50
 
 
 def summary(view: View) -> Iterator[Block]:
-    x = view.x
-    yield Heading(f"{view.title}: {counted(len(x.entries), 'run')} {view.epochs}", 4)
+    experiment = view.experiment
+    yield Heading(f"{view.title}: {counted(len(experiment.entries), 'run')} {view.epochs}", 4)
     if not view.measured:
-        counts = Counter("stale" if e.stale else e.outcome.status for e in x.entries)
+        counts = Counter("stale" if e.stale else e.outcome.status for e in experiment.entries)
         yield Text(f"No run has measurements: {listed(f'{n} {s}' for s, n in counts.items())}.")
         return
-    if x.factors:
+    if experiment.factors:
         yield Text(_what_matters(view), "What matters.")
         yield Text(_what_to_use(view), "What to use.")
     yield Text(" ".join(_where_it_breaks(view)), "Where it breaks.")
-    if view.has("coverage") and any(e.measured and e.measured.weak_judge for e in x.entries):
-        accuracy = figure(view.measured[0].metrics["judge_accuracy"])
+    if view.has("coverage") and any(
+        e.measured and e.measured.weak_judge for e in experiment.entries
+    ):
+        accuracy = rounded(view.measured[0].metrics["judge_accuracy"])
         yield Text(
             f"The judge is too weak to trust on this dataset (accuracy {accuracy} on real "
             "images). Label accuracy, the swap test, coverage and the findings that rest on them "
@@ -47,8 +49,8 @@ def _levels(some: list[Contrast]) -> str:
 
 
 def _what_matters(view: View) -> str:
-    x, (shares, seeds), parts = view.x, view.shares, []
-    if x.adaptive:
+    experiment, (shares, seeds), parts = view.experiment, view.shares, []
+    if experiment.adaptive:
         return (
             "A search chooses its own points, so it gives no effects; its importances are "
             "exploratory."
@@ -59,24 +61,22 @@ def _what_matters(view: View) -> str:
         terms = sorted(shares.keys() - {SEEDS, HIGHER_ORDER}, key=lambda name: -shares[name])[:3]
         named = [f"{name} {shares[name]:.0%}" for name in terms if shares[name] >= 0.01]
         noise = f"; seeds {shares[SEEDS]:.1%}" if seeds > 1 else ""
-        parts.append(f"Shares of the variance in {x.primary}: {', '.join(named)}{noise}.")
+        parts.append(f"Shares of the variance in {experiment.primary}: {', '.join(named)}{noise}.")
     compared = [contrast for contrast in view.contrasts if contrast.estimate.n]
     if not compared:
-        return (
-            f"No change of one factor from the baseline has {x.primary} for a seed on both sides."
-        )
+        return f"No change of one factor has {experiment.primary} for a seed on both sides."
     if all(contrast.estimate.n < 2 for contrast in compared):
         top = max(compared, key=lambda contrast: abs(contrast.estimate.mean))
         return (
             "One seed gives no interval, so nothing is established. The largest change in "
-            f"{x.primary} is {figure(top.estimate.mean, signed=True)}, at "
+            f"{experiment.primary} is {rounded(top.estimate.mean, signed=True)}, at "
             f"{top.factor}={show(top.level)}."
         )
     verdicts = []
     for verdict in ("better", "worse", "equivalent", "inconclusive"):
         if some := [contrast for contrast in view.contrasts if contrast.verdict == verdict]:
             verdicts.append(f"{verdict.capitalize()}: {_levels(some)}.")
-    base = listed((f"{name}={show(level)}" for name, level in x.baseline.items()), most=12)
+    base = listed((f"{name}={show(level)}" for name, level in experiment.baseline.items()), most=12)
     parts.append(f"Against {base}, changing one factor at a time. {' '.join(verdicts)}")
     pairs = dict.fromkeys(" and ".join(one.changes) for one in view.interactions if one.p < ALPHA)
     if pairs:
@@ -85,50 +85,63 @@ def _what_matters(view: View) -> str:
 
 
 def confirmed(view: View, trial: Trial, metric: str) -> Estimate:
-    ids = [run_id for t in view.x.trials if t.confirms == trial.key for run_id in t.run_ids]
-    entries = [view.x.confirming[run_id] for run_id in ids if run_id in view.x.confirming]
+    ids = [
+        run_id for t in view.experiment.trials if t.confirms == trial.key for run_id in t.run_ids
+    ]
+    entries = [
+        view.experiment.confirming[run_id] for run_id in ids if run_id in view.experiment.confirming
+    ]
     return Estimate.of(entry.metrics[metric] for entry in entries if metric in entry.metrics)
 
 
 def _what_to_use(view: View) -> str:
-    x, objective = view.x, view.x.objectives[0].name
-    if len(x.objectives) > 1 and x.adaptive:
-        names = listed(o.name for o in x.objectives)
-        size = counted(len(front(x.trials, x.objectives)), "trial")
+    experiment, objective = view.experiment, view.experiment.objectives[0].name
+    if len(experiment.objectives) > 1 and experiment.adaptive:
+        names = listed(o.name for o in experiment.objectives)
+        size = counted(len(front(experiment.trials, experiment.objectives)), "trial")
         return f"It depends on how you weigh {names}: the Pareto front below has {size}."
-    if not x.ranked:
+    if not experiment.ranked:
         return (
             f"No setting is recommended: none has {objective} and no diverged seed, and the test "
             "split must not choose."
         )
-    best, cost = x.ranked[0], x.objectives[0].cost
-    rivals = [c for c in x.ranked[1:] if x.adaptive or c.fails_validation == best.fails_validation]
+    best, cost = experiment.ranked[0], experiment.objectives[0].cost
+    rivals = [
+        c
+        for c in experiment.ranked[1:]
+        if experiment.adaptive or c.fails_validation == best.fails_validation
+    ]
     passed_over = any(
-        c.diverged or (c in x.scores and cost(x.score(c)) < cost(x.score(best))) for c in x.cells
+        c.diverged
+        or (c in experiment.scores and cost(experiment.score(c)) < cost(experiment.score(best)))
+        for c in experiment.cells
     )
     among = " of the settings that do not fail" * passed_over
-    if any(c.measured and not c.diverged and c not in x.scores for c in x.cells):
+    if any(c.measured and not c.diverged and c not in experiment.scores for c in experiment.cells):
         among += " among those that share its seed"
     words = (
-        f"{best.label} has the best {objective}{among}, {figure(x.score(best))} over "
-        f"{counted(len(x.scores[best]), 'seed')}."
+        f"{best.label} has the best {objective}{among}, {rounded(experiment.score(best))} over "
+        f"{counted(len(experiment.scores[best]), 'seed')}."
     )
     ids = {entry.run.id for entry in best.entries}
-    trial = next((t for t in x.trials if not t.confirms and ids >= {*t.run_ids}), None)
-    if trial and (fresh := confirmed(view, trial, x.primary)).n:
+    trial = next((t for t in experiment.trials if not t.confirms and ids >= {*t.run_ids}), None)
+    if trial and (fresh := confirmed(view, trial, experiment.primary)).n:
         words += (
-            f" On {counted(fresh.n, 'fresh seed')} its test {x.primary} is "
+            f" On {counted(fresh.n, 'fresh seed')} its test {experiment.primary} is "
             f"{with_interval(fresh, signed=False)}."
         )
     else:
-        real = next(e.measured.real for e in best.measured if e.measured).get(x.primary)
-        floor = "" if real is None else f" (real images: {figure(real)})"
-        words += f" Its test {x.primary} is {with_spread(best.by_seed(x.primary).values())}{floor}."
-    close = sum(abs(x.score(c) - x.score(best)) <= view.margin for c in rivals)
+        real = next(e.measured.real for e in best.measured if e.measured).get(experiment.primary)
+        floor = "" if real is None else f" (real images: {rounded(real)})"
+        value = with_spread(best.by_seed(experiment.primary).values())
+        words += f" Its test {experiment.primary} is {value}{floor}."
+    close = sum(abs(experiment.score(c) - experiment.score(best)) <= view.margin for c in rivals)
     if close:
         words += f" Within {view.margin:g} of it: {counted(close, 'other setting')}."
     if share := best.measured[0].settings.get("val_fraction"):
-        each = round(share * x.data.train_size / len(x.data.attributes[0].classes))
+        each = round(
+            share * experiment.data.train_size / len(experiment.data.attributes[0].classes)
+        )
         if each < FEW_IMAGES:
             words += f" With about {each} validation images a class, this choice is rough."
     if small := next(e.measured.unvalidated for e in best.measured if e.measured):
@@ -143,11 +156,11 @@ def _what_to_use(view: View) -> str:
 
 def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> str:
     """How many runs are hit, and the levels of the factors that account for them."""
-    x, among = view.x, set(entries)
-    runs = [(cell.levels, hit(e)) for cell in x.cells for e in cell.entries if e in among]
+    experiment, among = view.experiment, set(entries)
+    runs = [(cell.levels, hit(e)) for cell in experiment.cells for e in cell.entries if e in among]
     total = sum(was_hit for _, was_hit in runs)
     count = f"in {total} of {counted(len(runs), 'run')}"
-    if x.adaptive or total == len(runs):
+    if experiment.adaptive or total == len(runs):
         return count
 
     def within(box: dict[str, list[Any]]) -> list[bool]:
@@ -157,7 +170,7 @@ def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> st
         return " and ".join(f"{name} {listed(map(show, box[name]), 'or')}" for name in box)
 
     ever, always = {}, {}
-    for name in x.factors:
+    for name in experiment.factors:
         hits = defaultdict(list)
         for levels, was_hit in runs:
             hits[levels[name]].append(was_hit)
@@ -181,8 +194,8 @@ def _where_it_breaks(view: View) -> Iterator[str]:
         yield "No class has enough test images to measure its samples."
     elif not found:
         yield "No run shows any of the failures that condlab looks for."
-    elif not view.x.factors:
+    elif not view.experiment.factors:
         yield " ".join(ADVICE[name] for name in found)
-    ended = [e for e in view.x.entries if e.measured or e.outcome.status == "diverged"]
+    ended = [e for e in view.experiment.entries if e.measured or e.outcome.status == "diverged"]
     if len(ended) > len(view.measured):
         yield f"Training diverged {_where(view, ended, lambda entry: not entry.measured)}."

@@ -13,7 +13,7 @@ LATEX |= {"\N{NO-BREAK SPACE}": "~"}
 LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 
-def figure(value: float | None, *, signed: bool = False, like: float | None = None) -> str:
+def rounded(value: float | None, *, signed: bool = False, like: float | None = None) -> str:
     """With as many decimals as suit its own size, or that of `like`."""
     if value is None or not math.isfinite(value):
         return "–"
@@ -24,15 +24,15 @@ def figure(value: float | None, *, signed: bool = False, like: float | None = No
 
 
 def with_interval(estimate: Estimate, *, signed: bool = True) -> str:
-    low, high = (figure(end, signed=signed) for end in estimate.interval)
+    low, high = (rounded(end, signed=signed) for end in estimate.interval)
     bounds = f"[{low},\N{NO-BREAK SPACE}{high}]" if estimate.n > 1 else "(one seed)"
-    return f"{figure(estimate.mean, signed=signed)} {bounds}" if estimate.n else "–"
+    return f"{rounded(estimate.mean, signed=signed)} {bounds}" if estimate.n else "–"
 
 
 def with_spread(values: Iterable[float]) -> str:
     estimate = Estimate.of(values)
-    return figure(estimate.mean) + (
-        f" ± {figure(estimate.sd, like=estimate.mean)}" if estimate.n > 1 else ""
+    return rounded(estimate.mean) + (
+        f" ± {rounded(estimate.sd, like=estimate.mean)}" if estimate.n > 1 else ""
     )
 
 

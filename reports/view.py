@@ -11,7 +11,7 @@ import safetensors.numpy
 from ..analysis import effects
 from ..analysis.experiments import Cell, Experiment
 from ..analysis.metrics import metric_of
-from ..analysis.ranking import spread
+from ..analysis.ranking import evenly_spaced
 from ..analysis.tables import Entry
 from ..core.values import show
 from .text import counted, listed
@@ -32,22 +32,27 @@ def margin_of(column: str, margins: Mapping[str, float]) -> float:
 
 @dataclass(eq=False)
 class View:
-    x: Experiment
+    experiment: Experiment
     margins: Mapping[str, float]
     slug: str = ""
 
     @property
     def model(self) -> str:
-        return MODELS.get(self.x.model, self.x.model)
+        return MODELS.get(self.experiment.model, self.experiment.model)
 
     @property
     def title(self) -> str:
-        origin = f"sweep {self.x.manifest.name}" if self.x.manifest else "single runs"
-        return f"{self.model} on {self.x.data.name} ({origin})"
+        origin = (
+            f"sweep {self.experiment.manifest.name}" if self.experiment.manifest else "single runs"
+        )
+        return f"{self.model} on {self.experiment.data.name} ({origin})"
 
     @property
     def stem(self) -> str:
-        words = [self.x.manifest.name if self.x.manifest else "runs", self.x.model]
+        words = [
+            self.experiment.manifest.name if self.experiment.manifest else "runs",
+            self.experiment.model,
+        ]
         return (
             re.sub(r"[^a-z0-9]+", "-", "-".join(dict.fromkeys(words)).lower())[:50].strip("-")
             or "x"
@@ -55,21 +60,23 @@ class View:
 
     @property
     def epochs(self) -> str:
-        lengths = sorted({e.settings["epochs"] for e in self.x.entries if not e.config.external})
+        lengths = sorted(
+            {e.settings["epochs"] for e in self.experiment.entries if not e.config.external}
+        )
         if len(lengths) == 1:
             return f"at {counted(lengths[0], 'epoch')}"
         return f"at {lengths[0]} to {lengths[-1]} epochs" if lengths else "as saved"
 
     @property
     def margin(self) -> float:
-        return margin_of(self.x.primary, self.margins)
+        return margin_of(self.experiment.primary, self.margins)
 
     @cached_property
     def measured(self) -> list[Entry]:
-        return [entry for entry in self.x.entries if entry.measured]
+        return [entry for entry in self.experiment.entries if entry.measured]
 
     def has(self, metric: str) -> bool:
-        return any(cell.by_seed(metric) for cell in self.x.cells)
+        return any(cell.by_seed(metric) for cell in self.experiment.cells)
 
     @cached_property
     def encoders(self) -> "View | None":
@@ -81,65 +88,81 @@ class View:
 
     @cached_property
     def contrasts(self) -> list[effects.Contrast]:
-        return effects.contrasts(self.x, self.margin)
+        return effects.contrasts(self.experiment, self.margin)
 
     @cached_property
     def interactions(self) -> list[effects.Interaction]:
-        return effects.interactions(self.x)
+        return effects.interactions(self.experiment)
 
     @cached_property
     def shares(self) -> tuple[dict[str, float], int]:
-        return effects.variance_shares(self.x)
+        return effects.variance_shares(self.experiment)
 
     @cached_property
     def featured(self) -> Cell:
         """The recommended cell; with no validation split, the baseline."""
-        choices = [*self.x.ranked[:1], self.x.cell(), *self.x.cells]
+        choices = [*self.experiment.ranked[:1], self.experiment.cell(), *self.experiment.cells]
         return next(cell for cell in choices if cell and cell.measured)
 
     @property
     def axis(self) -> str | None:
         """The factor along which failures are shown."""
-        return "kl_weight" if "kl_weight" in self.x.factors else next(iter(self.x.factors), None)
+        return (
+            "kl_weight"
+            if "kl_weight" in self.experiment.factors
+            else next(iter(self.experiment.factors), None)
+        )
 
     @cached_property
     def crossed(self) -> bool:
         """Whether the axis can be followed with the other factors at the baseline."""
-        return not self.x.adaptive and len(self.along(self.axis)) > 1
+        return not self.experiment.adaptive and len(self.along(self.axis)) > 1
 
     def along(self, factor: str | None) -> list[Cell]:
-        levels = self.x.levels.get(factor or "", [])
-        cells = (self.x.at(self.x.baseline | {factor or "": level}) for level in levels)
+        levels = self.experiment.levels.get(factor or "", [])
+        cells = (
+            self.experiment.at(self.experiment.baseline | {factor or "": level}) for level in levels
+        )
         return [cell for cell in dict.fromkeys(cells) if cell and cell.measured]
 
     @cached_property
     def line(self) -> list[Cell]:
         """The cells of the figures that follow the axis."""
-        cells = self.along(self.axis) if self.crossed else [c for c in self.x.cells if c.measured]
+        cells = (
+            self.along(self.axis)
+            if self.crossed
+            else [c for c in self.experiment.cells if c.measured]
+        )
         if (axis := self.axis) and not self.crossed:
-            position = {level: index for index, level in enumerate(self.x.levels[axis])}
+            position = {level: index for index, level in enumerate(self.experiment.levels[axis])}
             cells.sort(key=lambda cell: position.get(cell.levels[axis], -1))
-        return [cells[index] for index in spread(len(cells), 12 if self.crossed else MOST_SHOWN)]
+        return [
+            cells[index] for index in evenly_spaced(len(cells), 12 if self.crossed else MOST_SHOWN)
+        ]
 
     @property
     def shown(self) -> list[Cell]:
         """As many of them as fit side by side."""
-        return [self.line[index] for index in spread(len(self.line), MOST_SHOWN)]
+        return [self.line[index] for index in evenly_spaced(len(self.line), MOST_SHOWN)]
 
     def level(self, cell: Cell) -> str:
         value = cell.levels[self.axis] if self.axis else "all runs"
-        return f"{value:.3g}" if self.x.adaptive and isinstance(value, float) else show(value)
+        return (
+            f"{value:.3g}" if self.experiment.adaptive and isinstance(value, float) else show(value)
+        )
 
     def name(self, cell: Cell) -> str:
         return f"{self.axis}={self.level(cell)}" if self.axis else self.model
 
     def held(self, *free: str | None) -> str:
         """The sentence that says where the other factors stand."""
-        others = [f"{n}={show(level)}" for n, level in self.x.baseline.items() if n not in free]
+        others = [
+            f"{n}={show(level)}" for n, level in self.experiment.baseline.items() if n not in free
+        ]
         return f" Held at {listed(others, most=12)}." if others else ""
 
     @property
     def held_on_line(self) -> str:
-        if self.crossed or len(self.x.factors) < 2:
+        if self.crossed or len(self.experiment.factors) < 2:
             return self.held(self.axis)
         return " These runs differ in the other factors too."

@@ -14,8 +14,8 @@ from torch import nn
 from torch.nn import functional as F
 
 from condlab.core import Run, kernels, load_data
+from condlab.core.models import epoch_seed
 from condlab.core.settings import CONDITIONINGS
-from condlab.core.training import _seed
 
 
 def plain_layers(network):
@@ -26,7 +26,7 @@ def plain_layers(network):
 
 
 def batches(fast, data):
-    torch.manual_seed(_seed(0, 1))
+    torch.manual_seed(epoch_seed(0, 1))
     x, y = (
         torch.from_numpy(data.train.images).flatten(1) / 255,
         torch.from_numpy(data.train.labels[:, 0]),
@@ -252,7 +252,7 @@ def test_free_bits_charge_only_what_exceeds_the_allowance(digits):
     model = trainer(digits, kl_weight=3, free_bits=0.5).model
     mean = torch.tensor([[0.5, 2.0]], requires_grad=True)  # KL of 0.125 and 2 nats
     model.encode = lambda x, label: (mean, torch.zeros(1, 2))
-    model.surprise = lambda *_: torch.zeros(())
+    model.recon_loss = lambda *_: torch.zeros(())
     loss, figures = next(model.losses(torch.rand(1, 64), torch.eye(10)[:1], torch.tensor(0.0)))
     assert (loss.item(), figures["kl"].item()) == (3 * (0.5 + 2), 2.125)
     assert torch.autograd.grad(loss, mean)[0].tolist() == [[0, 3 * 2]]

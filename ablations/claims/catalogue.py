@@ -1,12 +1,11 @@
 """The sixteen claims, each with the rules that were fixed before its experiment ran."""
 
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
-from .rules import Claim, Evidence, Rule
+from .rules import BySeed, Claim, Rule, gap, level, over_chance
 
-Side = Literal["above", "below", "shown"]
 EMBEDDING_LENGTH = 10**0.5  # of a 10-wide embedding at the start; a one-hot vector has 1
 
 ARMS: dict[str, dict[str, Any]] = {
@@ -33,32 +32,6 @@ ARMS: dict[str, dict[str, Any]] = {
 EASY, HARD = "107", "4589"
 
 
-STEPS = {"active_units": 1.0, "own_centres": 0.1}
-
-
-def level(name: str, arm: str, side: Side, bound: float) -> Rule:
-    return Rule(f"{name} of {arm}", side, bound, lambda e: e(arm, name), step=STEPS.get(name, 0))
-
-
-def gap(name: str, arm: str, other: str, side: Side, bound: float = 0) -> Rule:
-    return Rule(
-        f"{name}: {arm} minus {other}", side, bound, lambda e: e(arm, name) - e(other, name)
-    )
-
-
-def over_chance(name: str, arm: str, side: Side, bound: float) -> Rule:
-    def share(e: Evidence) -> pd.Series:
-        return (e(arm, name) - e(arm, "chance")) / (1 - e(arm, "chance"))
-
-    return Rule(
-        f"{name} of {arm}, from chance (0) to perfect (1)",
-        side,
-        bound,
-        share,
-        step=STEPS.get(name, 0),
-    )
-
-
 def obeyed(arm: str) -> Rule:
     words = f"swap_accuracy of {arm}, over the judge's accuracy"
     return Rule(words, "below", 0.8, lambda e: e(arm, "swap_accuracy") / e(arm, "judge_accuracy"))
@@ -68,18 +41,18 @@ def happens(words: str, name: str) -> Rule:
     return Rule(f"{words} (1 for yes)", "above", 0.5, lambda e: e("mistake", name), exact=True)
 
 
-def _by_digit(e: Evidence, name: str, real: str) -> pd.DataFrame:
+def _by_digit(e: BySeed, name: str, real: str) -> pd.DataFrame:
     return pd.DataFrame(
         {d: e("CVAE", f"{name}@{d}") / e("CVAE", f"{real}@{d}") for d in "0123456789"}
     ).dropna()
 
 
-def _hard_minus_easy(e: Evidence, name: str, real: str) -> pd.Series:
+def _hard_minus_easy(e: BySeed, name: str, real: str) -> pd.Series:
     table = _by_digit(e, name, real)
     return table[list(HARD)].mean(axis=1) - table[list(EASY)].mean(axis=1)
 
 
-def _ranked(e: Evidence, digits: str, *, best: bool) -> pd.Series:
+def _ranked(e: BySeed, digits: str, *, best: bool) -> pd.Series:
     ranks = _by_digit(e, "class_fid", "real_class_fid").rank(axis=1, ascending=best)
     return (ranks[list(digits)] <= len(digits)).mean(axis=1)
 

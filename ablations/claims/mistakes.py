@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from ...core.cvae import CVAE
+from ...core.models import build_model
 from ...core.records import Config, DataInfo
 from ...core.settings import Settings
-from ...core.training import build_model
 
 BATCH = 128
 

@@ -7,10 +7,12 @@ from typing import Literal, Protocol
 import pandas as pd
 
 from ...analysis.inference import Estimate
-from ...core.records import Check, Verdict
+from ...core.records import Check, Side, Verdict
+
+STEPS = {"active_units": 1.0, "own_centres": 0.1}  # of the quantities that count things
 
 
-class Evidence(Protocol):
+class BySeed(Protocol):
     def __call__(self, arm: str, name: str) -> pd.Series:
         """One value for each seed. Arithmetic on these pairs them by seed."""
 
@@ -18,19 +20,15 @@ class Evidence(Protocol):
 @dataclass(frozen=True)
 class Rule:
     quantity: str
-    side: Literal["above", "below", "shown"]  # a shown quantity decides nothing
+    side: Side
     bound: float
-    values: Callable[[Evidence], pd.Series]
+    values: Callable[[BySeed], pd.Series]
     exact: bool = False  # no chance is involved, so it needs no interval
     step: float = 0.0  # of a quantity that counts things
 
-    def check(self, evidence: Evidence) -> Check:
+    def check(self, evidence: BySeed) -> Check:
         estimate = Estimate.of(self.values(evidence), self.step)
         low, high = (estimate.mean,) * 2 if self.exact else estimate.interval
-        above, below = low > self.bound, high < self.bound
-        holds, fails = (
-            (above, high <= self.bound) if self.side == "above" else (below, low >= self.bound)
-        )
         return Check(
             quantity=self.quantity,
             side=self.side,
@@ -40,14 +38,15 @@ class Rule:
             values=list(estimate.values),
             mean=estimate.mean if estimate.n else None,
             interval=(low, high) if low <= high else None,
-            result="shown"
-            if self.side == "shown"
-            else "holds"
-            if holds
-            else "fails"
-            if fails
-            else "unclear",
+            result=self._result(low, high),
         )
+
+    def _result(self, low: float, high: float) -> Literal["holds", "fails", "unclear", "shown"]:
+        if self.side == "shown":
+            return "shown"
+        if self.side == "above":
+            return "holds" if low > self.bound else "fails" if high <= self.bound else "unclear"
+        return "holds" if high < self.bound else "fails" if low >= self.bound else "unclear"
 
 
 @dataclass(frozen=True)
@@ -65,3 +64,26 @@ def verdict(checks: list[Check]) -> Verdict:
     if first != "holds":
         return "not_reproduced" if first == "fails" else "inconclusive"
     return "reproduced" if all(result == "holds" for result in rest) else "partly"
+
+
+def level(name: str, arm: str, side: Side, bound: float) -> Rule:
+    return Rule(f"{name} of {arm}", side, bound, lambda e: e(arm, name), step=STEPS.get(name, 0))
+
+
+def gap(name: str, arm: str, other: str, side: Side, bound: float = 0) -> Rule:
+    return Rule(
+        f"{name}: {arm} minus {other}", side, bound, lambda e: e(arm, name) - e(other, name)
+    )
+
+
+def over_chance(name: str, arm: str, side: Side, bound: float) -> Rule:
+    def share(e: BySeed) -> pd.Series:
+        return (e(arm, name) - e(arm, "chance")) / (1 - e(arm, "chance"))
+
+    return Rule(
+        f"{name} of {arm}, from chance (0) to perfect (1)",
+        side,
+        bound,
+        share,
+        step=STEPS.get(name, 0),
+    )

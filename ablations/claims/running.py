@@ -1,37 +1,32 @@
 """`condlab claims`: trains the runs that the claims share, and judges each claim."""
 
-import math
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from ...analysis.tables import Entry
-from ...core.data.loading import data_for
 from ...core.errors import InputError, suggest
-from ...core.records import ClaimResult, Config, DataInfo
-from ...core.settings import BASE_DATASETS, Settings, setting_name
+from ...core.records import ClaimResult, Config
+from ...core.settings import BASE_DATASETS, setting_name
 from ...core.study import Study
 from ...core.values import show
-from ...reports import claims as pages
-from ...reports.study import write_tables
-from ..plan import Configs
-from ..runner import Options, Progress, Runner
-from ..single import with_dataset
+from ...reports.claim_pictures import draw_rows, draw_shapes, draw_stored
+from ...reports.claims import write_claims
+from ...reports.tables import write_tables
+from ..options import Options
+from ..plan import Configs, with_dataset
+from ..progress import Progress
+from ..runner import Runner
 from ..sweepfile import MAX_REPEATS, canonical, count
 from ..tracking import Tracker
 from .catalogue import ARMS, CLAIMS
-from .mistakes import Attempt, make_mistakes
+from .lab import Lab
 from .rules import Claim, verdict
-from .specimen import Specimen
 
 TAUGHT = {"dataset": "mnist", "epochs": 50, "val_fraction": 0.0, "repeats": 5}
 QUICK = {"epochs": 10, "repeats": 3}
-EXPERIMENTS = ("from_mean", "distinct", "own_centres", "borrowed_centres", "mode_noise")
 
 
 @dataclass(frozen=True)
@@ -39,58 +34,6 @@ class ClaimsResult:
     report: Path
     verdicts: dict[str, str]
     failed: list[str]  # run ids
-
-
-class Lab:
-    """The evidence: stored measurements, and experiments on the stored weights."""
-
-    def __init__(self, arms: dict[str, list[Entry]], data: DataInfo, options: Options) -> None:
-        self.arms, self.data, self.options = arms, data, options
-        self._specimens: dict[str, list[Specimen]] = {}
-
-    @cached_property
-    def mistakes(self) -> dict[str, Attempt]:
-        return make_mistakes(self.data)
-
-    def measured(self, arm: str) -> list[Entry]:
-        return [entry for entry in self.arms[arm] if entry.measured]
-
-    def specimens(self, arm: str) -> list[Specimen]:
-        if arm not in self._specimens:
-            some = [
-                Specimen(e.run, data_for(Settings.parse(e.settings), self.options.data_dir))
-                for e in self.measured(arm)
-            ]
-            for specimen, following in zip(some, some[1:] + some[:1], strict=True):
-                specimen.other = following
-            self._specimens[arm] = some
-        return self._specimens[arm]
-
-    def __call__(self, arm: str, name: str) -> pd.Series:
-        if arm == "mistake":
-            return pd.Series([float(self.mistakes[name].as_claimed)])
-        entries = self.measured(arm)
-        if name in EXPERIMENTS:
-            values = [getattr(specimen, name)() for specimen in self.specimens(arm)]
-        else:
-            values = [_stored(entry, name) for entry in entries]
-        return pd.Series(values, [entry.settings["seed"] for entry in entries], float)
-
-
-def _stored(entry: Entry, name: str) -> float:
-    assert entry.measured
-    metric, _, digit = name.partition("@")
-    if digit:
-        rows = (
-            r for r in entry.measured.per_class if (r["attribute"], r["class"]) == ("digit", digit)
-        )
-        return float(next(rows, {}).get(metric, math.nan))
-    sizes = [len(attribute.classes) for attribute in entry.config.data.attributes]
-    more = {
-        "parameters": entry.training.parameters,
-        "chance": sum(1 / n for n in sizes) / len(sizes),
-    }
-    return float((entry.metrics | more)[name] or 0)
 
 
 def _runs(arm: str, base: dict[str, Any], repeats: int, configs: Configs) -> list[Config]:
@@ -170,7 +113,7 @@ def check_claims(
     write_tables(study)
     failed = [e.run.id for some in entries.values() for e in some if e.outcome.status == "failed"]
     return ClaimsResult(
-        pages.write_claims(study, results, list(CLAIMS)), {r.id: r.verdict for r in results}, failed
+        write_claims(study, results, list(CLAIMS)), {r.id: r.verdict for r in results}, failed
     )
 
 
@@ -194,12 +137,12 @@ def _judge(
     )
     reading: str | None
     if attempts:
-        reading = pages.draw_shapes(study, claim.id, {a.title: a.shapes for a in attempts})
+        reading = draw_shapes(study, claim.id, {a.title: a.shapes for a in attempts})
     elif claim.picture in ("centres", "modes"):
         grids = {arm: lab.specimens(arm)[0].picture(claim.picture) for arm in firsts}
-        reading = pages.draw_rows(study, claim.id, grids, lab.data)
+        reading = draw_rows(study, claim.id, grids, lab.data)
     else:
-        reading = pages.draw_stored(study, claim.id, firsts, claim.picture)
+        reading = draw_stored(study, claim.id, firsts, claim.picture)
     return ClaimResult(
         id=claim.id,
         verdict=verdict(checks),

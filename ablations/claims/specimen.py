@@ -11,8 +11,8 @@ from ...analysis.reference import floats, noise, reference_for
 from ...analysis.subject import Subject
 from ...core import kernels
 from ...core.data.dataset import Data, Pixels
+from ...core.models import load_model
 from ...core.study import Run
-from ...core.training import load_model
 
 CLASSES, ROWS, BATCH, SHARED = 10, 200, 64, 8
 

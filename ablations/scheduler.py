@@ -10,7 +10,8 @@ from ..core.study import Study
 from . import search
 from .board import Board
 from .plan import Job, Plan, describe
-from .runner import Progress, Runner
+from .progress import Progress
+from .runner import Runner
 from .tasks import value_at
 from .tracking import Tracker
 
@@ -30,7 +31,7 @@ def entries_of(study: Study, job: Job) -> list[Entry]:
     return [Entry.read(study.run(config.run_id), config) for config in job.configs]
 
 
-class Trials:
+class Scheduler:
     def __init__(
         self, plan: Plan, jobs: list[Job] | None, runner: Runner, tracker: Tracker
     ) -> None:

@@ -1,0 +1,54 @@
+"""`generate`: images of a class, from a run's weights."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..core.data.dataset import Pixels
+from ..core.errors import InputError
+from ..core.models import load_model
+from ..core.study import Run
+from .reference import chunks
+from .subject import Subject
+
+MAX_SAMPLES = 10_000
+
+
+def generate(
+    run: Run | str | os.PathLike[str],
+    label: object = None,
+    *,
+    count: int = 16,
+    seed: int = 0,
+    trust_code: bool = False,
+) -> Pixels:
+    """`count` images, N×C×H×W in 0..255, of a class given by name.
+
+    With several attributes `label` maps their names to classes. Those left out cycle.
+    """
+    run = run if isinstance(run, Run) else Run.find(run)
+    if not 1 <= count <= MAX_SAMPLES or seed < 0:
+        raise InputError(f"count must be 1 to {MAX_SAMPLES}, and seed 0 or more")
+    info, model = run.config().data, load_model(run, trust_code=trust_code)
+    asked = label if isinstance(label, Mapping) else {} if label is None else {None: label}
+    if asked and model.settings.conditioning == "none":
+        raise InputError("this run has no conditioning, so it cannot be asked for a class")
+    labels = np.stack([np.arange(count) % len(a.classes) for a in info.attributes], 1)
+    for name, value in asked.items():
+        column = 0 if name is None else _index(name, [a.name for a in info.attributes], "attribute")
+        attribute = info.attributes[column]
+        labels[:, column] = _index(value, list(attribute.classes), attribute.name)
+    subject = Subject.of(model, info)
+    z = np.random.default_rng(seed).standard_normal((count, subject.latent_dim), np.float32)
+    images = np.concatenate([subject.decode(z[rows], labels[rows]) for rows in chunks(count)])
+    return np.asarray((255 * images).round().reshape(count, *info.shape), np.uint8)
+
+
+def _index(value: object, names: list[str], what: str) -> int:
+    text = str(value).strip()
+    found = [name for name in names if name == text]
+    found = found or [name for name in names if name.lower() == text.lower()]
+    if len(found) != 1:
+        raise InputError(f"there is no {what} '{text}'. Choose from: {', '.join(names[:100])}.")
+    return names.index(found[0])

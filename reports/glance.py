@@ -1,0 +1,51 @@
+"""The first screen's picture: a leaking, a working and a collapsed model side by side."""
+
+from collections.abc import Iterator
+
+from ..analysis.experiments import Cell
+from ..analysis.tables import Entry
+from .canvas import HEALTHY, STATES, as_figure, short, state_of
+from .grids import grid_panels
+from .page import Block
+from .text import rounded, spoken
+from .view import View, gallery_of
+
+READING = (
+    "Each row encodes a real test image (left), then decodes it with every label. A working "
+    "model draws the class asked for in the image's style. A leaking one repeats the image "
+    "whatever the label, and a collapsed one draws the same row whatever the image."
+)
+
+
+def _in_state(cells: list[Cell], state: str) -> list[tuple[Cell, Entry]]:
+    """The cells where most seeds are in this state, each with the first such seed."""
+    seeds = ((cell, [e for e in cell.measured if state_of(e) == state]) for cell in cells)
+    return [(cell, some[0]) for cell, some in seeds if 2 * len(some) > len(cell.measured)]
+
+
+def glance(view: View) -> Iterator[Block]:
+    experiment, axis = view.experiment, view.axis
+    if experiment.adaptive or not axis or view.encoders is not view:
+        return
+    best = view.featured
+    line = [
+        cell
+        for cell in experiment.cells
+        if all(level == best.levels[name] for name, level in cell.levels.items() if name != axis)
+    ]
+    working = _in_state([best], HEALTHY)
+    chosen = _in_state(line, "label_leakage")[:1] + working
+    chosen += _in_state(line, "posterior_collapse")[-1:]
+    if not working or len(chosen) < 2:
+        return
+    panels = [("", gallery_of(entry)) for _, entry in chosen]
+    drawn = grid_panels(panels, "swap", experiment.data, margin=0.4)
+    for axes, (cell, entry) in zip(drawn.axes, chosen, strict=True):
+        state = state_of(entry)
+        title = f"{spoken(state)}: {short(view.name(cell))}"
+        axes.set_title(title, color=STATES[state][0], weight="bold")
+        figures = (f"{m} {rounded(entry.metrics[m])}" for m in ("recon", "kl", "coverage"))
+        axes.set_xlabel(", ".join(figures))
+    reading = f"{READING} Each panel is one run, and only {axis} differs from {best.label}."
+    title = f"{view.title}, {view.epochs}"
+    yield as_figure(drawn, f"{view.slug}-glance", title, reading, (e for _, e in chosen), pdf=True)
