@@ -1,33 +1,55 @@
 PYTHON ?= python3
 BIN := .venv/bin
-READY := .venv/.ready
+INSTALLED := .venv/.installed
+DEV := .venv/.dev
+STUDIES ?= studies/published
+PUBLISHED := reports/published
 
-.PHONY: study test lint verify bench
+.PHONY: study test lint verify bench published
 
-study: $(READY)
+study: $(INSTALLED)
 	$(BIN)/condlab sweep quick
 
-test: $(READY)
+test: $(DEV)
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 # The slow checks: known answers (two of them need MNIST), random kills, and growth with size.
-verify: $(READY)
+verify: $(DEV)
 	$(BIN)/pytest -m slow -s
 
 # mypy finds the four folders under their installed name through this link.
-lint: $(READY)
+lint: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p build/typing && ln -sfn ../.. build/typing/condlab
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
 		-p condlab.core -p condlab.analysis -p condlab.reports -p condlab.ablations
 
-bench: $(READY)
+bench: $(DEV)
 	$(BIN)/pip install -q -e '.[bench]'
 	$(BIN)/python benchmarks/speed.py
 
-$(READY): pyproject.toml
+# About two hours on two cores. Run it again and it trains only what is missing.
+published: $(INSTALLED)
+	$(BIN)/condlab sweep sweep.yaml cgan --out $(STUDIES)/sweeps
+	$(BIN)/condlab report $(STUDIES)/sweeps
+	$(call publish,sweeps,report.md)
+	$(BIN)/condlab claims --out $(STUDIES)/claims
+	$(call publish,claims,claims.md claims.json)
+
+# Copies these files of a study, its result tables and its PNG figures.
+define publish
+rm -rf $(PUBLISHED)/$(1) && mkdir -p $(PUBLISHED)/$(1)/figures
+cp $(addprefix $(STUDIES)/$(1)/,$(2) results.csv per_class.csv) $(PUBLISHED)/$(1)
+cp $(STUDIES)/$(1)/figures/*.png $(PUBLISHED)/$(1)/figures
+endef
+
+$(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "condlab needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(DEV): $(INSTALLED)
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import pandas as pd
 from matplotlib.patches import Rectangle
 
 from ..analysis.tables import Entry
@@ -10,9 +11,21 @@ from ..core.data.dataset import Pixels
 from ..core.files import publish
 from ..core.records import DataInfo
 from ..core.study import Study
-from .canvas import Canvas, as_figure, canvas, ramp, show_grid, styled
+from .canvas import FAINT, Canvas, as_figure, canvas, ramp, show_grid, styled, tick_labels
 from .grids import GRIDS, SCATTER, draw_scatter, grid_panels
 from .view import gallery_of
+
+FIRST = "The first seed is shown. "
+ROWS = {
+    "centres": (
+        "Each column decodes the mean code of one class: from this run, then from the next seed's."
+    ),
+    "modes": (
+        "Each column asks for one class. Each of two z is decoded in eval mode, in training mode, "
+        "and in training mode again within another batch."
+    ),
+}
+RELATIVE = {"class_fid": "real_class_fid", "label_accuracy": "judge_accuracy"}
 
 
 def picture_path(study: Study, claim: str) -> Path:
@@ -31,23 +44,49 @@ def draw_stored(study: Study, claim: str, arms: Mapping[str, Entry], name: str) 
     data = next(iter(arms.values())).config.data
     panels = [(arm, gallery_of(entry)) for arm, entry in arms.items()]
     if name != "scatter":
-        return _save(grid_panels(panels, name, data), study, claim, GRIDS[name][1])
+        return _save(grid_panels(panels, name, data), study, claim, FIRST + GRIDS[name][1])
     drawn, all_axes = canvas(len(panels), 3.0)
     for axes, (arm, gallery) in zip(all_axes, panels, strict=True):
         draw_scatter(axes, gallery, data, arm)
-    return _save(drawn, study, claim, SCATTER)
+    return _save(drawn, study, claim, FIRST + SCATTER)
 
 
 @styled()
 def draw_rows(
-    study: Study, claim: str, grids: Mapping[str, tuple[Pixels, list[str]]], data: DataInfo
+    study: Study,
+    claim: str,
+    name: str,
+    grids: Mapping[str, tuple[Pixels, list[str]]],
+    data: DataInfo,
 ) -> str | None:
     if not grids:
         return None
     drawn, all_axes = canvas(len(grids), 2.3)
     for axes, (arm, (grid, rows)) in zip(all_axes, grids.items(), strict=True):
         show_grid(axes, grid, arm, data.attributes[0].classes, rows, 108 // len(grids))
-    return _save(drawn, study, claim, "Each column is meant to show one class.")
+    return _save(drawn, study, claim, FIRST + ROWS[name])
+
+
+@styled()
+def draw_by_class(study: Study, claim: str, entries: list[Entry]) -> str | None:
+    rows = [row for e in entries if e.measured for row in e.measured.per_class if "note" not in row]
+    if not rows:
+        return None
+    table = pd.DataFrame(rows).set_index(["attribute", "class"]).sort_index()
+    table = table.loc[entries[0].config.data.attributes[0].name]
+    ratios = pd.DataFrame({name: table[name] / table[real] for name, real in RELATIVE.items()})
+    order = list(ratios["class_fid"].groupby("class").mean().sort_values().index)
+    drawn, all_axes = canvas(len(RELATIVE), 2.9)
+    for axes, name in zip(all_axes, RELATIVE, strict=True):
+        axes.plot(ratios.index.map(order.index), ratios[name], ".", color=ramp(3)[1])
+        axes.axhline(1, color=FAINT, linestyle=":")
+        tick_labels(axes, order, 50)
+        axes.set(ylabel=f"{name}, over that of real images")
+    reading = (
+        "Dots are seeds, and the dotted line is real images. Classes run from the best relative "
+        "class_fid to the worst."
+    )
+    return _save(drawn, study, claim, reading)
 
 
 @styled()

@@ -1,5 +1,6 @@
 """claims.json and its two pages."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,11 +13,11 @@ from ..core.records import Check, ClaimResult
 from ..core.study import Study, lock
 from .claim_pictures import picture_path
 from .page import Block, Code, Figure, Heading, Page, Table, Text
-from .text import counted, rounded, spoken, with_interval
+from .text import counted, spoken, with_interval
 
 RESULTS = TypeAdapter(list[ClaimResult])
 METHOD = (
-    "Each rule was fixed before its experiment. It holds when the whole 95% t interval over the "
+    "The rules are the same on every dataset. One holds when the whole 95% t interval over the "
     "seeds lies on the stated side, and fails when it lies on the other. A claim's first rule is "
     "its weakest form: if that fails the claim is not reproduced, and if it is unclear the claim "
     "is inconclusive. If it holds, the claim is reproduced when all the other rules hold too, "
@@ -42,21 +43,37 @@ def write_claims(study: Study, results: list[ClaimResult], order: list[str]) -> 
                 "seeds). Training length changes the answers."
             )
             page.blocks.append(Text(words, warning=True))
-        rows = [[result.id, spoken(result.verdict), result.statement] for result in merged]
-        page.blocks += [Table(["claim", "verdict", "statement"], rows), Text(METHOD, "Method.")]
+        rows = [[r.id, spoken(r.verdict), _tally(r), r.statement] for r in merged]
+        table = Table(["claim", "verdict", "rules", "statement"], rows)
+        page.blocks += [table, Text(METHOD, "Method.")]
         page.blocks += [block for result in merged for block in _section(study, result)]
         page.write(study.path, "claims")
     return study.path / "claims.html"
 
 
-def _row(check: Check) -> list[str]:
-    effect = (
-        rounded(check.mean)
-        if check.exact
-        else with_interval(Estimate.of(check.values, check.step), signed=False)
+def _outcome(check: Check) -> str:
+    if check.result == "shown":
+        return "for context"
+    return check.result if check.values else "not measured"
+
+
+def _tally(result: ClaimResult) -> str:
+    counts = Counter(_outcome(check) for check in result.checks if check.result != "shown")
+    return ", ".join(
+        f"{count} {outcome.removesuffix('s') if count > 1 else outcome}"
+        for outcome, count in counts.items()
     )
+
+
+def _row(check: Check) -> list[str]:
+    if check.exact:
+        return [check.quantity, "yes", "yes" if check.mean else "no", _outcome(check)]
+    estimate = Estimate.of(check.values, check.step)
+    found = with_interval(estimate, signed=False)
+    if estimate.sd == 0 and estimate.mean.is_integer():
+        found = f"{estimate.mean:,.0f} in every seed"
     rule = "" if check.side == "shown" else f"{check.side} {check.bound:g}"
-    return [check.quantity, rule, effect, "for context" if check.side == "shown" else check.result]
+    return [check.quantity, *(text.replace("-", "−") for text in (rule, found)), _outcome(check)]
 
 
 def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
@@ -73,12 +90,11 @@ def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
     if result.weak_judge:
         yield Text("The judge is too weak to trust on this dataset.", warning=True)
     yield Table(
-        ["quantity", "rule", "mean and 95% interval", "result"],
+        ["quantity", "rule", "mean and 95% interval" if result.runs else "seen", "result"],
         [_row(check) for check in result.checks],
     )
     if result.transcript:
         yield Code("\n".join(result.transcript))
     if result.picture and (path := picture_path(study, result.id)).exists():
-        title = "The first seed" if result.runs else "The mistake"
-        yield Figure(path.stem, title, result.picture, result.runs, path.read_bytes())
+        yield Figure(path.stem, result.id, result.picture, result.runs, path.read_bytes())
     yield Code(result.command)

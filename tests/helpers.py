@@ -1,8 +1,11 @@
+import gzip
 import json
+import struct
 import time
 from pathlib import Path
 
 from condlab.core import Settings, Study, Trainer
+from condlab.core.data.idx import FILES
 from condlab.core.records import Config
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +29,17 @@ def definition(method="grid", top=None, **parameters):
 def sweep_file(name="tiny.json", **given):
     Path(name).write_text(json.dumps(definition(**given)))
     return name
+
+
+def idx_files(folder, arrays, packed=False):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name, array in zip(FILES, arrays, strict=True):
+        content = (
+            struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
+        )
+        Path(folder, name + ".gz" * packed).write_bytes(
+            gzip.compress(content) if packed else content
+        )
 
 
 def trainer(data, **settings):

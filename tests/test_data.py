@@ -1,5 +1,4 @@
 import functools
-import gzip
 import hashlib
 import struct
 import threading
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from helpers import idx_files
 from PIL import Image
 
 from condlab.core import InputError, load_data
@@ -33,15 +33,8 @@ def write_folders(root="pets", images=IMAGES):
 
 
 def write_idx(folder, packed=False):
-    Path(folder).mkdir(parents=True, exist_ok=True)
     labels = np.arange(30, dtype=np.uint8) % 10
-    for name, array in zip(FILES, (GREY[:20], labels[:20], GREY[20:], labels[20:]), strict=True):
-        content = (
-            struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
-        )
-        Path(folder, name + ".gz" * packed).write_bytes(
-            gzip.compress(content) if packed else content
-        )
+    idx_files(folder, (GREY[:20], labels[:20], GREY[20:], labels[20:]), packed)
 
 
 def test_folders_npz_csv_arrays_and_a_torch_dataset_load_alike():

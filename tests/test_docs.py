@@ -1,13 +1,20 @@
+import os
 import re
 import runpy
 import shlex
 from pathlib import Path
 
-from helpers import ROOT, definition
+import numpy as np
+import pytest
+from helpers import ROOT, definition, idx_files
+from PIL import Image
 
 from condlab.ablations import cli, commands, sweep
+from condlab.ablations.claims import running
 from condlab.analysis import load_results
 from condlab.analysis.metrics import METRICS
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -31,13 +38,58 @@ def test_the_python_examples_run(tasks, capsys):
     assert sorted(load_results("study")[0]["kl_weight"]) == [0, 0.3]
 
 
-def test_the_commands_in_the_docs_parse(monkeypatch):
-    pages = ["README.md", *ROOT.glob("docs/*.md")]
+@pytest.fixture
+def small_data(digits, monkeypatch):
+    """8×8 digits in the place of MNIST, Fashion-MNIST and a user's photos."""
+    parts = [p for s in (digits.train, digits.test) for p in (s.images[:, 0], s.labels[:, 0])]
+    for name in ("mnist", "fashion-mnist"):
+        idx_files(f"data/{name}", [part.astype(np.uint8) for part in parts])
+    for index, (image, label) in enumerate(zip(parts[0][:120], parts[1], strict=False)):
+        Path(f"photos/{label % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"photos/{label % 2}/{index}.png")
+    monkeypatch.setenv("CONDLAB_DATA", str(Path("data").absolute()))
+
+
+def test_the_commands_run(small_data, tasks, monkeypatch, capsys):
+    """As typed, but on small images, and with a sweep's first trials and the claims' first epoch.
+
+    `pull` and `--storage` need a server: they are parsed here, and run by their own tests.
+    """
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "1")
+    for setting in (running.TAUGHT, running.QUICK):
+        monkeypatch.setitem(setting, "epochs", 1)
+        monkeypatch.setitem(setting, "repeats", 1)
+    pages = dict.fromkeys([ROOT / "docs/sweeps.md", *PAGES])  # its `init` comes first
     lines = [line for page in pages for block in blocks(page, "sh") for line in block.splitlines()]
-    typed = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("condlab ")]
-    for words in typed:
-        monkeypatch.setattr(commands, words[0], lambda **_: 0)
-    assert len(typed) > 10 and not any(map(cli.main, typed))
+    typed = dict.fromkeys(
+        tuple(shlex.split(os.path.expandvars(line), comments=True)[1:])
+        for line in lines
+        if line.startswith("condlab ")
+    )
+    run_id = None
+    for command, *words in typed:
+        words = [run_id if word == "RUN_ID" else word for word in words]
+        if command == "sweep":
+            words += ["--trials", "10" if "epochs=5" in words else "1"]
+        with monkeypatch.context() as patch:
+            if command == "pull" or "--storage" in words:
+                patch.setattr(commands, command, lambda **_: 0)
+            assert cli.main([command, *words]) == 0, (command, words)
+        if started := re.match(r"Run (\w+)", capsys.readouterr().out):
+            run_id = started[1]
+    assert len(typed) > 15 and len(list(Path().glob("*.png"))) == 2
+    assert Path("studies/fashion-mnist/claims.json").exists()
+
+
+def test_links_lead_somewhere():
+    for page in (*PAGES, *ROOT.glob("reports/published/**/*.md")):
+        for file, anchor in re.findall(r"(?<!\\)\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
 
 
 def test_the_reference_tables_follow_the_code():

@@ -1,4 +1,4 @@
-"""The sixteen claims, each with the rules that were fixed before its experiment ran."""
+"""The sixteen claims, each with its experiment and the rules that decide it."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ def obeyed(arm: str) -> Rule:
 
 
 def happens(words: str, name: str) -> Rule:
-    return Rule(f"{words} (1 for yes)", "above", 0.5, lambda e: e("mistake", name), exact=True)
+    return Rule(words, "above", 0.5, lambda e: e("mistake", name), exact=True)
 
 
 def _by_digit(e: BySeed, name: str, real: str) -> pd.DataFrame:
@@ -206,7 +206,7 @@ CLAIMS = {
             "Divide each digit's class_fid and label_accuracy by what real images of that digit "
             "get. It needs a dataset of digits.",
             ("CVAE",),
-            "samples",
+            "by_class",
             (
                 Rule(
                     "relative class_fid: hard digits minus easy ones",

@@ -23,7 +23,7 @@ class Rule:
     side: Side
     bound: float
     values: Callable[[BySeed], pd.Series]
-    exact: bool = False  # no chance is involved, so it needs no interval
+    exact: bool = False  # 1 for yes or 0 for no, with no chance involved
     step: float = 0.0  # of a quantity that counts things
 
     def check(self, evidence: BySeed) -> Check:

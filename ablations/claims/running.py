@@ -12,7 +12,7 @@ from ...core.records import ClaimResult, Config
 from ...core.settings import BASE_DATASETS, setting_name
 from ...core.study import Study
 from ...core.values import show
-from ...reports.claim_pictures import draw_rows, draw_shapes, draw_stored
+from ...reports.claim_pictures import ROWS, draw_by_class, draw_rows, draw_shapes, draw_stored
 from ...reports.claims import write_claims
 from ...reports.tables import write_tables
 from ..options import Options
@@ -138,9 +138,11 @@ def _judge(
     reading: str | None
     if attempts:
         reading = draw_shapes(study, claim.id, {a.title: a.shapes for a in attempts})
-    elif claim.picture in ("centres", "modes"):
+    elif claim.picture == "by_class":
+        reading = draw_by_class(study, claim.id, [entry for entry in entries if entry.measured])
+    elif claim.picture in ROWS:
         grids = {arm: lab.specimens(arm)[0].picture(claim.picture) for arm in firsts}
-        reading = draw_rows(study, claim.id, grids, lab.data)
+        reading = draw_rows(study, claim.id, claim.picture, grids, lab.data)
     else:
         reading = draw_stored(study, claim.id, firsts, claim.picture)
     return ClaimResult(

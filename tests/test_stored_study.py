@@ -1,0 +1,109 @@
+"""Studies as releases stored them. Every later release must open them whole.
+
+Never edit one. When `FORMAT` rises, `python tests/test_stored_study.py` adds the new one.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import definition, trials, weights
+
+from condlab.ablations import analyze, check_claims, sweep
+from condlab.analysis import diagnose, generate, load_results
+from condlab.core import Study
+from condlab.core.records import FORMAT
+from condlab.reports import write_report
+
+STORED = Path(__file__).parent / "stored"
+SMALL = {"hidden": [8], "epochs": 2, "val_fraction": 0.25}
+GRID = definition(top={"name": "grid"}, model=("cvae", "cgan"), learning_rate=(0.01, 1e30), **SMALL)
+HYPERBAND = {"type": "hyperband", "min_iter": 1, "eta": 2, "strict": True}
+SEARCH = definition(
+    "random",
+    {"name": "search", "run_cap": 3, "early_terminate": HYPERBAND, "metric": {"name": "val_recon"}},
+    conditioning="film",
+    learning_rate={"min": 0.001, "max": 0.1},
+    **SMALL,
+)
+
+
+def bars():
+    """A bright row or a bright column on a speckled ground."""
+    random = np.random.RandomState(0)
+    images = random.randint(0, 60, (160, 4, 4)).astype(np.uint8)
+    images[::2, 1], images[1::2, :, 2] = 255, 255
+    return images, np.array(["row", "column"] * 80)
+
+
+def store(target):
+    assert not target.exists(), f"{target} is released, and stays as it is"
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as copy:
+        shared = {"dataset": bars(), "out": scratch, "workers": 1, "wandb": "disabled"}
+        check_claims("scalar-label", "shared-style", pins=SMALL | {"repeats": 1}, **shared)
+        own = diagnose(decode=lambda z, y: torch.sigmoid(z), latent_dim=16, dataset=bars())
+        own.save(scratch, {"variant": "noise"})
+        sweep(GRID, SEARCH, **shared)
+        drawn = ("*.html", "*.md", ".report.json", "figures", "tables", "locks", "*.journal*")
+        shutil.copytree(scratch, copy, ignore=shutil.ignore_patterns(*drawn), dirs_exist_ok=True)
+        for path in (*Path(copy).rglob("*.json"), *Path(copy).glob("*.csv")):
+            path.write_text(path.read_text().replace(scratch, "moved"))
+        shutil.make_archive(target.with_suffix(""), "zip", copy)
+
+
+@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+def study(request):
+    shutil.unpack_archive(STORED / request.param, "study")
+    return Path("study").absolute()
+
+
+def test_the_format_of_this_release_is_among_them():
+    assert (STORED / f"format-{FORMAT}.zip").exists()
+
+
+def test_every_record_is_read_as_it_was_stored(study):
+    for name, table in zip(("results", "per_class"), load_results(study), strict=True):
+        table.to_csv("now.csv", index=False)
+        then = pd.read_csv(study / f"{name}.csv", dtype={"run_id": str})
+        now = pd.read_csv("now.csv", dtype={"run_id": str})
+        pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False)
+    results = load_results(study)[0]
+    assert set(results["status"]) == {"complete", "diverged", "pruned"}
+    assert len(trials(study)) == len(list(study.glob("sweeps/*/trials/*.json"))) > 0
+    page = write_report(study).with_suffix(".md").read_text()
+    assert all(run_id in page for run_id in results["run_id"])
+    assert "(sweep grid)" in page and "(sweep search)" in page and "Left out" not in page
+
+
+def test_its_sweeps_and_claims_are_recognised_as_finished(study, tasks):
+    before, verdicts = trials(study), json.loads((study / "claims.json").read_text())
+    sweep(GRID, SEARCH, dataset=bars(), out=study)
+    check_claims("scalar-label", dataset=bars(), pins=SMALL | {"repeats": 1}, out=study)
+    assert tasks == [] and trials(study) == before
+    assert json.loads((study / "claims.json").read_text())[0] == verdicts[0]
+
+
+def test_its_weights_give_the_same_measurements_after_the_move(study, tasks, monkeypatch):
+    monkeypatch.setattr("condlab.ablations.remeasuring.write_report", lambda study: None)
+    before = load_results(study)[0][["recon", "kl", "class_kid"]]
+    assert analyze(study) == {} and len(tasks) == len(weights(study)) > 0
+    pd.testing.assert_frame_equal(load_results(study)[0][before.columns], before, rtol=0.01)
+    assert generate(Study(study).run(min(weights(study))), "row").shape == (16, 1, 4, 4)
+
+
+def test_its_pruned_run_goes_on_from_its_checkpoint(study, tasks):
+    run = next(run for run in Study(study).runs() if run.outcome().status == "pruned")
+    first, rate = run.training(), run.config().settings["learning_rate"]
+    sweep(definition(conditioning="film", learning_rate=rate, **SMALL), dataset=bars(), out=study)
+    assert run.outcome().status == "complete"
+    assert run.training().history[:1] == first.history
+    assert run.training().versions == first.versions
+
+
+if __name__ == "__main__":
+    store(STORED / f"format-{FORMAT}.zip")
