@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import fdtrc
 
 from .experiments import Cell, Experiment
 from .inference import ALPHA, Estimate, holm
@@ -98,6 +99,20 @@ def interactions(experiment: Experiment) -> list[Interaction]:
             found += [(changes, estimate)] if estimate.n else []
     adjusted = holm([estimate.p for _, estimate in found])
     return [Interaction(*pair, p) for pair, p in zip(found, adjusted, strict=True)]
+
+
+def cells_differ(experiment: Experiment) -> bool:
+    """The F test: whether the cells' means lie further apart than their seeds explain."""
+    groups = [np.array([*cell.by_seed(experiment.primary).values()]) for cell in experiment.cells]
+    groups = [group for group in groups if len(group) > 1]
+    if len(groups) < 2:
+        return False
+    values, between = np.concatenate(groups), len(groups) - 1
+    within = len(values) - len(groups)
+    signal = sum(len(group) * (group.mean() - values.mean()) ** 2 for group in groups) / between
+    noise = sum(len(group) * group.var() for group in groups) / within
+    rounding = _resolution(experiment.cells[0], experiment.primary) ** 2 / 12
+    return bool(fdtrc(between, within, signal / max(noise, rounding)) < ALPHA)
 
 
 def variance_shares(experiment: Experiment) -> tuple[dict[str, float], int]:

@@ -49,10 +49,15 @@ class Cell:
 
     @property
     def label(self) -> str:
-        named = (
-            f"{name}={show(level)}" for name, level in self.levels.items() if level is not None
+        return self.changes_from(None) or "the only setting"
+
+    def changes_from(self, other: "Cell | None") -> str:
+        """The levels that the other cell does not share."""
+        return ", ".join(
+            f"{name}={show(level)}"
+            for name, level in self.levels.items()
+            if level is not None and not (other and other.levels[name] == level)
         )
-        return ", ".join(named) or "the only setting"
 
     @cached_property
     def measured(self) -> list[Entry]:

@@ -17,13 +17,21 @@ ADVICE = {
     "posterior_collapse": "Lower kl_weight, or try free_bits or kl_warmup.",
     "label_leakage": "Raise kl_weight, or shrink latent_dim.",
     "label_ignored": "Check that every network gets the label, train longer, or raise label_scale.",
-    "mode_collapse": "Check that z reaches the output; for a GAN, try spectral_norm.",
+    "mode_collapse": (
+        "Check that z reaches the output. If kl_weight is near 0, raise it; for a GAN, try "
+        "spectral_norm."
+    ),
     "memorisation": "Train on more images or for fewer epochs, or use a smaller network.",
 }
 
 
 def weak_judge(accuracy: float, classes: int) -> bool:
     return not accuracy >= 1 / classes + TRUSTED * (1 - 1 / classes)
+
+
+def readable_from(chance: float) -> float:
+    """The accuracy from which a probe counts as reading the label."""
+    return (chance + 1) / 2
 
 
 def find(values: Mapping[str, float], classes: int, *, conditional: bool) -> list[Finding]:
@@ -38,7 +46,7 @@ def find(values: Mapping[str, float], classes: int, *, conditional: bool) -> lis
         found["mode_collapse"] = (
             f"Samples of a class vary {v['variety']:.0%} as much as real images do."
         )
-    readable = v["probe_z"] >= (v["probe_baseline"] + 1) / 2
+    readable = v["probe_z"] >= readable_from(v["probe_baseline"])
     if conditional and readable and v["swap_accuracy"] < SWAP_SHARE * judge:
         found["label_leakage"] = (
             f"A probe reads the label from z {v['probe_z']:.0%} of the time (chance is "

@@ -8,7 +8,7 @@ from .page import Block, Heading, Table
 from .text import spoken, with_spread
 from .view import View
 
-IN_CELLS = ("label_accuracy", "recon", "kl", "probe_z", "swap_accuracy")
+IN_CELLS = ("recall", "label_accuracy", "recon", "kl", "probe_z", "swap_accuracy")
 
 
 def tally(cell: Cell) -> str:

@@ -20,8 +20,8 @@ METHOD = (
     "The rules are the same on every dataset. One holds when the whole 95% t interval over the "
     "seeds lies on the stated side, and fails when it lies on the other. A claim's first rule is "
     "its weakest form: if that fails the claim is not reproduced, and if it is unclear the claim "
-    "is inconclusive. If it holds, the claim is reproduced when all the other rules hold too, "
-    "and partly otherwise. CVAE and cGAN stand for the default models."
+    "is inconclusive. If it holds, the claim is reproduced when all the other rules hold too, and "
+    "partly otherwise. CVAE and cGAN stand for the default models."
 )
 
 

@@ -84,8 +84,8 @@ def closeup(
 
 
 CLOSEUP = (
-    "Each row of the matrix is a class asked for, and what the judge saw in its samples. Best "
-    "and worst go by the judge's confidence, among at most 100 samples of the class."
+    "Each row of the matrix is a class asked for, and what the judge saw in its samples. Best and "
+    "worst go by the judge's confidence, among at most 100 samples of the class."
 )
 
 
@@ -114,8 +114,9 @@ def per_class(view: View) -> Iterator[Block]:
         )
     records = [entry.measured for entry in best.measured if entry.measured]
     drawn = closeup(records, gallery_of(best.measured[0]), attributes[0])
+    reading = f"{CLOSEUP} The matrix pools the seeds; the pictures are of the first."
     yield as_figure(
-        drawn, f"{view.slug}-confusion", f"Errors at {best.label}", CLOSEUP, best.measured
+        drawn, f"{view.slug}-confusion", f"Errors at {best.label}", reading, best.measured
     )
 
 

@@ -4,18 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..analysis.effects import SEEDS, Interaction, difference
+from ..analysis.effects import SEEDS, Contrast, Interaction, difference
 from ..analysis.experiments import Cell
 from ..analysis.inference import ALPHA
 from ..core.values import show
 from .canvas import DASHES, FAINT, INK, as_figure, canvas, ramp, short, tick_labels
 from .cells import tally
 from .page import Block, Heading, Table
-from .text import counted, listed, rounded, with_interval
+from .text import counted, listed, with_interval
 from .view import View
 
 MOST_DRAWN = 40
-BESIDE = ("label_accuracy", "probe_z")
+BESIDE = ("recall", "label_accuracy", "probe_z")
+
+
+def _p_value(test: Contrast | Interaction) -> str:
+    """Three digits, so that 0.0496 does not read as 0.05."""
+    return f"{test.p:.3g}" if test.estimate.n > 1 else "–"
 
 
 def effects(view: View) -> Iterator[Block]:
@@ -32,7 +37,7 @@ def effects(view: View) -> Iterator[Block]:
                 f"{c.factor}={show(c.level)}",
                 str(c.estimate.n),
                 with_interval(c.estimate),
-                rounded(c.p) if c.estimate.n > 1 else "–",
+                _p_value(c),
                 c.verdict + (f" (needs about {c.seeds_needed} seeds)" if c.seeds_needed else ""),
                 *(with_interval(difference(c.cell, base, name)) for name in beside),
                 tally(c.cell),
@@ -41,8 +46,8 @@ def effects(view: View) -> Iterator[Block]:
         ],
         f"Change from the baseline ({base.label}), with 95% intervals. Verdicts are on "
         f"{view.experiment.primary} alone, after Holm's correction, so an interval can miss zero "
-        "and still "
-        f"be inconclusive. Equivalent means within ±{view.margin:g} by two one-sided tests.",
+        f"and still be inconclusive. Equivalent means within ±{view.margin:g} by two one-sided "
+        "tests.",
         f"{view.slug}-effects",
     )
     yield from _interactions(view)
@@ -154,8 +159,9 @@ def _interactions(view: View) -> Iterator[Block]:
             fontsize=8,
         )
     reading = (
-        "Lines that are not parallel mean that one factor's effect depends on the other. Dots "
-        "are seeds. Other factors are at the baseline."
+        "Lines that are not parallel mean that one factor's effect depends on the other, if only "
+        "because it shrinks near a floor or a ceiling. Dots are seeds. Other factors are at the "
+        "baseline."
     )
     yield as_figure(drawn, f"{view.slug}-interactions", "Interactions", reading, entries, pdf=True)
     yield Table(
@@ -164,11 +170,10 @@ def _interactions(view: View) -> Iterator[Block]:
             [
                 listed(f"{name}={show(level)}" for name, level in one.changes.items()),
                 with_interval(one.estimate),
-                rounded(one.p) if one.estimate.n > 1 else "–",
+                _p_value(one),
             ]
             for one in pairs.values()
         ],
         f"The largest interaction in {experiment.primary} for each pair of factors, an established "
-        "one "
-        f"first. Holm's correction covers all {len(view.interactions)} that were tested.",
+        f"one first. Holm's correction covers all {len(view.interactions)} that were tested.",
     )

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from ..analysis.experiments import Cell
 from ..analysis.tables import Entry
-from .canvas import HEALTHY, STATES, as_figure, short, state_of
-from .grids import grid_panels
+from .canvas import HEALTHY, STATES, as_figure, state_of
+from .grids import run_panels
 from .page import Block
-from .text import rounded, spoken
-from .view import View, gallery_of
+from .text import spoken
+from .view import View
 
 READING = (
-    "Each row encodes a real test image (left), then decodes it with every label. A working "
-    "model draws the class asked for in the image's style. A leaking one repeats the image "
-    "whatever the label, and a collapsed one draws the same row whatever the image."
+    "Each row encodes a real test image (left), then decodes it with every label. A working model "
+    "draws the class asked for in the image's style. A leaking one repeats the image whatever the "
+    "label, and a collapsed one draws the same row whatever the image."
 )
 
 
@@ -38,14 +38,10 @@ def glance(view: View) -> Iterator[Block]:
     chosen += _in_state(line, "posterior_collapse")[-1:]
     if not working or len(chosen) < 2:
         return
-    panels = [("", gallery_of(entry)) for _, entry in chosen]
-    drawn = grid_panels(panels, "swap", experiment.data, margin=0.4)
-    for axes, (cell, entry) in zip(drawn.axes, chosen, strict=True):
-        state = state_of(entry)
-        title = f"{spoken(state)}: {short(view.name(cell))}"
-        axes.set_title(title, color=STATES[state][0], weight="bold")
-        figures = (f"{m} {rounded(entry.metrics[m])}" for m in ("recon", "kl", "coverage"))
-        axes.set_xlabel(", ".join(figures))
+    runs = [(f"{spoken(state_of(e))}: {view.name(cell)}", e) for cell, e in chosen]
+    drawn = run_panels(runs, "swap", ("recon", "kl", "coverage"))
+    for axes, (_, entry) in zip(drawn.axes, runs, strict=True):
+        axes.title.set(color=STATES[state_of(entry)][0], weight="bold")
     reading = f"{READING} Each panel is one run, and only {axis} differs from {best.label}."
     title = f"{view.title}, {view.epochs}"
     yield as_figure(drawn, f"{view.slug}-glance", title, reading, (e for _, e in chosen), pdf=True)

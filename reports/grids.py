@@ -1,6 +1,7 @@
 """Figures made of a run's stored images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,19 @@ from ..analysis.tables import Entry
 from ..core.records import DataInfo
 from .canvas import CLASS_COLOURS, WIDTH, Canvas, as_figure, canvas, short, show_grid
 from .page import Figure
-from .view import View, gallery_of
+from .text import rounded
+from .view import MOST_SHOWN, View, gallery_of
 
 Gallery = Mapping[str, Any]
 SCATTER = (
-    "The sampled z of test images, along the two directions that best separate the classes of "
-    "the training images. In a working CVAE the classes overlap."
+    "The sampled z of test images, along the two directions that best separate the classes of the "
+    "training images. In a working CVAE the classes overlap."
 )
 GRIDS = {
     "samples": (
         "Samples beside the class means",
-        "The top row is each class's mean training image. Below it, z is drawn from the prior "
-        "and the column's class is asked for. A collapsed model repeats the top row.",
+        "The top row is each class's mean training image. Below it, z is drawn from the prior and "
+        "the column's class is asked for. A fully collapsed model repeats the top row.",
     ),
     "fixed_z": (
         "One z under every label",
@@ -66,6 +68,37 @@ def grid_panels(
     for axes, (title, gallery) in zip(all_axes, panels, strict=True):
         draw_grid(axes, gallery, name, data, title, 108 // columns)
     return drawn
+
+
+def run_panels(runs: Sequence[tuple[str, Entry]], name: str, metrics: Sequence[str]) -> Canvas:
+    """A grid for each titled run, with its own measurements below it."""
+    panels = [(fill(title, 34, max_lines=2), gallery_of(entry)) for title, entry in runs]
+    drawn = grid_panels(panels, name, runs[0][1].config.data, margin=0.3)
+    for axes, (_, entry) in zip(drawn.axes, runs, strict=True):
+        axes.set_xlabel(", ".join(f"{m} {rounded(entry.metrics.get(m))}" for m in metrics))
+    return drawn
+
+
+def best_samples(view: View) -> Iterator[Figure]:
+    ranked = view.experiment.ranked
+    cells = ranked[: MOST_SHOWN if len(ranked) > 2 * MOST_SHOWN else 3]
+    if set(cells) <= set(view.shown):
+        return
+    runs = [
+        (f"{place}. {cell.changes_from(cells[0]) or 'recommended'}", cell.measured[0])
+        for place, cell in enumerate(cells, 1)
+    ]
+    reading = (
+        f"Samples of {cells[0].label}, then of the next best, each named by how it differs. The "
+        "top row is each class's mean training image. Pictures and figures are of the first seed."
+    )
+    yield as_figure(
+        run_panels(runs, "samples", ("coverage", "recall")),
+        f"{view.slug}-best",
+        f"The best settings by {view.experiment.objectives[0].name}",
+        reading,
+        (entry for _, entry in runs),
+    )
 
 
 def side_by_side(view: View, name: str) -> Figure:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..analysis.findings import COLLAPSE_NATS, SWAP_SHARE
+from ..analysis.findings import COLLAPSE_NATS, SWAP_SHARE, readable_from
 from .canvas import (
     DASHES,
     FAINT,
@@ -44,15 +44,15 @@ def follow(axes: Axes, view: View, metric: str, title: str) -> None:
     axes.set(xlabel=view.axis or "", ylabel=metric, title=title, xlim=(-0.5, len(view.line) - 0.5))
 
 
-def _rule(axes: Axes, level: float, words: str) -> None:
+def _rule(axes: Axes, level: float, words: str, *, right: bool = True) -> None:
     axes.axhline(level, color=INK, linestyle=":", linewidth=0.9)
     axes.annotate(
         words,
-        (1, level),
+        (1 if right else 0.02, level),
         (0, 2),
         xycoords=("axes fraction", "data"),
         textcoords="offset points",
-        ha="right",
+        ha="right" if right else "left",
         fontsize=8,
     )
 
@@ -61,7 +61,7 @@ def collapse(view: View) -> Iterator[Block]:
     entries = [entry for cell in view.line for entry in cell.measured]
     curves = any(entry.training.history for entry in entries)
     drawn, panels = canvas(5 + curves, 2.8, 3)
-    follow(panels[0], view, "kl", "Information in z (nats)")
+    follow(panels[0], view, "kl", "KL from the prior (nats)")
     _rule(panels[0], COLLAPSE_NATS, "collapse")
     symlog(panels[0], "y", 1)
     panels[0].set_ylim(-0.15, 2 * max(1, *(entry.metrics["kl"] for entry in entries)))
@@ -109,12 +109,13 @@ def collapse(view: View) -> Iterator[Block]:
     yield Text(
         "Collapse has two senses. A whole latent has collapsed when it carries under "
         f"{COLLAPSE_NATS:g} nat. Single dimensions can be dead while the rest work: at "
-        f"{best.label}, {best.mean('active_units'):.3g} of {counted(size, 'dimension')} are in "
-        f"use and carry {rounded(best.mean('kl'))} nats."
+        f"{best.label}, {best.mean('active_units'):.3g} of {counted(size, 'dimension')} are in use "
+        f"on average, and the KL is {rounded(best.mean('kl'))} nats."
     )
     reading = (
-        "Each mark or line is one seed. Below the dotted line the decoder gets next to nothing "
-        f"from z. Rate against distortion has all runs.{view.held_on_line}"
+        "Each mark or line is one seed. A run under the dotted line counts as collapsed; the cost "
+        "of shuffling shows what its decoder still gets from z. Rate against distortion has all "
+        "runs, and the other panels do not.{view.held_on_line}"
     )
     yield as_figure(
         drawn,
@@ -140,10 +141,11 @@ def leakage(view: View) -> Iterator[Block]:
         label="probe_mu",
     )
     panels[0].legend(loc="best")
-    _rule(panels[0], chance, "chance")
+    _rule(panels[0], chance, "chance", right=False)
+    _rule(panels[0], readable_from(chance), "readable", right=False)
     follow(panels[1], view, "swap_accuracy", "Swapped label obeyed")
     if np.isfinite(judge):
-        _rule(panels[1], SWAP_SHARE * judge, "leakage below")
+        _rule(panels[1], SWAP_SHARE * judge, "not obeyed below")
     follow(panels[2], view, "source_accuracy", "Original class survives")
     for axes in panels:
         axes.set_ylim(-0.04, 1.04)
@@ -151,9 +153,9 @@ def leakage(view: View) -> Iterator[Block]:
     yield Heading("Label leakage", 3)
     reading = (
         "A model leaks when a probe reads the label from the sampled z and the decoder then "
-        "follows z instead of a swapped label. The probe on the posterior mean (dashed) can be "
-        "high for differences that the sampling noise hides, so it decides "
-        f"nothing.{view.held_on_line}"
+        "follows z instead of a swapped label: it must cross both limits. The probe on the "
+        "posterior mean (dashed) can be high for differences that the sampling noise hides, so it "
+        f"decides nothing.{view.held_on_line}"
     )
     yield as_figure(
         drawn, f"{view.slug}-leakage", "Where the label lives", reading, entries, pdf=True

@@ -62,15 +62,7 @@ def conditioning(view: View) -> Iterator[Block]:
     if experiment.adaptive or len(cells := view.along("conditioning")) < 2:
         return
     named = {show(cell.levels["conditioning"]): cell for cell in cells}
-    scaled = {
-        f"concat ×{scale:.3g}": cell
-        for scale in experiment.levels.get("label_scale", [])
-        if experiment.baseline["label_scale"] == 1
-        and isinstance(scale, int | float)
-        and 2.5 <= scale <= 4  # about √10
-        and (cell := experiment.cell(conditioning="concat", label_scale=scale))
-        and cell.measured
-    }
+    scaled = view.scale_controls
     metrics = [
         m
         for m in dict.fromkeys([experiment.primary, "label_accuracy", "swap_accuracy"])
@@ -89,8 +81,8 @@ def conditioning(view: View) -> Iterator[Block]:
     if not scaled:
         yield Text(
             "This study has no scale control, so a difference here cannot be credited to the "
-            "mechanism. An embedding starts √10 times longer than a one-hot vector, and that "
-            "alone can explain a gap. To test it, add label_scale with the values 1 and 3.16."
+            "mechanism. An embedding starts √10 times longer than a one-hot vector, and that alone "
+            "can explain a gap. To test it, add label_scale with the values 1 and 3.16."
         )
     for label, control in scaled.items():
         for other in (name for name in named if name not in ("concat", "none")):

@@ -41,7 +41,7 @@ def origin(entries: list[Entry], views: list[View]) -> Iterator[Block]:
     yield from versions(entries)
     for view in views:
         fixed = ", ".join(f"{name}={show(value)}" for name, value in view.experiment.fixed.items())
-        yield Text(f"Trained {view.epochs}, with {fixed or 'nothing fixed'}.", f"{view.title}.")
+        yield Text(f"Alike in all its runs: {fixed or 'nothing'}.", f"{view.title}.")
     if commands := dict.fromkeys(
         view.experiment.manifest.command for view in views if view.experiment.manifest
     ):

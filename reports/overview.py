@@ -10,7 +10,7 @@ from .canvas import styled
 from .cells import every_setting
 from .explorer import explorer
 from .glance import glance
-from .grids import side_by_side
+from .grids import best_samples, side_by_side
 from .origin import origin
 from .page import Block, Heading, Page, Table, Text
 from .regions import regions
@@ -29,6 +29,19 @@ RUN_METRICS = (
     "probe_z",
     "swap_accuracy",
 )
+GLOSSARY = (
+    "Coverage is the share of real images with a sample of their class nearby, in the features of "
+    "a small classifier, the judge. Recall is the same, but the samples' own spacing sets what "
+    "counts as nearby, so it falls when they look alike. Label accuracy is how often the judge "
+    "sees the class asked for."
+)
+MEANINGS = {
+    "label_leakage": "Under label leakage z decides the class.",
+    "posterior_collapse": "Under posterior collapse z carries less than one nat.",
+    "label_ignored": "An ignored label has an accuracy nearer to chance than to the judge's.",
+    "mode_collapse": "Under mode collapse samples have under a quarter of the real variety.",
+    "memorisation": "Under memorisation samples are near-copies of training images.",
+}
 
 
 def study_page(entries: list[Entry], views: list[View], not_started: int) -> Page:
@@ -54,7 +67,9 @@ def study_page(entries: list[Entry], views: list[View], not_started: int) -> Pag
     with styled():
         for view in views:
             page.blocks += summary(view)
-        page.blocks.append(Text(GLOSSARY, "Terms."))
+        found = {name for entry in entries for name in entry.findings}
+        terms = [GLOSSARY, *(words for name, words in MEANINGS.items() if name in found)]
+        page.blocks.append(Text(" ".join(terms), "Terms."))
         page.blocks += [block for view in views if view.measured for block in glance(view)]
         for view in (view for view in views if view.measured):
             page.blocks += _sections(view, EXPLORER_BYTES * len(view.experiment.cells) // cells)
@@ -63,19 +78,12 @@ def study_page(entries: list[Entry], views: list[View], not_started: int) -> Pag
     return page
 
 
-GLOSSARY = (
-    "Coverage is the share of real images with a sample of their class nearby, in the features "
-    "of a small classifier, the judge. Label accuracy is how often the judge sees the class "
-    "asked for. Under label leakage z decides the class; under posterior collapse z carries next "
-    "to nothing."
-)
-
-
 def _sections(view: View, budget: int) -> Iterator[Block]:
     yield Heading(view.title)
     for section in (search, regions, effects.effects):
         yield from section(view)
     yield Heading("Samples", 3)
+    yield from best_samples(view)
     yield side_by_side(view, "samples")
     if view.encoders:
         yield from latent.collapse(view.encoders)

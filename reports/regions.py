@@ -24,7 +24,7 @@ from .page import Block, Heading
 from .text import rounded
 from .view import View
 
-MARKS = {HEALTHY: "ok", "label_leakage": "leaks", "posterior_collapse": "collapsed"}
+MARKS = {HEALTHY: "none", "label_leakage": "leaks", "posterior_collapse": "collapsed"}
 MARKS |= {"label_ignored": "ignored", "mode_collapse": "one mode", "memorisation": "copies"}
 MOST_LEVELS = 12
 
@@ -72,11 +72,11 @@ def regions(view: View) -> Iterator[Block]:
         return
     state_legend(drawn, entries)
     reading = (
-        f"Each tile gives its mean {experiment.primary}, the commonest state of its seeds, and how "
-        "many "
-        f"seeds are in it. Its colours are split by seed.{view.held(across, down, facet)}"
+        f"Each tile gives its mean {experiment.primary}, the commonest finding of its seeds, and "
+        "how many seeds have it. Its colours are split by seed. Samples can be poor with no "
+        f"finding.{view.held(across, down, facet)}"
     )
-    yield Heading("Where it works", 3)
+    yield Heading("Where it fails", 3)
     yield as_figure(
         drawn, f"{view.slug}-map", f"Map of failures {view.epochs}", reading, entries, pdf=True
     )

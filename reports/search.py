@@ -11,7 +11,7 @@ from ..core.records import Trial
 from ..core.values import show
 from .canvas import FAINT, INK, as_figure, canvas, dots, ramp, short, state_legend
 from .page import Block, Heading, Table, Text
-from .summary import confirmed
+from .recommendation import confirmed
 from .text import listed, rounded, with_interval
 from .view import View
 
@@ -101,8 +101,8 @@ def search(view: View) -> Iterator[Block]:
             ]
             for trial in ahead
         ],
-        "The best of many trials is partly luck. The last columns are test figures from seeds "
-        "that had no part in the choice, with 95% intervals.",
+        "The best of many trials is partly luck. The last columns are test figures from seeds that "
+        "had no part in the choice, with 95% intervals.",
     )
 
 

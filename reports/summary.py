@@ -4,18 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..analysis.effects import HIGHER_ORDER, SEEDS, Contrast
+from ..analysis.effects import HIGHER_ORDER, SEEDS, Contrast, cells_differ, difference
 from ..analysis.findings import ADVICE, NAMES
-from ..analysis.inference import ALPHA, Estimate
-from ..analysis.ranking import front
+from ..analysis.inference import ALPHA
 from ..analysis.tables import Entry
-from ..core.records import Trial
 from ..core.values import show
 from .page import Block, Heading, Text
-from .text import counted, listed, rounded, spoken, with_interval, with_spread
-from .view import View
-
-FEW_IMAGES = 50
+from .recommendation import what_to_use
+from .text import counted, listed, rounded, spoken, with_interval
+from .view import View, margin_of
 
 
 def summary(view: View) -> Iterator[Block]:
@@ -27,16 +24,16 @@ def summary(view: View) -> Iterator[Block]:
         return
     if experiment.factors:
         yield Text(_what_matters(view), "What matters.")
-        yield Text(_what_to_use(view), "What to use.")
+        yield Text(what_to_use(view), "What to use.")
     yield Text(" ".join(_where_it_breaks(view)), "Where it breaks.")
     if view.has("coverage") and any(
         e.measured and e.measured.weak_judge for e in experiment.entries
     ):
         accuracy = rounded(view.measured[0].metrics["judge_accuracy"])
         yield Text(
-            f"The judge is too weak to trust on this dataset (accuracy {accuracy} on real "
-            "images). Label accuracy, the swap test, coverage and the findings that rest on them "
-            "are in doubt.",
+            f"The judge is too weak to trust on this dataset (accuracy {accuracy} on real images). "
+            "Label accuracy, the swap test, coverage and the findings that rest on them are in "
+            "doubt.",
             warning=True,
         )
 
@@ -57,7 +54,7 @@ def _what_matters(view: View) -> str:
         )
     # Shares are told only where some difference is established: noise has shares too.
     real = any(c.verdict in ("better", "worse") for c in view.contrasts)
-    if real and shares:
+    if shares and (real or cells_differ(experiment)):
         terms = sorted(shares.keys() - {SEEDS, HIGHER_ORDER}, key=lambda name: -shares[name])[:3]
         named = [f"{name} {shares[name]:.0%}" for name in terms if shares[name] >= 0.01]
         noise = f"; seeds {shares[SEEDS]:.1%}" if seeds > 1 else ""
@@ -78,80 +75,39 @@ def _what_matters(view: View) -> str:
             verdicts.append(f"{verdict.capitalize()}: {_levels(some)}.")
     base = listed((f"{name}={show(level)}" for name, level in experiment.baseline.items()), most=12)
     parts.append(f"Against {base}, changing one factor at a time. {' '.join(verdicts)}")
+    if _may_be_scale(view):
+        parts.append("With no scale control, a gap to concat may come from the label's scale.")
+    parts += _hidden_losses(view)
     pairs = dict.fromkeys(" and ".join(one.changes) for one in view.interactions if one.p < ALPHA)
     if pairs:
         parts.append(f"These interact: {'; '.join(pairs)}.")
     return " ".join(parts)
 
 
-def confirmed(view: View, trial: Trial, metric: str) -> Estimate:
-    ids = [
-        run_id for t in view.experiment.trials if t.confirms == trial.key for run_id in t.run_ids
+def _may_be_scale(view: View) -> bool:
+    base = view.experiment.baseline.get("conditioning")
+    pairs = [
+        (base, c.level)
+        for c in view.contrasts
+        if c.factor == "conditioning" and c.verdict in ("better", "worse")
     ]
-    entries = [
-        view.experiment.confirming[run_id] for run_id in ids if run_id in view.experiment.confirming
-    ]
-    return Estimate.of(entry.metrics[metric] for entry in entries if metric in entry.metrics)
+    return not view.scale_controls and any("concat" in p and "none" not in p for p in pairs)
 
 
-def _what_to_use(view: View) -> str:
-    experiment, objective = view.experiment, view.experiment.objectives[0].name
-    if len(experiment.objectives) > 1 and experiment.adaptive:
-        names = listed(o.name for o in experiment.objectives)
-        size = counted(len(front(experiment.trials, experiment.objectives)), "trial")
-        return f"It depends on how you weigh {names}: the Pareto front below has {size}."
-    if not experiment.ranked:
-        return (
-            f"No setting is recommended: none has {objective} and no diverged seed, and the test "
-            "split must not choose."
-        )
-    best, cost = experiment.ranked[0], experiment.objectives[0].cost
-    rivals = [
-        c
-        for c in experiment.ranked[1:]
-        if experiment.adaptive or c.fails_validation == best.fails_validation
+def _hidden_losses(view: View) -> Iterator[str]:
+    """Blurred, average-looking samples can keep their coverage. They do not keep their recall."""
+    base, margin = view.experiment.cell(), margin_of("recall", view.margins)
+    if view.experiment.primary != "coverage" or not base:
+        return
+    losses = [
+        f"{c.factor}={show(c.level)} changes recall by {with_interval(change)}"
+        for c in view.contrasts
+        if c.verdict != "worse"
+        and c.estimate.mean > -view.margin
+        and (change := difference(c.cell, base, "recall")).interval[1] < -margin
     ]
-    passed_over = any(
-        c.diverged
-        or (c in experiment.scores and cost(experiment.score(c)) < cost(experiment.score(best)))
-        for c in experiment.cells
-    )
-    among = " of the settings that do not fail" * passed_over
-    if any(c.measured and not c.diverged and c not in experiment.scores for c in experiment.cells):
-        among += " among those that share its seed"
-    words = (
-        f"{best.label} has the best {objective}{among}, {rounded(experiment.score(best))} over "
-        f"{counted(len(experiment.scores[best]), 'seed')}."
-    )
-    ids = {entry.run.id for entry in best.entries}
-    trial = next((t for t in experiment.trials if not t.confirms and ids >= {*t.run_ids}), None)
-    if trial and (fresh := confirmed(view, trial, experiment.primary)).n:
-        words += (
-            f" On {counted(fresh.n, 'fresh seed')} its test {experiment.primary} is "
-            f"{with_interval(fresh, signed=False)}."
-        )
-    else:
-        real = next(e.measured.real for e in best.measured if e.measured).get(experiment.primary)
-        floor = "" if real is None else f" (real images: {rounded(real)})"
-        value = with_spread(best.by_seed(experiment.primary).values())
-        words += f" Its test {experiment.primary} is {value}{floor}."
-    close = sum(abs(experiment.score(c) - experiment.score(best)) <= view.margin for c in rivals)
-    if close:
-        words += f" Within {view.margin:g} of it: {counted(close, 'other setting')}."
-    if share := best.measured[0].settings.get("val_fraction"):
-        each = round(
-            share * experiment.data.train_size / len(experiment.data.attributes[0].classes)
-        )
-        if each < FEW_IMAGES:
-            words += f" With about {each} validation images a class, this choice is rough."
-    if small := next(e.measured.unvalidated for e in best.measured if e.measured):
-        words += f" These classes have too few validation images to count in it: {listed(small)}."
-    for name, count in best.findings.items():
-        words += (
-            f" Even so, it shows {spoken(name)} in {count} of "
-            f"{counted(len(best.measured), 'seed')}."
-        )
-    return words
+    if losses:
+        yield f"Coverage hides a loss of variety: {listed(losses, most=3)}."
 
 
 def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> str:
@@ -185,6 +141,16 @@ def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> st
     return f"{count}, only with {words(ever)}" if ever else count
 
 
+def _poorest_without_finding(view: View) -> Iterator[str]:
+    clean = [c for c in view.experiment.cells if c.by_seed("coverage") and not c.findings]
+    poorest = min(clean, key=lambda cell: cell.mean("coverage"), default=None)
+    if poorest and poorest.mean("coverage") < view.featured.mean("coverage") / 2:
+        yield (
+            f"With no finding, coverage is still as low as {rounded(poorest.mean('coverage'))}, at "
+            f"{poorest.label}."
+        )
+
+
 def _where_it_breaks(view: View) -> Iterator[str]:
     found = [name for name in NAMES if any(name in entry.findings for entry in view.measured)]
     for name in found:
@@ -196,6 +162,7 @@ def _where_it_breaks(view: View) -> Iterator[str]:
         yield "No run shows any of the failures that condlab looks for."
     elif not view.experiment.factors:
         yield " ".join(ADVICE[name] for name in found)
+    yield from _poorest_without_finding(view)
     ended = [e for e in view.experiment.entries if e.measured or e.outcome.status == "diverged"]
     if len(ended) > len(view.measured):
         yield f"Training diverged {_where(view, ended, lambda entry: not entry.measured)}."

@@ -104,6 +104,20 @@ class View:
         choices = [*self.experiment.ranked[:1], self.experiment.cell(), *self.experiment.cells]
         return next(cell for cell in choices if cell and cell.measured)
 
+    @cached_property
+    def scale_controls(self) -> dict[str, Cell]:
+        """Concatenation with a label vector about √10 long, as an embedding is at the start."""
+        experiment = self.experiment
+        return {
+            f"concat ×{scale:.3g}": cell
+            for scale in experiment.levels.get("label_scale", [])
+            if experiment.baseline["label_scale"] == 1
+            and isinstance(scale, int | float)
+            and 2.5 <= scale <= 4
+            and (cell := experiment.cell(conditioning="concat", label_scale=scale))
+            and cell.measured
+        }
+
     @property
     def axis(self) -> str | None:
         """The factor along which failures are shown."""

@@ -67,6 +67,9 @@ def test_the_report_tells_the_story_and_leaves_out_empty_sections(study):
     assert re.search(r"What to use.\*\* kl_weight=0.3", page) and "at 30 epochs" in page
     assert page.count("### Posterior collapse") == 1 and "The search" not in page
     assert "CVAE against cGAN" in page and "no scale control" in page
+    behind = re.search(r"sweep-cvae-glance.png.*?</summary>(.*?)</details>", page, re.S)[1].split()
+    runs = pd.read_csv(study / "results.csv", dtype={"run_id": str}).set_index("run_id").loc[behind]
+    assert list(runs["kl_weight"]) == [0, 0.3, 8] and runs["conditioning"].nunique() == 1
     for name in re.findall(r"\]\((figures/.*?)\)", page):
         assert np.ptp(Image.open(study / name).convert("L")) > 100
     assert (study / "figures/sweep-cvae-map.pdf").read_bytes().startswith(b"%PDF")

@@ -154,15 +154,63 @@ def test_a_factor_that_does_not_apply_matches_any_level():
     assert x.cell(conditioning="none", label_scale=3) is x.cell(conditioning="none") is not None
 
 
+def said(experiment):
+    return " ".join(getattr(block, "words", "") for block in summary(View(experiment, {})))
+
+
+def test_shares_are_told_when_the_grid_differs_though_no_contrast_does():
+    def truth(kl_weight, seed):  # the baseline's own seeds are far apart
+        return {1: [0.3, 0.5, 0.7][seed], 2: 0.1, 4: 0.1, 8: 0.9}[kl_weight] + seed / 100
+
+    words = said(grid(truth, kl_weight=(1, 2, 4, 8)))
+    assert "Shares of the variance" in words and "Inconclusive: kl_weight 2, 4 and 8." in words
+    assert "an end of the range of kl_weight" in words
+    assert "coverage is still as low as 0.110, at kl_weight=2" in words
+    assert "an end of the range" not in said(
+        grid(lambda kl_weight, seed: 0.5 - abs(kl_weight - 2) / 10, kl_weight=(1, 2, 4))
+    )
+
+
+@pytest.mark.parametrize("shift", [0, 0.05, 0.1])
+def test_the_f_test_matches_scipy(shift):
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        x = grid(lambda kl_weight, seed: random.normal(shift * kl_weight, 0.1), kl_weight=(1, 2, 3))
+        p = stats.f_oneway(*([*c.by_seed("coverage").values()] for c in x.cells)).pvalue
+        assert effects.cells_differ(x) == (p < 0.05)
+
+
+@pytest.mark.parametrize(("level", "told"), [("film", True), ("none", False)])
+def test_a_gap_to_concat_is_not_credited_without_the_scale_control(level, told):
+    def truth(conditioning, seed):
+        return 0.5 + (conditioning == level) * (0.2 + seed / 100)
+
+    assert ("no scale control" in said(grid(truth, conditioning=("concat", level)))) == told
+
+
 def test_the_recommendation_goes_by_validation_and_passes_over_collapse():
     runs = [
         entry({"kl_weight": 1}, 0.9, val_coverage=0.5),
         entry({"kl_weight": 2}, 0.1, val_coverage=0.6),
         entry({"kl_weight": 64}, 0.9, val_coverage=0.7, val_kl=0.0),
     ]
-    words = " ".join(getattr(block, "words", "") for block in summary(View(Experiment(runs), {})))
+    words = said(Experiment(runs))
     assert "kl_weight=2 has the best val_coverage of the settings that do not fail" in words
     assert "One seed gives no interval" in words
+
+
+@pytest.mark.parametrize(
+    ("coverage", "recall", "told"), [(0.8, 0.1, True), (0.8, 0.7, False), (0.2, 0.1, False)]
+)
+def test_a_loss_of_recall_is_told_when_coverage_hides_it(coverage, recall, told):
+    runs = [
+        entry({"kl_weight": weight, "seed": seed}, c + seed * weight / 1000, recall=r)
+        for weight, c, r in ((1, 0.8, 0.7), (4, coverage, recall))
+        for seed in range(3)
+    ]
+    words = said(Experiment(runs))
+    assert ("hides a loss of variety: kl_weight=4 changes recall by −0.600" in words) == told
+    assert ("on validation: the same with kl_weight=1." in words) == (coverage == 0.8)
 
 
 def test_the_recommendation_compares_matched_seeds():

@@ -1,0 +1,103 @@
+"""Which setting to use, and how far to trust that choice."""
+
+from collections.abc import Iterator
+
+from ..analysis.experiments import Cell, Experiment
+from ..analysis.inference import Estimate
+from ..analysis.ranking import front
+from ..core.records import Trial
+from .text import counted, listed, rounded, spoken, with_interval, with_spread
+from .view import View
+
+FEW_IMAGES = 50  # in a class of the validation split
+MOST_NAMED = 3
+
+
+def confirmed(view: View, trial: Trial, metric: str) -> Estimate:
+    """A search's trial on the fresh seeds that repeated it."""
+    trials, fresh = view.experiment.trials, view.experiment.confirming
+    ids = [run_id for t in trials if t.confirms == trial.key for run_id in t.run_ids]
+    entries = [fresh[run_id] for run_id in ids if run_id in fresh]
+    return Estimate.of(entry.metrics[metric] for entry in entries if metric in entry.metrics)
+
+
+def what_to_use(view: View) -> str:
+    experiment, objectives = view.experiment, view.experiment.objectives
+    if len(objectives) > 1 and experiment.adaptive:
+        names = listed(o.name for o in objectives)
+        size = counted(len(front(experiment.trials, objectives)), "trial")
+        return f"It depends on how you weigh {names}: the Pareto front below has {size}."
+    if not experiment.ranked:
+        return (
+            f"No setting is recommended: none has {objectives[0].name} and no diverged seed, and "
+            "the test split must not choose."
+        )
+    best = experiment.ranked[0]
+    return " ".join([_choice(view, best), _on_test(view, best), *_doubts(view, best)])
+
+
+def _choice(view: View, best: Cell) -> str:
+    experiment, objective = view.experiment, view.experiment.objectives[0]
+    costs = {cell: objective.cost(experiment.score(cell)) for cell in experiment.scores}
+    among = ""
+    if any(cell.diverged for cell in experiment.cells) or min(costs.values()) < costs[best]:
+        among = " of the settings that do not fail"
+    if any(c.measured and not c.diverged and c not in costs for c in experiment.cells):
+        among += " among those that share its seed"
+    return (
+        f"{best.label} has the best {objective.name}{among}, {rounded(experiment.score(best))} "
+        f"over {counted(len(experiment.scores[best]), 'seed')}."
+    )
+
+
+def _on_test(view: View, best: Cell) -> str:
+    primary, ids = view.experiment.primary, {entry.run.id for entry in best.entries}
+    trial = next(
+        (t for t in view.experiment.trials if not t.confirms and ids >= {*t.run_ids}), None
+    )
+    if trial and (fresh := confirmed(view, trial, primary)).n:
+        return (
+            f"On {counted(fresh.n, 'fresh seed')} its test {primary} is "
+            f"{with_interval(fresh, signed=False)}."
+        )
+    real = next(entry.measured.real for entry in best.measured if entry.measured)
+    figures = [
+        f"{name} is {with_spread(best.by_seed(name).values())}"
+        + (f" (real images: {rounded(real[name])})" if name in real else "")
+        for name in dict.fromkeys([primary, *["recall"] * bool(best.by_seed("recall"))])
+    ]
+    return f"Its test {' and '.join(figures)}."
+
+
+def _doubts(view: View, best: Cell) -> Iterator[str]:
+    experiment = view.experiment
+    close = [
+        cell
+        for cell in experiment.ranked[1:]
+        if abs(experiment.score(cell) - experiment.score(best)) <= view.margin
+        and (experiment.adaptive or cell.fails_validation == best.fails_validation)
+    ]
+    if close:
+        words = counted(len(close), "other setting")
+        if not experiment.adaptive and len(close) <= MOST_NAMED:
+            words = "the same with " + "; with ".join(cell.changes_from(best) for cell in close)
+        yield f"Within {view.margin:g} of it on validation: {words}."
+    if edges := [name for name in experiment.factors if _at_edge(experiment, best, name)]:
+        yield f"It lies at an end of the range of {listed(edges)}, so a wider sweep may do better."
+    if share := best.measured[0].settings.get("val_fraction"):
+        data = experiment.data
+        each = round(share * data.train_size / len(data.attributes[0].classes))
+        if each < FEW_IMAGES:
+            yield f"With about {each} validation images a class, this choice is rough."
+    if small := next(e.measured.unvalidated for e in best.measured if e.measured):
+        yield f"These classes have too few validation images to count in it: {listed(small)}."
+    for name, count in best.findings.items():
+        seeds = counted(len(best.measured), "seed")
+        yield f"Even so, it shows {spoken(name)} in {count} of {seeds}."
+
+
+def _at_edge(experiment: Experiment, cell: Cell, factor: str) -> bool:
+    """Nothing lies beyond 0, and a search's draws have no ends to speak of."""
+    levels, level = experiment.levels[factor], cell.levels[factor]
+    numeric = all(type(one) in (int, float) for one in levels)
+    return numeric and not experiment.adaptive and level != 0 and level in (levels[0], levels[-1])
