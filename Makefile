@@ -5,7 +5,7 @@ DEV := .venv/.dev
 STUDIES ?= studies/published
 PUBLISHED := reports/published
 
-.PHONY: study test lint verify bench published
+.PHONY: study test lint verify bench published published-sweeps published-claims
 
 study: $(INSTALLED)
 	$(BIN)/condlab sweep quick
@@ -30,10 +30,14 @@ bench: $(DEV)
 	$(BIN)/python benchmarks/speed.py
 
 # About two hours on two cores. Run it again and it trains only what is missing.
-published: $(INSTALLED)
+published: published-sweeps published-claims
+
+published-sweeps: $(INSTALLED)
 	$(BIN)/condlab sweep sweep.yaml cgan --out $(STUDIES)/sweeps
 	$(BIN)/condlab report $(STUDIES)/sweeps
 	$(call publish,sweeps,report.md)
+
+published-claims: $(INSTALLED)
 	$(BIN)/condlab claims --out $(STUDIES)/claims
 	$(call publish,claims,claims.md claims.json)
 

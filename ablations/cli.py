@@ -34,6 +34,7 @@ TRAINING: Flags = (
             "choices": ("auto", "cpu", "cuda", "mps"),
             "default": "auto",
             "type": str.lower,
+            "help": "auto is cuda if there is one, else cpu",
         },
         "--wandb": {
             "choices": ("offline", "online", "disabled"),
@@ -97,8 +98,8 @@ def _grammar() -> dict[str, tuple[str, Flags]]:
             "test what tutorials claim",
             {
                 "ids": {"nargs": "*", "metavar": "ID", "help": "default: all"},
-                "--quick": {"action": "store_true", "help": "three seeds and few epochs"},
-                "--dataset": {"metavar": "X"},
+                "--quick": {"action": "store_true", "help": "3 seeds of 10 epochs, not 5 of 50"},
+                "--dataset": {"metavar": "X", "help": "a built-in name or a path (mnist)"},
             }
             | SET
             | WORKERS
@@ -113,8 +114,8 @@ def _grammar() -> dict[str, tuple[str, Flags]]:
                     "default": [],
                     "help": "a class, or ATTRIBUTE=CLASS for each of several",
                 },
-                "--count": {"type": int, "default": 16, "metavar": "N"},
-                "--seed": {"type": int, "default": 0, "metavar": "N"},
+                "--count": {"type": int, "default": 16, "metavar": "N", "help": "images (16)"},
+                "--seed": {"type": int, "default": 0, "metavar": "N", "help": "of z (0)"},
                 "--out": {
                     "metavar": "PATH",
                     "help": "the PNG to write, or the study that has the id",

@@ -22,9 +22,10 @@ def built_in() -> dict[str, Path]:
 def locate(source: str) -> Path:
     path = Path(source) if Path(source).is_file() else built_in().get(source.lower())
     if path is None:
-        raise InputError(
-            f"there is no sweep file or built-in sweep '{source}'. {suggest(source, built_in())}"
+        hint = (
+            "`condlab init` writes one." if source == "sweep.yaml" else suggest(source, built_in())
         )
+        raise InputError(f"there is no sweep file or built-in sweep '{source}'. {hint}")
     return path
 
 

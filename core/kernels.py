@@ -17,7 +17,8 @@ LARGE = 2**20
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`, outside autograd. The size alone picks the library, so runs repeat."""
-    if _suits_onednn(x, weight):
+    # Shapes that do not fit get PyTorch's plain message; oneDNN's does not name them.
+    if _suits_onednn(x, weight) and x.shape[1] == weight.shape[1]:
         out: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
         return out
     return torch.nn.functional.linear(x, weight, bias)

@@ -114,7 +114,9 @@ class Study:
         """An existing study."""
         study = where if isinstance(where, Study) else cls(Path(where))
         if not any((study.path / part).is_dir() for part in ("runs", "sweeps")):
-            raise InputError(f"{study.path} is not a study: it has no runs/ or sweeps/ folder")
+            below = min(study.path.glob("*/runs"), default=None)
+            hint = f" Did you mean {below.parent}?" if below else ""
+            raise InputError(f"{study.path} is not a study: it has no runs/ or sweeps/.{hint}")
         return study
 
     @classmethod

@@ -81,7 +81,7 @@ def draw_by_class(study: Study, claim: str, entries: list[Entry]) -> str | None:
         axes.plot(ratios.index.map(order.index), ratios[name], ".", color=ramp(3)[1])
         axes.axhline(1, color=FAINT, linestyle=":")
         tick_labels(axes, order, 50)
-        axes.set(ylabel=f"{name}, over that of real images")
+        axes.set(title=name, ylabel="times that of real images")
     reading = (
         "Dots are seeds, and the dotted line is real images. Classes run from the best relative "
         "class_fid to the worst."

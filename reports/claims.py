@@ -93,8 +93,12 @@ def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
         ["quantity", "rule", "mean and 95% interval" if result.runs else "seen", "result"],
         [_row(check) for check in result.checks],
     )
+    if result.findings:
+        yield Text(
+            " ".join(f"{arm}: {words}." for arm, words in result.findings.items()), "Findings."
+        )
     if result.transcript:
-        yield Code("\n".join(result.transcript))
+        yield Code("\n".join(result.transcript), "text")
     if result.picture and (path := picture_path(study, result.id)).exists():
         yield Figure(path.stem, result.id, result.picture, result.runs, path.read_bytes())
     yield Code(result.command)

@@ -27,7 +27,8 @@ class Text:
 
 @dataclass
 class Code:
-    command: str
+    lines: str
+    language: str = "sh"
 
 
 @dataclass

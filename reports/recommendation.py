@@ -97,7 +97,8 @@ def _doubts(view: View, best: Cell) -> Iterator[str]:
 
 
 def _at_edge(experiment: Experiment, cell: Cell, factor: str) -> bool:
-    """Nothing lies beyond 0, and a search's draws have no ends to speak of."""
+    """Only a grid has ends to speak of, and nothing lies beyond 0."""
     levels, level = experiment.levels[factor], cell.levels[factor]
     numeric = all(type(one) in (int, float) for one in levels)
-    return numeric and not experiment.adaptive and level != 0 and level in (levels[0], levels[-1])
+    grid = experiment.manifest is not None and not experiment.adaptive
+    return grid and numeric and level != 0 and level in (levels[0], levels[-1])

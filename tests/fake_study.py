@@ -6,7 +6,16 @@ from pathlib import Path
 from condlab.analysis.experiments import Experiment
 from condlab.analysis.tables import Entry
 from condlab.core import Run, Settings
-from condlab.core.records import Attribute, Config, DataInfo, Measurements, Outcome, Training
+from condlab.core.records import (
+    Attribute,
+    Config,
+    DataInfo,
+    Manifest,
+    Measurements,
+    Objective,
+    Outcome,
+    Training,
+)
 
 DATA = DataInfo(
     name="made-up",
@@ -44,4 +53,8 @@ def grid(truth, seeds=3, skip=lambda **_: False, **factors):
         dict(zip([*factors, "seed"], p, strict=True))
         for p in itertools.product(*factors.values(), range(seeds))
     ]
-    return Experiment([entry(point, truth(**point)) for point in points if not skip(**point)])
+    entries = [entry(point, truth(**point)) for point in points if not skip(**point)]
+    declared = {"factors": list(factors), "objectives": [Objective()], "definition": {}}
+    return Experiment(
+        entries, Manifest(sweep_id="g", name="g", method="grid", command="", **declared)
+    )

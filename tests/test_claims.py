@@ -157,9 +157,9 @@ def test_all_claims_run_and_one_alone_keeps_the_others(tasks):
     shifts = [check["mean"] for check in stored["eval-mode"]["checks"]]
     assert shifts[0] > 0 and shifts[1] > 0 and shifts[2] == 0
     page = Path("s/claims.md").read_text()
-    assert (
-        page.count("![") == 16 and "not the tutorials' setting" in page and "RuntimeError" in page
-    )
+    assert page.count("![") == 16 and "not the tutorials' setting" in page
+    assert page.count("shapes cannot be multiplied") == 2
+    assert "**Findings.** CVAE: posterior collapse 2/2" in page
     assert "condlab claims centroids --set epochs=3" in page
 
 

@@ -13,6 +13,7 @@ from condlab.ablations.cli import main
     ("words", "said"),
     [
         ("sweep nothing.yaml", "no sweep file"),
+        ("sweep sweep.yaml", "`condlab init` writes one"),
         ("sweep quick --set kl_weight", "KEY=VALUE"),
         ("sweep quick --set kl_weight=-1", "kl_weight: -1"),
         ("sweep quick --workers 0", "1 or more"),

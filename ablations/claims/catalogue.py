@@ -1,5 +1,6 @@
 """The sixteen claims, each with its experiment and the rules that decide it."""
 
+from string import digits
 from typing import Any
 
 import pandas as pd
@@ -41,20 +42,21 @@ def happens(words: str, name: str) -> Rule:
     return Rule(words, "above", 0.5, lambda e: e("mistake", name), exact=True)
 
 
-def _by_digit(e: BySeed, name: str, real: str) -> pd.DataFrame:
+def _by_digit(e: BySeed, name: str, real: str | None) -> pd.DataFrame:
+    """A column for each digit, divided by its `real` counterpart if one is named."""
     return pd.DataFrame(
-        {d: e("CVAE", f"{name}@{d}") / e("CVAE", f"{real}@{d}") for d in "0123456789"}
+        {d: e("CVAE", f"{name}@{d}") / (e("CVAE", f"{real}@{d}") if real else 1) for d in digits}
     ).dropna()
 
 
-def _hard_minus_easy(e: BySeed, name: str, real: str) -> pd.Series:
+def _hard_minus_easy(e: BySeed, name: str, real: str | None) -> pd.Series:
     table = _by_digit(e, name, real)
     return table[list(HARD)].mean(axis=1) - table[list(EASY)].mean(axis=1)
 
 
-def _ranked(e: BySeed, digits: str, *, best: bool) -> pd.Series:
+def _ranked(e: BySeed, group: str, *, best: bool) -> pd.Series:
     ranks = _by_digit(e, "class_fid", "real_class_fid").rank(axis=1, ascending=best)
-    return (ranks[list(digits)] <= len(digits)).mean(axis=1)
+    return (ranks[list(group)] <= len(group)).mean(axis=1)
 
 
 CLAIMS = {
@@ -233,6 +235,12 @@ CLAIMS = {
                     0.7,
                     lambda e: _ranked(e, HARD, best=False),
                     step=1 / 4,
+                ),
+                Rule(
+                    "raw class_fid: hard digits minus easy ones",
+                    "shown",
+                    0,
+                    lambda e: _hard_minus_easy(e, "class_fid", None),
                 ),
             ),
         ),

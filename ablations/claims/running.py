@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...analysis.experiments import Cell
 from ...analysis.tables import Entry
 from ...core.errors import InputError, suggest
 from ...core.records import ClaimResult, Config
 from ...core.settings import BASE_DATASETS, setting_name
 from ...core.study import Study
 from ...core.values import show
+from ...reports.cells import tally
 from ...reports.claim_pictures import ROWS, draw_by_class, draw_rows, draw_shapes, draw_stored
 from ...reports.claims import write_claims
 from ...reports.tables import write_tables
@@ -156,6 +158,7 @@ def _judge(
         runs=[entry.run.id for entry in entries],
         unmeasured=sum(not entry.measured for entry in entries),
         weak_judge=any(entry.measured and entry.measured.weak_judge for entry in entries),
+        findings={arm: words for arm in claim.arms if (words := tally(Cell({}, lab.arms[arm])))},
         picture=reading,
         transcript=[line for attempt in attempts for line in (f"# {attempt.title}", *attempt.log)],
         command=shlex.join(["condlab", "claims", claim.id, *flags]),
