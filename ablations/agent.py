@@ -13,8 +13,9 @@ from ..core.records import Config, History, Objective, Trial
 from ..core.settings import setting_name
 from ..core.study import Study
 from . import sweepfile
+from .configs import Configs, check_code
 from .options import Options
-from .plan import Configs, Job, check_code, manifest_of
+from .plan import Job, manifest_of
 from .runner import settle
 from .scheduler import conclude, entries_of
 from .sweepfile import EXTRA, MAX_REPEATS, SweepFile

@@ -20,9 +20,10 @@ from ..core.values import show
 from ..reports.study import write_report
 from . import sweepfile
 from .board import Board, JournalBoard
+from .configs import Configs, check_code, with_dataset
 from .objectives import check_measurable
 from .options import Options
-from .plan import Configs, Job, Plan, check_code, describe, with_dataset
+from .plan import Job, Plan, describe
 from .progress import say
 from .runner import Runner
 from .scheduler import Scheduler

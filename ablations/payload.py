@@ -4,12 +4,12 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
-import safetensors.numpy
 import wandb
 
 from ..analysis.tables import Entry
 from ..core.records import History
 from ..reports.pictures import sheet
+from ..reports.view import gallery_of
 from .tracking import ARTIFACT_TYPE
 
 
@@ -55,7 +55,7 @@ def _media(entries: list[Entry]) -> dict[str, Any]:
     measured = [(entry, entry.measured) for entry in entries if entry.measured]
     if not measured:
         return {}
-    gallery = safetensors.numpy.load_file(measured[0][0].run.samples)
+    gallery = gallery_of(measured[0][0])
     rows = [{"seed": e.settings["seed"]} | row for e, m in measured for row in m.per_class]
     columns: list[Any] = list(dict.fromkeys(key for row in rows for key in row))
     confusion = [

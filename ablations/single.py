@@ -6,8 +6,9 @@ from ..analysis.tables import Entry
 from ..core.records import History
 from ..core.settings import setting_name
 from ..core.study import Run, Study
+from .configs import Configs, check_code, with_dataset
 from .options import Options
-from .plan import Configs, check_code, describe, with_dataset
+from .plan import describe
 from .progress import say
 from .runner import settle
 from .sweepfile import canonical

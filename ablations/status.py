@@ -19,7 +19,7 @@ def status(study: Study) -> Iterator[str]:
     outcomes = {run.id: run.outcome() for run in study.runs()}
     yield f"{len(outcomes)} runs: {_tally([outcome.status for outcome in outcomes.values()])}"
     for manifest in study.manifests():
-        ids = manifest.planned or [i for t in study.trials(manifest.sweep_id) for i in t.run_ids]
+        ids = study.run_ids(manifest)
         statuses = [outcomes[i].status if i in outcomes else "not started" for i in ids]
         yield f"{manifest.sweep_id} ({manifest.method}, {len(ids)} runs): {_tally(statuses)}"
     for run_id, outcome in outcomes.items():

@@ -87,9 +87,14 @@ class Cell:
 
 class Experiment:
     def __init__(
-        self, entries: list[Entry], manifest: Manifest | None = None, trials: Iterable[Trial] = ()
+        self,
+        entries: list[Entry],
+        manifest: Manifest | None = None,
+        trials: Iterable[Trial] = (),
+        *,
+        finished: bool = True,
     ) -> None:
-        self.manifest, self.trials = manifest, list(trials)
+        self.manifest, self.trials, self.finished = manifest, list(trials), finished
         self.data: DataInfo = entries[0].config.data
         self.model = str(entries[0].settings["model"])
         # Fresh seeds confirm a search's choice, so they must have no part in it.

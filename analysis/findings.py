@@ -13,6 +13,13 @@ COPYING, NEAR_COPIES = 0.45, 0.25
 TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must reach
 
 NAMES = ("label_leakage", "posterior_collapse", "label_ignored", "mode_collapse", "memorisation")
+MEANINGS = {
+    "label_leakage": "Under label leakage z decides the class.",
+    "posterior_collapse": f"Under posterior collapse z carries less than {COLLAPSE_NATS:g} nat.",
+    "label_ignored": "An ignored label has an accuracy nearer to chance than to the judge's.",
+    "mode_collapse": f"Under mode collapse samples have under {VARIETY:.0%} of the real variety.",
+    "memorisation": "Under memorisation samples are near-copies of training images.",
+}
 ADVICE = {
     "posterior_collapse": "Lower kl_weight, or try free_bits or kl_warmup.",
     "label_leakage": "Raise kl_weight, or shrink latent_dim.",

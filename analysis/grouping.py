@@ -13,9 +13,7 @@ def experiments(study: Study, entries: list[Entry]) -> list[Experiment]:
     sweeps = []
     for manifest in study.manifests():
         trials = study.trials(manifest.sweep_id)
-        ids = frozenset(
-            manifest.planned or (run_id for trial in trials for run_id in trial.run_ids)
-        )
+        ids = frozenset(study.run_ids(manifest))
         sweeps.append((manifest, trials, ids))
     kept: list[tuple[Manifest | None, list[Trial], frozenset[str]]] = []
     for manifest, trials, ids in sorted(sweeps, key=lambda sweep: -len(sweep[2])):
@@ -37,5 +35,8 @@ def experiments(study: Study, entries: list[Entry]) -> list[Experiment]:
             groups[
                 config.data.name, config.data.fingerprint, model != "cvae", model, config.external
             ].append(entry)
-        found += [Experiment(groups[key], declared, trials) for key in sorted(groups)]
+        finished = all(run_id in by_id and by_id[run_id].ended for run_id in ids)
+        found += [
+            Experiment(groups[key], declared, trials, finished=finished) for key in sorted(groups)
+        ]
     return found

@@ -49,6 +49,11 @@ class Entry:
         return [finding.name for finding in self.measured.findings] if self.measured else []
 
     @property
+    def ended(self) -> bool:
+        """Whether it has a result: measurements, or divergence."""
+        return self.measured is not None or self.outcome.status == "diverged"
+
+    @property
     def stale(self) -> bool:
         return self.outcome.status == "complete" and not self.measured
 

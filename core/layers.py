@@ -1,4 +1,4 @@
-"""The layers of a network. Each takes `extra` features to join to its input, or None.
+"""The layers of a network. One that can come first takes `extra` features to join.
 
 Images travel flat between networks. Inside one, features come last: (batch, width) or
 (batch, height, width, channels), so that conditioning need not know which it has.

@@ -207,7 +207,7 @@ class ClaimResult(Record):
     runs: list[str]
     unmeasured: int  # runs that diverged or failed
     weak_judge: bool
-    findings: dict[str, str]  # in the seeds of each model that has any
+    findings: dict[str, str] = {}  # in the seeds of each model that has any
     picture: str | None  # how to read figures/claim-<id>.png
     transcript: list[str]
     command: str

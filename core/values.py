@@ -51,8 +51,8 @@ Widths = Annotated[
     Field(max_length=16),
     BeforeValidator(_items),
 ]
-Side = Annotated[Whole, Field(ge=1, le=64)]
-Size = Annotated[tuple[Side, Side], BeforeValidator(_pair)]
+Length = Annotated[Whole, Field(ge=1, le=64)]
+Size = Annotated[tuple[Length, Length], BeforeValidator(_pair)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 
 

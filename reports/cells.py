@@ -37,7 +37,7 @@ def every_setting(view: View) -> Iterator[Block]:
             ]
             for cell in dict.fromkeys([*experiment.ranked, *experiment.cells])
         ],
-        "Mean ± SD over the measured seeds, the recommended setting first.",
+        "Mean ± SD over the measured seeds, the best on validation first.",
         f"{view.slug}-cells",
         folded=len(experiment.cells) > 12,
     )

@@ -18,7 +18,8 @@ from .view import gallery_of
 FIRST = "The first seed is shown. "
 ROWS = {
     "centres": (
-        "Each column decodes the mean code of one class: from this run, then from the next seed's."
+        "Each column decodes the mean code of one class: its own, or one borrowed from the next "
+        "seed's run."
     ),
     "modes": (
         "Each column asks for one class. Each of two z is decoded in eval mode, in training mode, "
@@ -69,11 +70,16 @@ def draw_rows(
 
 @styled()
 def draw_by_class(study: Study, claim: str, entries: list[Entry]) -> str | None:
-    rows = [row for e in entries if e.measured for row in e.measured.per_class if "note" not in row]
+    rows = [
+        row
+        for e in entries
+        if e.measured
+        for row in e.measured.per_class
+        if row["attribute"] == e.config.data.attributes[0].name and "note" not in row
+    ]
     if not rows:
         return None
-    table = pd.DataFrame(rows).set_index(["attribute", "class"]).sort_index()
-    table = table.loc[entries[0].config.data.attributes[0].name]
+    table = pd.DataFrame(rows).set_index("class")
     ratios = pd.DataFrame({name: table[name] / table[real] for name, real in RELATIVE.items()})
     order = list(ratios["class_fid"].groupby("class").mean().sort_values().index)
     drawn, all_axes = canvas(len(RELATIVE), 2.9)

@@ -135,7 +135,7 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     elif scored.empty:
         return
     rows = {cell: view.name(cell) for cell in view.shown}
-    rows.setdefault(view.featured, "recommended" if view.experiment.ranked else "baseline")
+    rows.setdefault(view.featured, view.featured_title)
     cells = list(rows)
     tables = [_by_class(cell, attribute)[:MOST_CLASSES] for cell in cells]
     names = list(tables[0].index)
@@ -147,10 +147,10 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
         _heat(axes, [table[column] for table in tables], list(rows.values()), names, 90)
         axes.set_title(title)
-    reading = (
-        "Means over seeds; darker is better. Read both together: a collapsed model has perfect "
-        f"label accuracy and poor coverage.{view.held_on_line}"
-    )
+    reading = "Means over seeds; darker is better."
+    if view.encoders:
+        reading += " Read both: posterior collapse gives perfect label accuracy and poor coverage."
+    reading += view.held_on_line
     if view.featured not in view.shown:
         reading += f" The last row is {view.featured.label} instead."
     if len(attribute.classes) > MOST_CLASSES:

@@ -174,6 +174,7 @@ def _interactions(view: View) -> Iterator[Block]:
             ]
             for one in pairs.values()
         ],
-        f"The largest interaction in {experiment.primary} for each pair of factors, an established "
-        f"one first. Holm's correction covers all {len(view.interactions)} that were tested.",
+        f"For each pair of factors, the largest established interaction in {experiment.primary}, "
+        f"or else the largest. Holm's correction covers all {len(view.interactions)} that were "
+        "tested.",
     )

@@ -29,11 +29,9 @@ def glance(view: View) -> Iterator[Block]:
     if experiment.adaptive or not axis or view.encoders is not view:
         return
     best = view.featured
-    line = [
-        cell
-        for cell in experiment.cells
-        if all(level == best.levels[name] for name, level in cell.levels.items() if name != axis)
-    ]
+    own = {name: level for name, level in best.levels.items() if level is not None}
+    found = (experiment.at(experiment.baseline | own | {axis: v}) for v in experiment.levels[axis])
+    line = [cell for cell in found if cell]
     working = _in_state([best], HEALTHY)
     chosen = _in_state(line, "label_leakage")[:1] + working
     chosen += _in_state(line, "posterior_collapse")[-1:]

@@ -15,6 +15,7 @@ from .text import rounded
 from .view import MOST_SHOWN, View, gallery_of
 
 Gallery = Mapping[str, Any]
+TITLE_WIDTH = 34
 SCATTER = (
     "The sampled z of test images, along the two directions that best separate the classes of the "
     "training images. In a working CVAE the classes overlap."
@@ -23,7 +24,7 @@ GRIDS = {
     "samples": (
         "Samples beside the class means",
         "The top row is each class's mean training image. Below it, z is drawn from the prior and "
-        "the column's class is asked for. A fully collapsed model repeats the top row.",
+        "the column's class is asked for. A model that ignores z repeats one row.",
     ),
     "fixed_z": (
         "One z under every label",
@@ -72,7 +73,7 @@ def grid_panels(
 
 def run_panels(runs: Sequence[tuple[str, Entry]], name: str, metrics: Sequence[str]) -> Canvas:
     """A grid for each titled run, with its own measurements below it."""
-    panels = [(fill(title, 34, max_lines=2), gallery_of(entry)) for title, entry in runs]
+    panels = [(fill(title, TITLE_WIDTH, max_lines=2), gallery_of(entry)) for title, entry in runs]
     drawn = grid_panels(panels, name, runs[0][1].config.data, margin=0.3)
     for axes, (_, entry) in zip(drawn.axes, runs, strict=True):
         axes.set_xlabel(", ".join(f"{m} {rounded(entry.metrics.get(m))}" for m in metrics))
@@ -84,12 +85,13 @@ def best_samples(view: View) -> Iterator[Figure]:
     cells = ranked[: MOST_SHOWN if len(ranked) > 2 * MOST_SHOWN else 3]
     if set(cells) <= set(view.shown):
         return
-    runs = [
-        (f"{place}. {cell.changes_from(cells[0]) or 'recommended'}", cell.measured[0])
-        for place, cell in enumerate(cells, 1)
-    ]
+    titles = [view.featured_title, *(cell.changes_from(cells[0]) for cell in cells[1:])]
+    named = ", each named by how it differs"
+    if view.experiment.adaptive or max(map(len, titles)) > 2 * TITLE_WIDTH - 15:
+        titles[1:], named = [f"run {cell.measured[0].run.id}" for cell in cells[1:]], ""
+    runs = [(f"{i + 1}. {titles[i]}", cell.measured[0]) for i, cell in enumerate(cells)]
     reading = (
-        f"Samples of {cells[0].label}, then of the next best, each named by how it differs. The "
+        f"Samples of {cells[0].label}, then of the next best{named}. The "
         "top row is each class's mean training image. Pictures and figures are of the first seed."
     )
     yield as_figure(

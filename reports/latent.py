@@ -112,10 +112,13 @@ def collapse(view: View) -> Iterator[Block]:
         f"{best.label}, {best.mean('active_units'):.3g} of {counted(size, 'dimension')} are in use "
         f"on average, and the KL is {rounded(best.mean('kl'))} nats."
     )
+    over_training = (
+        " The curves over training use at most 1,000 images, none from the test." * curves
+    )
     reading = (
-        "Each mark or line is one seed. A run under the dotted line counts as collapsed; the cost "
-        "of shuffling shows what its decoder still gets from z. Rate against distortion has all "
-        "runs, and the other panels do not.{view.held_on_line}"
+        "Marks and purple lines are seeds, and grey lines their means. A run under the dotted line "
+        "counts as collapsed; the cost of shuffling shows what its decoder still gets from "
+        f"z.{over_training} Only rate against distortion has all runs.{view.held_on_line}"
     )
     yield as_figure(
         drawn,

@@ -68,6 +68,8 @@ def conditioning(view: View) -> Iterator[Block]:
         for m in dict.fromkeys([experiment.primary, "label_accuracy", "swap_accuracy"])
         if view.has(m)
     ]
+    if not metrics:
+        return
     yield Heading("Conditioning compared", 3)
     yield from _compared(
         named | scaled,
@@ -76,7 +78,8 @@ def conditioning(view: View) -> Iterator[Block]:
         "Ways to give the label",
         view.held("conditioning").strip(),
     )
-    if "concat" not in named:
+    others = [name for name in named if name not in ("concat", "none")]
+    if "concat" not in named or not others:
         return
     if not scaled:
         yield Text(
@@ -85,7 +88,7 @@ def conditioning(view: View) -> Iterator[Block]:
             "can explain a gap. To test it, add label_scale with the values 1 and 3.16."
         )
     for label, control in scaled.items():
-        for other in (name for name in named if name not in ("concat", "none")):
+        for other in others:
             before, after = (
                 difference(named[other], c, "label_accuracy") for c in (named["concat"], control)
             )
@@ -108,7 +111,7 @@ def models(views: list[View]) -> Iterator[Block]:
         yield Heading(f"{' against '.join(named)} on {data.name}")
         chosen = "; ".join(f"{model} {v.epochs}: {v.featured.label}" for model, v in some.items())
         reading = (
-            "Each model is at its recommended setting, or at its baseline if it has none "
+            "Each model is at its best setting on validation, or at its baseline if it has none "
             f"({chosen}). They were tuned over different ranges, so this describes and does not "
             "test."
         )

@@ -45,5 +45,7 @@ def origin(entries: list[Entry], views: list[View]) -> Iterator[Block]:
     if commands := dict.fromkeys(
         view.experiment.manifest.command for view in views if view.experiment.manifest
     ):
-        yield Text("To reproduce it (each sweep's definition is in its manifest under sweeps/):")
+        yield Text(
+            "To reproduce it (the study folder keeps each sweep's definition under sweeps/):"
+        )
         yield Code("\n".join(commands))

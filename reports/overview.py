@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from ..analysis.findings import MEANINGS
 from ..analysis.tables import Entry
 from ..core.values import show
 from . import classes, effects, latent, methods
@@ -35,13 +36,6 @@ GLOSSARY = (
     "counts as nearby, so it falls when they look alike. Label accuracy is how often the judge "
     "sees the class asked for."
 )
-MEANINGS = {
-    "label_leakage": "Under label leakage z decides the class.",
-    "posterior_collapse": "Under posterior collapse z carries less than one nat.",
-    "label_ignored": "An ignored label has an accuracy nearer to chance than to the judge's.",
-    "mode_collapse": "Under mode collapse samples have under a quarter of the real variety.",
-    "memorisation": "Under memorisation samples are near-copies of training images.",
-}
 
 
 def study_page(entries: list[Entry], views: list[View], not_started: int) -> Page:

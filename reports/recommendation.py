@@ -6,19 +6,23 @@ from ..analysis.experiments import Cell, Experiment
 from ..analysis.inference import Estimate
 from ..analysis.ranking import front
 from ..core.records import Trial
+from .cells import tally
 from .text import counted, listed, rounded, spoken, with_interval, with_spread
-from .view import View
+from .view import View, margin_of
 
 FEW_IMAGES = 50  # in a class of the validation split
 MOST_NAMED = 3
 
 
-def confirmed(view: View, trial: Trial, metric: str) -> Estimate:
-    """A search's trial on the fresh seeds that repeated it."""
+def fresh_seeds(view: View, trial: Trial) -> Cell:
+    """The runs that repeated a search's trial."""
     trials, fresh = view.experiment.trials, view.experiment.confirming
     ids = [run_id for t in trials if t.confirms == trial.key for run_id in t.run_ids]
-    entries = [fresh[run_id] for run_id in ids if run_id in fresh]
-    return Estimate.of(entry.metrics[metric] for entry in entries if metric in entry.metrics)
+    return Cell({}, [fresh[run_id] for run_id in ids if run_id in fresh])
+
+
+def confirmed(view: View, trial: Trial, metric: str) -> Estimate:
+    return Estimate.of(fresh_seeds(view, trial).by_seed(metric).values())
 
 
 def what_to_use(view: View) -> str:
@@ -40,8 +44,10 @@ def _choice(view: View, best: Cell) -> str:
     experiment, objective = view.experiment, view.experiment.objectives[0]
     costs = {cell: objective.cost(experiment.score(cell)) for cell in experiment.scores}
     among = ""
-    if any(cell.diverged for cell in experiment.cells) or min(costs.values()) < costs[best]:
+    if min(costs.values()) < costs[best]:
         among = " of the settings that do not fail"
+    elif any(cell.diverged for cell in experiment.cells):
+        among = " of the settings that do not diverge"
     if any(c.measured and not c.diverged and c not in costs for c in experiment.cells):
         among += " among those that share its seed"
     return (
@@ -55,11 +61,15 @@ def _on_test(view: View, best: Cell) -> str:
     trial = next(
         (t for t in view.experiment.trials if not t.confirms and ids >= {*t.run_ids}), None
     )
-    if trial and (fresh := confirmed(view, trial, primary)).n:
-        return (
-            f"On {counted(fresh.n, 'fresh seed')} its test {primary} is "
-            f"{with_interval(fresh, signed=False)}."
-        )
+    if trial:
+        fresh, sentences = confirmed(view, trial, primary), []
+        if fresh.n:
+            value = with_interval(fresh, signed=False)
+            sentences.append(f"On {counted(fresh.n, 'fresh seed')} its test {primary} is {value}.")
+        if failures := tally(fresh_seeds(view, trial)):
+            sentences.append(f"Fresh seeds fail: {failures}.")
+        if sentences:
+            return " ".join(sentences)
     real = next(entry.measured.real for entry in best.measured if entry.measured)
     figures = [
         f"{name} is {with_spread(best.by_seed(name).values())}"
@@ -80,8 +90,10 @@ def _doubts(view: View, best: Cell) -> Iterator[str]:
     if close:
         words = counted(len(close), "other setting")
         if not experiment.adaptive and len(close) <= MOST_NAMED:
-            words = "the same with " + "; with ".join(cell.changes_from(best) for cell in close)
+            words = "the same with " + "; with ".join(_rival(view, cell, best) for cell in close)
         yield f"Within {view.margin:g} of it on validation: {words}."
+    if others := [objective.name for objective in experiment.objectives[1:]]:
+        yield f"This choice leaves out {listed(others)}; results.csv has every objective."
     if edges := [name for name in experiment.factors if _at_edge(experiment, best, name)]:
         yield f"It lies at an end of the range of {listed(edges)}, so a wider sweep may do better."
     if share := best.measured[0].settings.get("val_fraction"):
@@ -96,9 +108,17 @@ def _doubts(view: View, best: Cell) -> Iterator[str]:
         yield f"Even so, it shows {spoken(name)} in {count} of {seeds}."
 
 
+def _rival(view: View, cell: Cell, best: Cell) -> str:
+    recall, wanted = cell.mean("val_recall"), best.mean("val_recall")
+    poorer = recall < wanted - margin_of("recall", view.margins)
+    warning = f" (but val_recall {rounded(recall)} against {rounded(wanted)})"
+    return cell.changes_from(best) + warning * poorer
+
+
 def _at_edge(experiment: Experiment, cell: Cell, factor: str) -> bool:
-    """Only a grid has ends to speak of, and nothing lies beyond 0."""
-    levels, level = experiment.levels[factor], cell.levels[factor]
-    numeric = all(type(one) in (int, float) for one in levels)
-    grid = experiment.manifest is not None and not experiment.adaptive
-    return grid and numeric and level != 0 and level in (levels[0], levels[-1])
+    """Only a finished grid has ends. Nothing lies below 0, or a count of 1."""
+    levels, level, manifest = experiment.levels[factor], cell.levels[factor], experiment.manifest
+    if not manifest or experiment.adaptive or any(type(one) not in (int, float) for one in levels):
+        return False
+    lowest = level == 0 or (level == 1 and isinstance(level, int))
+    return experiment.finished and not lowest and level in (levels[0], levels[-1])

@@ -83,9 +83,7 @@ def regions(view: View) -> Iterator[Block]:
 
 
 def _tile(axes: Axes, cell: Cell, column: int, row: int, primary: str) -> list[Entry]:
-    ended = [
-        entry for entry in cell.entries if entry.measured or entry.outcome.status == "diverged"
-    ]
+    ended = [entry for entry in cell.entries if entry.ended]
     states, left = Counter(map(state_of, ended)).most_common(), column - 0.48
     for state, count in states:
         width = 0.96 * count / len(ended)

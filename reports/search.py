@@ -15,7 +15,7 @@ from .recommendation import confirmed
 from .text import listed, rounded, with_interval
 from .view import View
 
-FEWEST = 8  # trials below which importances are not drawn
+FEWEST_TRIALS = 8  # below which importances are not drawn
 
 
 def search(view: View) -> Iterator[Block]:
@@ -33,7 +33,7 @@ def search(view: View) -> Iterator[Block]:
     )
     several, weighed = (
         len(experiment.objectives) > 1,
-        len(scored) >= FEWEST and bool(experiment.factors),
+        len(scored) >= FEWEST_TRIALS and bool(experiment.factors),
     )
     drawn, panels = canvas(1 + weighed + several, 3.0)
     dots(panels[0], [(trial.number, values[0], entry) for trial, values, entry in scored])

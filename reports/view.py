@@ -104,6 +104,13 @@ class View:
         choices = [*self.experiment.ranked[:1], self.experiment.cell(), *self.experiment.cells]
         return next(cell for cell in choices if cell and cell.measured)
 
+    @property
+    def featured_title(self) -> str:
+        first, *more = self.experiment.objectives
+        if not self.experiment.ranked:
+            return "baseline"
+        return f"best {first.name}" if more else "recommended"
+
     @cached_property
     def scale_controls(self) -> dict[str, Cell]:
         """Concatenation with a label vector about √10 long, as an embedding is at the start."""

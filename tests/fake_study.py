@@ -54,7 +54,9 @@ def grid(truth, seeds=3, skip=lambda **_: False, **factors):
         for p in itertools.product(*factors.values(), range(seeds))
     ]
     entries = [entry(point, truth(**point)) for point in points if not skip(**point)]
-    declared = {"factors": list(factors), "objectives": [Objective()], "definition": {}}
-    return Experiment(
-        entries, Manifest(sweep_id="g", name="g", method="grid", command="", **declared)
-    )
+    return Experiment(entries, manifest("grid", list(factors)))
+
+
+def manifest(method, factors):
+    rest = {"objectives": [Objective()], "command": "", "definition": {}}
+    return Manifest(sweep_id="made-up", name="made-up", method=method, factors=factors, **rest)

@@ -66,7 +66,7 @@ def test_the_report_tells_the_story_and_leaves_out_empty_sections(study):
     assert "Posterior collapse in 4 of 12 runs: every run with kl_weight 8." in page
     assert re.search(r"What to use.\*\* kl_weight=0.3", page) and "at 30 epochs" in page
     assert page.count("### Posterior collapse") == 1 and "The search" not in page
-    assert "CVAE against cGAN" in page and "no scale control" in page
+    assert "{" not in page and "CVAE against cGAN" in page and "no scale control" in page
     behind = re.search(r"sweep-cvae-glance.png.*?</summary>(.*?)</details>", page, re.S)[1].split()
     runs = pd.read_csv(study / "results.csv", dtype={"run_id": str}).set_index("run_id").loc[behind]
     assert list(runs["kl_weight"]) == [0, 0.3, 8] and runs["conditioning"].nunique() == 1
@@ -109,7 +109,7 @@ def test_a_report_needs_no_weights_and_takes_a_baseline(study, capsys):
             shutil.rmtree(run)
     assert main(["report", "s", "--baseline", "KL-weight=8.0", "--margin", "coverage=0.5"]) == 0
     page = Path("s/report.md").read_text()
-    assert "Against kl_weight=8 and" in page and "±0.5" in page and "4 not started" in page
+    assert "Against kl_weight=8, " in page and "±0.5" in page and "4 not started" in page
     assert not list(Path("s/figures").glob("*cgan*"))
     assert main(["report", "s", "--baseline", "kl_weight=7"]) == 2
     assert "Choose from: 0, 0.3, 8" in capsys.readouterr().err

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from fake_study import entry, grid
+from fake_study import entry, grid, manifest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -12,6 +12,7 @@ from statsmodels.stats.weightstats import DescrStatsW
 from condlab.analysis import effects
 from condlab.analysis.experiments import Experiment
 from condlab.analysis.inference import Estimate, holm
+from condlab.core.records import Trial
 from condlab.reports.canvas import styled
 from condlab.reports.methods import conditioning
 from condlab.reports.summary import summary
@@ -165,7 +166,7 @@ def test_shares_are_told_when_the_grid_differs_though_no_contrast_does():
     words = said(grid(truth, kl_weight=(1, 2, 4, 8)))
     assert "Shares of the variance" in words and "Inconclusive: kl_weight 2, 4 and 8." in words
     assert "an end of the range of kl_weight" in words
-    assert "coverage is still as low as 0.110, at kl_weight=2" in words
+    assert "with no finding has coverage 0.100, at kl_weight=2" in words
     assert "an end of the range" not in said(
         grid(lambda kl_weight, seed: 0.5 - abs(kl_weight - 2) / 10, kl_weight=(1, 2, 4))
     )
@@ -211,6 +212,29 @@ def test_a_loss_of_recall_is_told_when_coverage_hides_it(coverage, recall, told)
     words = said(Experiment(runs))
     assert ("hides a loss of variety: kl_weight=4 changes recall by −0.600" in words) == told
     assert ("on validation: the same with kl_weight=1." in words) == (coverage == 0.8)
+
+
+def test_a_near_tie_with_poor_recall_is_flagged():
+    runs = [entry({"kl_weight": w}, 0.9 - w / 1000, val_recall=r) for w, r in ((1, 0.6), (4, 0.1))]
+    assert "with kl_weight=4 (but val_recall 0.100 against 0.600)." in said(Experiment(runs))
+
+
+@pytest.mark.parametrize("fresh", [(None, None), (None, 0.5)])
+def test_fresh_seeds_that_diverge_are_told(fresh):
+    runs = [entry({"kl_weight": 1}, 0.8), entry({"kl_weight": 2}, 0.7)]
+    runs += [entry({"seed": 1000 + i}, value) for i, value in enumerate(fresh)]
+    trials = [
+        Trial(key=f"{n}", number=n, params={}, run_ids=[e.run.id], confirms="0" if n > 1 else None)
+        for n, e in enumerate(runs)
+    ]
+    words = said(Experiment(runs, manifest("random", ["kl_weight"]), trials))
+    assert f"Fresh seeds fail: diverged {fresh.count(None)}/2." in words
+    assert "test coverage is 0.800" not in words
+
+
+def test_a_gan_grid_with_nothing_measured_compares_no_conditioning():
+    runs = [entry({"model": "cgan", "conditioning": c}, math.nan) for c in ("concat", "film")]
+    assert list(conditioning(View(Experiment(runs), {}))) == []
 
 
 def test_the_recommendation_compares_matched_seeds():

@@ -9,8 +9,9 @@ from helpers import ROOT, definition
 from scipy import stats
 
 from condlab.ablations import reading, space, sweepfile
+from condlab.ablations.configs import Configs
 from condlab.ablations.hyperband import Hyperband
-from condlab.ablations.plan import Configs, Plan
+from condlab.ablations.plan import Plan
 from condlab.core import InputError
 
 CLEAN = """\

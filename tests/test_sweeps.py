@@ -10,7 +10,8 @@ from optuna.storages.journal import JournalFileBackend
 
 from condlab.ablations import analyze, search, sweep, sweepfile, train
 from condlab.ablations.cli import main
-from condlab.ablations.plan import Configs, Plan
+from condlab.ablations.configs import Configs
+from condlab.ablations.plan import Plan
 from condlab.analysis import generate, load_results, metrics
 from condlab.core import InputError, Study
 

@@ -55,7 +55,7 @@ class Claim:
     statement: str
     experiment: str
     arms: tuple[str, ...]
-    picture: str  # a grid that runs store, or one that an experiment draws
+    picture: str  # a stored grid, a figure of the claims' own, or how its mistakes' names start
     rules: tuple[Rule, ...]  # the first is the claim's weakest form
 
 

@@ -17,8 +17,8 @@ from ...reports.cells import tally
 from ...reports.claim_pictures import ROWS, draw_by_class, draw_rows, draw_shapes, draw_stored
 from ...reports.claims import write_claims
 from ...reports.tables import write_tables
+from ..configs import Configs, with_dataset
 from ..options import Options
-from ..plan import Configs, with_dataset
 from ..progress import Progress
 from ..runner import Runner
 from ..sweepfile import MAX_REPEATS, canonical, count
@@ -111,7 +111,7 @@ def check_claims(
     for name, value in given.items():
         flags += ["--dataset", value] if name == "dataset" else ["--set", f"{name}={show(value)}"]
     taught = base | {"repeats": repeats} == TAUGHT
-    results = [_judge(claim, lab, study, setting, taught, flags) for claim in chosen]
+    results = [_result_of(claim, lab, study, setting, taught, flags) for claim in chosen]
     write_tables(study)
     failed = [e.run.id for some in entries.values() for e in some if e.outcome.status == "failed"]
     return ClaimsResult(
@@ -126,7 +126,7 @@ def _claim(name: str) -> Claim:
     return CLAIMS[key]
 
 
-def _judge(
+def _result_of(
     claim: Claim, lab: Lab, study: Study, setting: str, taught: bool, flags: list[str]
 ) -> ClaimResult:
     checks = [rule.check(lab) for rule in claim.rules]

@@ -91,6 +91,8 @@ class Specimen:
                 "own centres": self._decoded(self.centres),
                 "borrowed": self._decoded(self.other.centres),
             }
+            if self.other is self:
+                del rows["borrowed"]
             images, names = np.stack(list(rows.values())), list(rows)
         else:
             modes = [(False, 0), (True, 0), (True, 1)]

@@ -1,4 +1,4 @@
-"""Thickness, slant and height of bright strokes on a dark ground."""
+"""Thickness, slant and vertical position of bright strokes on a dark ground."""
 
 from typing import Any
 
