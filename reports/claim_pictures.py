@@ -23,7 +23,8 @@ ROWS = {
     ),
     "modes": (
         "Each column asks for one class. Each of two z is decoded in eval mode, in training mode, "
-        "and in training mode again within another batch."
+        "and in training mode again within another batch. A batch has one class, so batch norm in "
+        "training mode subtracts what the label adds."
     ),
 }
 RELATIVE = {"class_fid": "real_class_fid", "label_accuracy": "judge_accuracy"}

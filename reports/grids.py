@@ -29,7 +29,7 @@ GRIDS = {
     "fixed_z": (
         "One z under every label",
         "Each row is one z. A working model changes the class along a row and keeps the style; a "
-        "leaking one keeps the class.",
+        "leaking one keeps the class, or shows none where the prior misses the encoded images.",
     ),
     "swap": (
         "The label-swap test",
@@ -91,8 +91,8 @@ def best_samples(view: View) -> Iterator[Figure]:
         titles[1:], named = [f"run {cell.measured[0].run.id}" for cell in cells[1:]], ""
     runs = [(f"{i + 1}. {titles[i]}", cell.measured[0]) for i, cell in enumerate(cells)]
     reading = (
-        f"Samples of {cells[0].label}, then of the next best{named}. The "
-        "top row is each class's mean training image. Pictures and figures are of the first seed."
+        f"Samples of {cells[0].label}, then of the next best{named}. The top row is each class's "
+        "mean training image. Pictures and figures are of the first seed."
     )
     yield as_figure(
         run_panels(runs, "samples", ("coverage", "recall")),

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import runpy
@@ -11,6 +12,7 @@ from PIL import Image
 
 from condlab.ablations import cli, commands, sweep
 from condlab.ablations.claims import running
+from condlab.ablations.claims.catalogue import CLAIMS
 from condlab.analysis import load_results
 from condlab.analysis.metrics import METRICS
 
@@ -90,6 +92,20 @@ def test_links_lead_somewhere():
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+
+
+def test_the_published_results_are_small_and_the_docs_give_their_verdicts():
+    folder = ROOT / "reports/published"
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) <= 8_000_000
+    assert {path.suffix for path in files} == {".md", ".png", ".csv", ".json"}
+    results = json.loads((folder / "claims/claims.json").read_text())
+    assert [result["id"] for result in results] == list(CLAIMS)
+    readme, manual = ((ROOT / page).read_text() for page in ("README.md", "docs/reports.md"))
+    for result in results:
+        claim, verdict = result["id"], result["verdict"].replace("_", " ")
+        assert re.search(rf"^\| {verdict} \|[^|]*`{claim}`", readme, re.M), claim
+        assert re.search(rf"^\|[^|]*`{claim}`[^|]*\| {verdict} \|", manual, re.M), claim
 
 
 def test_the_reference_tables_follow_the_code():

@@ -42,6 +42,11 @@ def happens(words: str, name: str) -> Rule:
     return Rule(words, "above", 0.5, lambda e: e("mistake", name), exact=True)
 
 
+def _closed(e: BySeed) -> pd.Series:
+    seeing, blind, plain = (e(arm, "probe_z") for arm in ("CVAE", "blind encoder", "plain VAE"))
+    return (blind - seeing) / (plain - seeing)
+
+
 def _by_digit(e: BySeed, name: str, real: str | None) -> pd.DataFrame:
     """A column for each digit, divided by its `real` counterpart if one is named."""
     return pd.DataFrame(
@@ -96,7 +101,8 @@ CLAIMS = {
             "fixed-z-test",
             "Decoding one z under all ten labels reveals leakage.",
             "Decode 200 prior draws under every label. distinct is the share of the classes that "
-            "the judge sees along one such row.",
+            "the judge sees along one such row. Rows of garbage score low too, so only the swap "
+            "test shows that the class is in z.",
             ("CVAE", "KL weight 0.1", "KL weight 0"),
             "fixed_z",
             (
@@ -200,6 +206,7 @@ CLAIMS = {
                         - (e("CVAE", "probe_z") + e("plain VAE", "probe_z")) / 2
                     ),
                 ),
+                Rule("share of the gap that hiding the label closes", "shown", 0, _closed),
             ),
         ),
         Claim(
@@ -278,7 +285,8 @@ CLAIMS = {
         Claim(
             "discriminator-label",
             "A cGAN's discriminator has to see the label too.",
-            "Train a cGAN whose generator alone gets the label.",
+            "Train a cGAN whose generator alone gets the label. It may still tie a label to some "
+            "digit, but nothing makes that the right one.",
             ("cGAN", "blind discriminator"),
             "samples",
             (
