@@ -29,7 +29,7 @@ bench: $(DEV)
 	$(BIN)/pip install -q -e '.[bench]'
 	$(BIN)/python benchmarks/speed.py
 
-# About two hours on two cores. Run it again and it trains only what is missing.
+# Over two hours on two cores. Run it again and it trains only what is missing.
 published: published-sweeps published-claims
 
 published-sweeps: $(INSTALLED)

@@ -11,9 +11,8 @@ from .settings import DATA_SETTINGS, Settings
 
 FORMAT = 1  # of the files
 MATHEMATICS = 1  # of training: raise it when the same settings would train another model
-ACTIVE_VARIANCE = (
-    0.01  # a dimension is active when its posterior mean varies more (Burda et al. 2016)
-)
+# A dimension is active when its posterior mean varies more (Burda et al. 2016).
+ACTIVE_VARIANCE = 0.01
 
 Status = Literal["complete", "diverged", "pruned", "failed", "unfinished"]
 History = list[dict[str, float]]
