@@ -13,7 +13,7 @@ def experiments(study: Study, entries: list[Entry]) -> list[Experiment]:
     sweeps = []
     for manifest in study.manifests():
         trials = study.trials(manifest.sweep_id)
-        ids = frozenset(study.run_ids(manifest))
+        ids = frozenset(study.run_ids(manifest, trials))
         sweeps.append((manifest, trials, ids))
     kept: list[tuple[Manifest | None, list[Trial], frozenset[str]]] = []
     for manifest, trials, ids in sorted(sweeps, key=lambda sweep: -len(sweep[2])):

@@ -151,9 +151,12 @@ class Study:
         found = map(Trial.read, self.sweep(sweep_id).glob("trials/*.json"))
         return sorted((trial for trial in found if trial), key=lambda trial: trial.number)
 
-    def run_ids(self, manifest: Manifest) -> list[str]:
-        """Those that a sweep plans or, for a search, has tried."""
-        return manifest.planned or [i for t in self.trials(manifest.sweep_id) for i in t.run_ids]
+    def run_ids(self, manifest: Manifest, trials: list[Trial] | None = None) -> list[str]:
+        """Those that a sweep plans or, for a search, has tried. Give its trials if already read."""
+        if manifest.planned:
+            return manifest.planned
+        trials = self.trials(manifest.sweep_id) if trials is None else trials
+        return [run_id for trial in trials for run_id in trial.run_ids]
 
     def store_manifest(self, manifest: Manifest) -> None:
         manifest.write(self.sweep(manifest.sweep_id) / "manifest.json")

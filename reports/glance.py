@@ -13,8 +13,7 @@ from .view import View
 READING = (
     "Each row encodes a real test image (left), then decodes it with every label. A working model "
     "draws the class asked for in the image's style. A leaking one stays close to the image "
-    "whatever the "
-    "label, and a collapsed one draws the same row whatever the image."
+    "whatever the label, and a collapsed one draws the same row whatever the image."
 )
 
 

@@ -210,6 +210,7 @@ def test_a_loss_of_recall_is_told_when_coverage_hides_it(coverage, recall, told)
         for seed in range(3)
     ]
     words = said(Experiment(runs))
+    assert ("hides a loss" in words) == told
     assert ("hides a loss of variety: kl_weight=4 changes recall by −0.600" in words) == told
     assert ("on validation: the same with kl_weight=1." in words) == (coverage == 0.8)
 
