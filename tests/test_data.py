@@ -330,3 +330,34 @@ def test_a_torch_dataset_with_names_and_uneven_sizes():
         pets = Pets((torch.rand(3, 70 + i, 80), first + i % 2) for i in range(20))
         data = load_data(pets, image_size=8)
         assert (data.info.shape, data.attributes[0].classes) == ((3, 8, 8), names)
+
+
+def straddling(first, second):
+    """How many images of the second split lie next to one of the first."""
+    a, b = (torch.from_numpy(split.images).flatten(1).float() for split in (first, second))
+    return int((torch.cdist(b, a).min(1).values < 70).sum())  # other digits are 84 apart or more
+
+
+@pytest.mark.parametrize(("times", "noise"), [(2, 0), (7, 0), (2, 4), (5, 3)])
+def test_copies_and_near_copies_stay_on_one_side_of_each_split(digits, times, noise):
+    images = digits.train.images[:900].repeat(times, 0)
+    images = (images + np.random.default_rng(0).normal(0, noise, images.shape)).clip(0, 255)
+    data = load_data((images.astype(np.uint8), digits.train.labels[:900].repeat(times, 0)))
+    kept, held = data.hold_out(0.1)
+    assert straddling(data.train, data.test) == straddling(data.train[kept], data.train[held]) == 0
+    assert len(data.test) / len(images) == pytest.approx(0.2, abs=0.02)
+    assert len(held) / len(data.train) == pytest.approx(0.1, abs=0.02)
+    assert set(held) <= set(data.hold_out(0.3)[1])
+    data.write(Path("kept.safetensors"))
+    assert load_data("kept.safetensors").info.fingerprint == data.info.fingerprint
+
+
+def test_distinct_images_have_no_copies_and_a_class_of_one_image_is_still_split():
+    assert load_data((IMAGES, WORDS)).train.copies is None
+    data = load_data((IMAGES[:2].repeat(50, 0), np.repeat(["a", "b"], 50)))
+    assert np.bincount(data.test.labels[:, 0]).tolist() == [10, 10]
+
+
+def test_size_and_labels_apply_to_loaded_data():
+    data = load_data(load_data("digits-style"), image_size=6, labels=["slant"])
+    assert data.info.shape == (1, 6, 6) and [a.name for a in data.attributes] == ["slant"]

@@ -23,12 +23,20 @@ Indices = NDArray[np.int64]
 class Split:
     images: Pixels  # N×C×H×W
     labels: Indices  # N×attributes
+    copies: Indices | None = None  # copies of an image share a number, across both splits
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: Indices | slice) -> "Split":
-        return Split(self.images[rows], self.labels[rows])
+        copies = None if self.copies is None else self.copies[rows]
+        return Split(self.images[rows], self.labels[rows], copies)
+
+    def distinct(self, rows: Indices) -> Indices:
+        """These rows in their order, with each image once."""
+        if self.copies is None:
+            return rows
+        return rows[np.sort(np.unique(self.copies[rows], return_index=True)[1])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +64,14 @@ class Data:
 
     def hold_out(self, fraction: float) -> tuple[Indices, Indices]:
         """The rows of `train` to train on, and those to validate on."""
-        return stratify(self.train.labels, fraction)
+        return stratify(self.train, fraction)
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {
             f"{name}_{part}": np.ascontiguousarray(array)
             for name, split in (("train", self.train), ("test", self.test))
-            for part, array in (("images", split.images), ("labels", split.labels))
+            for part, array in vars(split).items()
+            if array is not None
         }
 
     def write(self, path: Path) -> None:
@@ -72,10 +81,11 @@ class Data:
     def read(cls, path: Path) -> Self:
         with safetensors.safe_open(path, "np") as stored:
             info = DataInfo.model_validate_json(stored.metadata()["info"])
-            train, test = (
-                Split(stored.get_tensor(f"{name}_images"), stored.get_tensor(f"{name}_labels"))
-                for name in ("train", "test")
-            )
+            arrays = {key: stored.get_tensor(key) for key in list(stored.keys())}
+        train, test = (
+            Split(arrays[f"{name}_images"], arrays[f"{name}_labels"], arrays.get(f"{name}_copies"))
+            for name in ("train", "test")
+        )
         return cls(info.name, info.attributes, train, test)
 
 
@@ -84,10 +94,19 @@ def rows_by_class(column: Indices, classes: int) -> list[Indices]:
     return np.split(order, np.cumsum(np.bincount(column, minlength=classes))[:-1])
 
 
-def stratify(labels: Indices, fraction: float) -> tuple[Indices, Indices]:
-    """Rows kept and rows held out, in a fixed shuffled order. Each class keeps at least one."""
-    order = np.random.RandomState(0).permutation(len(labels))  # a stream that NumPy never changes
-    held = np.zeros(len(labels), bool)
-    for rows in rows_by_class(labels[order, 0], 0):
-        held[rows[: min(round(fraction * len(rows)), len(rows) - 1)]] = True
-    return order[~held], order[held]
+def stratify(split: Split, fraction: float) -> tuple[Indices, Indices]:
+    """Rows kept and rows held out, in a fixed shuffled order.
+
+    Copies of an image stay together, and each class keeps at least one image.
+    """
+    order = np.random.RandomState(0).permutation(len(split))  # a stream that NumPy never changes
+    groups = order if split.copies is None else split.copies[order]
+    _, firsts, inverse = np.unique(groups, return_index=True, return_inverse=True)
+    leaders = firsts[inverse]
+    sizes = np.bincount(leaders, minlength=len(split))
+    held = np.zeros(len(split), bool)
+    for rows in rows_by_class(split.labels[order, 0], 0):
+        leading = rows[sizes[rows] > 0][:-1]
+        before = sizes[leading].cumsum() - sizes[leading]
+        held[leading[before < round(fraction * len(rows))]] = True
+    return order[~held[leaders]], order[held[leaders]]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError, suggest
 from ..records import Attribute
+from .copies import find_copies
 from .dataset import Data, Indices, Pixels, Split, stratify
 
 MAX_CLASSES = 1000
@@ -108,20 +109,21 @@ def assemble(name: str, found: Labelled, where: str) -> Data:
     attributes, indices = zip(*(_attribute(*item, where) for item in columns.items()), strict=True)
     if len(attributes) == 1:  # folders have no name for it, and all forms are to load alike
         attributes = (Attribute(name="label", classes=attributes[0].classes),)
-    whole = Split(found.images, np.stack(indices, 1))
+    labels = np.stack(indices, 1)
 
     # Ordered by content, so that file names and row order change neither splits nor identity.
     keys = [
         hashlib.blake2b(image.tobytes() + label.tobytes(), digest_size=8).digest()
-        for image, label in zip(whole.images, whole.labels, strict=True)
+        for image, label in zip(found.images, labels, strict=True)
     ]
     order = np.argsort(np.frombuffer(b"".join(keys), ">u8"), kind="stable")
-    splits = np.asarray(found.splits)[order]
+    images, labels, splits = found.images[order], labels[order], np.asarray(found.splits)[order]
+    whole = Split(images, labels, find_copies(images, labels[:, 0]))
     # Validation images are drawn by val_fraction, so a given `val` is the test split or trains.
     tested = splits == ("test" if "test" in splits else "val")
-    train, test = order[~tested], order[tested]
+    train, test = np.flatnonzero(~tested), np.flatnonzero(tested)
     if not len(test):
-        train, test = (order[rows] for rows in stratify(whole.labels[order], TEST_FRACTION))
+        train, test = stratify(whole, TEST_FRACTION)
     if not len(train) or not len(test):
         raise InputError(f"{where} has {len(train)} images to train on and {len(test)} to test on")
     for attribute, column in zip(attributes, whole.labels[train].T, strict=True):
@@ -131,4 +133,4 @@ def assemble(name: str, found: Labelled, where: str) -> Data:
 
 
 def _packed(split: Split) -> Split:
-    return Split(np.ascontiguousarray(split.images), split.labels)
+    return Split(np.ascontiguousarray(split.images), split.labels, split.copies)

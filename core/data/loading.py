@@ -2,7 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from .pictures import SUFFIXES, list_folder, read_pictures
 from .pixels import Size, resize
 from .table import list_table
 
-DECODER = 1  # raise it when the same files would decode to other data
+DECODER = 2  # raise it when the same files would decode to other data
 Where = str | os.PathLike[str] | None
 
 
@@ -35,13 +36,13 @@ def load_data(
     labels: Sequence[str] | None = None,
 ) -> Data:
     """From a name, a path, `(images, labels)`, a torch `Dataset`, or a dictionary by split."""
-    if isinstance(dataset, Data):
-        return dataset
     options = {"image_size": image_size, "labels": labels}
     if isinstance(dataset, str | os.PathLike):
         check_not_shadowed(dataset)
         return data_for(Settings.parse({"dataset": dataset} | options), data_dir)
     parsed = Settings.parse(options)
+    if isinstance(dataset, Data):
+        return _adapt(dataset, parsed.image_size, parsed.labels)
     return assemble("arrays", from_python(dataset, parsed.image_size, parsed.labels), "dataset")
 
 
@@ -86,6 +87,7 @@ def _adapt(data: Data, size: Size, wanted: tuple[str, ...] | None) -> Data:
         Split(
             np.stack([resize(x.transpose(1, 2, 0), size).transpose(2, 0, 1) for x in split.images]),
             np.ascontiguousarray(split.labels[:, columns]),
+            split.copies,
         )
         for split in (data.train, data.test)
     )
@@ -101,24 +103,40 @@ def _from_disk(path: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:
         except (safetensors.SafetensorError, KeyError, TypeError):
             raise InputError(f"{path} is not a dataset that condlab stored") from None
     if suffix == ".npz":
-        return assemble(name, read_npz(path, size, wanted), str(path))
+        return _cached(name, path, [size, wanted], [path], lambda: read_npz(path, size, wanted))
     if path.is_dir() and wanted:
         raise InputError(f"labels picks columns, and the folder {path} has none")
     if path.is_dir() and any(files := find_idx(path)):
-        return assemble(name, read_idx_folder(path, files, size), str(path))
+        found = [file for file in files if file]
+        return _cached(name, path, [size], found, lambda: read_idx_folder(path, files, size))
     if not (path.is_dir() or suffix in (".csv", ".tsv", ".txt")):
         raise InputError(f"dataset: {path} is not a folder, an .npz or a CSV")
 
     listing = list_table(path, wanted) if suffix else list_folder(path)
-    stamps = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, listing.paths)]
-    folder = cache_dir() / "decoded" / digest([str(path), size, wanted])
-    cached = folder / f"{digest([DECODER, vars(listing), stamps])}.safetensors"
+
+    def read() -> Labelled:
+        images = read_pictures(listing.paths, size, str(path))
+        return Labelled(images, listing.columns, listing.splits)
+
+    return _cached(name, path, [size, wanted], listing.paths, read, vars(listing))
+
+
+def _cached(
+    name: str,
+    path: Path,
+    options: object,
+    files: Sequence[str | Path],
+    read: Callable[[], Labelled],
+    listing: object = None,
+) -> Data:
+    """Decoding and the search for copies happen once, until one of the files changes."""
+    stamps = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, files)]
+    folder = cache_dir() / "decoded" / digest([str(path), options])
+    cached = folder / f"{digest([DECODER, listing, stamps])}.safetensors"
     with lock(folder / ".lock"):
-        try:
+        with suppress(FileNotFoundError, safetensors.SafetensorError):
             return dataclasses.replace(Data.read(cached), name=name)
-        except (FileNotFoundError, safetensors.SafetensorError):
-            images = read_pictures(listing.paths, size, str(path))
-        data = assemble(name, Labelled(images, listing.columns, listing.splits), str(path))
+        data = assemble(name, read(), str(path))
         for outdated in folder.glob("*.safetensors"):
             outdated.unlink()
         data.write(cached)

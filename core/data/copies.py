@@ -1,0 +1,65 @@
+"""Finds images that are copies or near-copies of one another."""
+
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .dataset import Indices, Pixels
+
+NEAR = 0.25  # of the distance at which an image has its ordinary neighbours
+LANDMARKS = 500
+AXES = 24
+CHUNK = 2000
+
+
+def find_copies(images: Pixels, classes: Indices) -> Indices | None:
+    """For each image, the first row of its group of copies. None if no image has a copy."""
+    flat = images.reshape(len(images), -1)
+    keys = b"".join(hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in flat)
+    _, distinct, same = np.unique(np.frombuffer(keys, "V16"), True, True)
+    _, firsts, groups = np.unique(_near_groups(flat, distinct)[same], True, True)
+    # What most of a class looks like belongs on both sides of a split.
+    pairs, counts = np.unique(np.stack([groups, classes]), axis=1, return_counts=True)
+    typical = pairs[0, 2 * counts > np.bincount(classes)[pairs[1]]]
+    rows = np.arange(len(flat))
+    leaders = np.where(np.isin(groups, typical), rows, firsts[groups])
+    return None if (leaders == rows).all() else leaders
+
+
+def _near_groups(flat: Pixels, rows: Indices) -> Indices:
+    """A group number for each of these rows, which all differ."""
+    from scipy.sparse import coo_array, csgraph
+    from scipy.spatial import KDTree
+
+    points, reach = _sketch(flat, rows)
+    # A sketch's distances are never too long, so they name the candidates, and pixels decide.
+    bound = np.quantile(reach, 0.9)
+    distances, found = KDTree(points).query(points, 5, eps=2, distance_upper_bound=bound)
+    these, ranks = np.nonzero(distances < reach[:, None])
+    pairs = np.stack([these, found[these, ranks]])
+    pairs = pairs[:, pairs[0] != pairs[1]]
+    near = [
+        np.linalg.norm(flat[rows[a]].astype(np.float32) - flat[rows[b]], axis=1) < reach[a]
+        for a, b in np.array_split(pairs, 1 + pairs.size // CHUNK, 1)
+    ]
+    pairs = pairs[:, np.concatenate(near)]
+    links = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(rows), len(rows)))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1])
+
+
+def _sketch(flat: Pixels, rows: Indices) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Each image along a few principal axes, and the distance within which another is its copy."""
+    landmarks = flat[rows[:LANDMARKS]].astype(np.float32)  # the rows come in the order of a hash
+    centre = landmarks.mean(0)
+    landmarks -= centre
+    axes = np.linalg.svd(landmarks, full_matrices=False)[2][:AXES].T
+    # In a small set the nearest landmarks may be the image's own copies, so look past them.
+    rank = min(max(4, 10 * LANDMARKS // len(rows)), len(rows) // 10)
+    points, reach = [], []
+    for part in np.array_split(rows, 1 + len(rows) // CHUNK):
+        x = flat[part] - centre
+        squares = (x * x).sum(1)[:, None] + (landmarks**2).sum(1) - 2 * x @ landmarks.T
+        reach.append(NEAR * np.sqrt(np.partition(squares, rank, 1)[:, rank].clip(0)))
+        points.append(x @ axes)
+    return np.concatenate(points), np.concatenate(reach)
