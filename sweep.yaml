@@ -2,7 +2,7 @@
 name: cvae
 project: condlab
 method: grid
-metric: {name: val_coverage, goal: maximize}
+metric: {name: val_quality, goal: maximize}
 command: [condlab, trial, "${args_json}"]
 parameters:
   model: {value: cvae}

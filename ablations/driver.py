@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..analysis.grouping import experiments
 from ..analysis.ranking import best_trials
-from ..analysis.tables import load_results
+from ..analysis.tables import load_results, read_entries, results_table
 from ..core.data.loading import data_for
 from ..core.errors import InputError
 from ..core.records import Trial
@@ -43,6 +44,7 @@ class SweepResult:
     study: Path
     reports: list[Path]
     failed: list[str]  # run ids
+    sweep_ids: list[str]
 
     @property
     def report(self) -> Path:
@@ -51,6 +53,23 @@ class SweepResult:
     @property
     def results(self) -> "pd.DataFrame":
         return load_results(self.study)[0]
+
+    @property
+    def best(self) -> "pd.Series | None":
+        """The recommended setting's row of `results`, for its first seed.
+
+        Models and sweeps compete if they share the first sweep's data and objective.
+        """
+        entries = read_entries(study := Study(self.study))
+        found = [x for one in self.sweep_ids for x in experiments(study, entries, [one])]
+        terms = [(x.data.fingerprint, x.objectives[0].name, x.objectives[0].goal) for x in found]
+        rivals = [
+            (x.rank(x.recommended), x.recommended.measured[0].run.id)
+            for x, own in zip(found, terms, strict=True)
+            if x.recommended and own == terms[0]
+        ]
+        table = results_table(entries)
+        return table[table["run_id"] == min(rivals)[1]].iloc[0] if rivals else None
 
 
 def _shard(text: str | None) -> tuple[int, int]:
@@ -65,12 +84,15 @@ def _plans(
     pins: Mapping[str, Any],
     trials: int | None,
     shard: str | None,
-    configs: Configs,
+    options: Options,
+    *,
+    load: bool = True,
 ) -> list[tuple[Plan, list[Job]]]:
     """Every sweep, checked before any of them trains."""
     index, shards = _shard(shard)
     cap = None if trials is None else sweepfile.count("--trials", trials, sweepfile.MAX_RUNS)
-    plans = [Plan(sweepfile.load(source, pins), configs, cap) for source in sources]
+    files = [sweepfile.load(source, pins) for source in sources]
+    plans = [Plan(f, Configs(f.options_under(options).data_dir, load=load), cap) for f in files]
     for plan in plans:
         if shard and plan.sweep.method != "grid":
             raise InputError("--shard splits a grid. To share a search, use --storage.")
@@ -89,14 +111,13 @@ def dry_run(
 ) -> Iterator[str]:
     """A line for each run that would be trained, and a count."""
     for source in sources:
-        ((plan, jobs),) = _plans(
-            (source,), pins, trials, shard, Configs(options.data_dir, load=False)
-        )
-        study = Study.at(options.out, plan.jobs[0].configs[0].data.name)
+        ((plan, jobs),) = _plans((source,), pins, trials, shard, options, load=False)
+        own = plan.sweep.options_under(options)
+        study = Study.at(own.out, plan.jobs[0].configs[0].data.name)
         if study.runs():
-            ((plan, jobs),) = _plans((source,), pins, trials, shard, Configs(options.data_dir))
+            ((plan, jobs),) = _plans((source,), pins, trials, shard, options)
         configs = [config for job in jobs for config in job.configs]
-        missing = [c for c in configs if not finished(study.run(c.run_id), c, options.full)]
+        missing = [c for c in configs if not finished(study.run(c.run_id), c, own.full)]
         if plan.sweep.method == "bayes":
             yield (
                 f"{plan.sweep.name}: up to {len(configs)} runs, chosen as the search goes, into "
@@ -106,6 +127,20 @@ def dry_run(
         shown = dict.fromkeys(["model", *plan.sweep.varied, "seed"])
         yield from (describe({k: c.settings[k] for k in shown if k in c.settings}) for c in missing)
         yield f"{plan.sweep.name}: {len(configs)} runs, {len(missing)} to train, into {study.path}"
+
+
+def _check_objectives(plan: Plan, options: Options) -> None:
+    """A search cannot work without its objective. A grid can, but recommends nothing."""
+    firsts = {(c.data, c.settings["val_fraction"]): c for job in plan.jobs for c in job.configs}
+    for settings in (Settings.parse(config.settings) for config in firsts.values()):
+        data = data_for(settings, options.data_dir)
+        for objective in plan.sweep.objectives:
+            try:
+                check_measurable(objective, data, settings.val_fraction, options.full)
+            except InputError as error:
+                if plan.sweep.method != "grid" or plan.sweep.hyperband:
+                    raise
+                say(f"{plan.sweep.name} will recommend no setting on {data.name}: {error}")
 
 
 def sweep(
@@ -128,14 +163,10 @@ def sweep(
     pins = with_dataset(
         {setting_name(k, sweepfile.EXTRA): v for k, v in (pins or {}).items()}, dataset, options
     )
-    plans = _plans(sources, pins, trials, shard, Configs(options.data_dir))
+    plans = _plans(sources, pins, trials, shard, options)
     check_code(job.configs[0] for plan, _ in plans for job in plan.jobs)
-    for plan in (plan for plan, _ in plans if plan.sweep.method != "grid" or plan.sweep.hyperband):
-        first = Settings.parse(plan.jobs[0].configs[0].settings)
-        for objective in plan.sweep.objectives:
-            check_measurable(
-                objective, data_for(first, options.data_dir), first.val_fraction, options.full
-            )
+    for plan, _ in plans:
+        _check_objectives(plan, plan.sweep.options_under(options))
     if storage and shard:
         raise InputError("--storage already shares the work; leave out --shard")
 
@@ -149,18 +180,20 @@ def sweep(
     studies: dict[Study, None] = {}
     failed = []
     for source, (plan, jobs) in zip(sources, plans, strict=True):
-        study = Study.at(options.out, plan.jobs[0].configs[0].data.name)
+        own = plan.sweep.options_under(options)
+        study = Study.at(own.out, plan.jobs[0].configs[0].data.name)
         studies[study] = None
         named = "SWEEP_FILE" if isinstance(source, Mapping) else str(source)
         with (
-            Runner(study, options) as runner,
-            Tracker(study, options.wandb, plan.sweep.definition) as tracker,
+            Runner(study, own) as runner,
+            Tracker(study, own.wandb, plan.sweep.definition) as tracker,
         ):
             command = shlex.join(["condlab", "sweep", named, *words])
             ended = _run(plan, jobs, runner, tracker, command, shard, storage)
         ids = [run_id for trial in ended if trial.status == "failed" for run_id in trial.run_ids]
         failed += [run_id for run_id in ids if study.run(run_id).outcome().status != "complete"]
-    return SweepResult(next(iter(studies)).path, [write_report(s) for s in studies], failed)
+    reports = [write_report(study) for study in studies]
+    return SweepResult(next(iter(studies)).path, reports, failed, [p.sweep_id for p, _ in plans])
 
 
 def _run(

@@ -1,11 +1,12 @@
 """What a sweep may optimise."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from ..analysis.metrics import METRICS, MIN_CLASS, metric_of
+from ..analysis.metrics import METRICS, MIN_CLASS, MIN_VALIDATION, metric_of
 from ..core.data.dataset import Data
 from ..core.errors import InputError, suggest
 from ..core.records import Objective
@@ -23,6 +24,7 @@ REWARD_COLLAPSE = (
     "swap_accuracy",
     "source_accuracy",
     "probe_z",
+    "probe_z_balanced",
     "probe_z_linear",
     "leak_nats",
     "precision",
@@ -61,7 +63,7 @@ def _objective(given: Any, goal: Any) -> Objective:
     if "loss" in name and not metric:
         raise InputError(
             f"objective '{given}': a loss changes its meaning with the KL weight and the model, "
-            "so it cannot rank runs. Use val_coverage."
+            "so it cannot rank runs. Use val_quality."
         )
     if not metric:
         known = [f"val_{known}" for known in METRICS]
@@ -83,7 +85,7 @@ def _rewards_collapse(objective: Objective) -> bool:
 
 
 def check_measurable(objective: Objective, data: Data, val_fraction: float, full: bool) -> None:
-    """For a sweep that decides by it: an objective that every run would lack is refused."""
+    """Refuses an objective that every run would lack."""
     metric, attribute = metric_of(objective.name), objective.name.partition(".")[2]
     assert metric
     if metric.slow and not full:
@@ -93,11 +95,16 @@ def check_measurable(objective: Objective, data: Data, val_fraction: float, full
         raise InputError(
             f"objective '{objective.name}': it is not measured for '{attribute}' alone"
         )
-    largest = np.bincount(data.train.labels[data.hold_out(val_fraction)[1], 0], minlength=1).max()
-    if largest < (MIN_CLASS if metric.scope == "class" else 1):
+    largest, held = (
+        np.bincount(data.train.labels[data.train.distinct(rows), 0], minlength=1).max()
+        for rows in (np.arange(len(data.train)), data.hold_out(val_fraction)[1])
+    )
+    if held < (MIN_VALIDATION if metric.scope == "class" else 1):
+        enough = math.ceil(20 * MIN_CLASS / largest) / 20
         raise InputError(
-            f"objective '{objective.name}' needs {MIN_CLASS} validation images of a class, and "
-            f"the largest has {largest}. Raise val_fraction."
+            f"objective '{objective.name}' needs {MIN_VALIDATION} validation images of a class, "
+            f"and the largest has {held}. "
+            + (f"Raise val_fraction to {enough:g}." if enough <= 0.5 else "Use more images.")
         )
 
 
@@ -111,10 +118,10 @@ def check(objectives: list[Objective], models: Collection[str], factors: Collect
         if metric.name in ON_LIKELIHOOD and changed:
             raise InputError(
                 f"objective '{objective.name}' changes its units with {min(changed)}, so it "
-                "cannot rank these runs. Use val_coverage."
+                "cannot rank these runs. Use val_quality."
             )
     if all(map(_rewards_collapse, objectives)):
         raise InputError(
             f"objective '{objectives[0].name}' is best for a collapsed model that draws one image "
-            "a class. Use val_coverage, or pair the two in the parameter `objectives`."
+            "a class. Use val_quality, or pair the two in the parameter `objectives`."
         )

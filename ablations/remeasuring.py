@@ -24,7 +24,9 @@ def analyze(
     """
     folder = Study(Study.open(study).path.absolute())
     entries = [
-        e for e in read_entries(folder) if e.stale or (e.run.weights.exists() and not stale_only)
+        e
+        for e in read_entries(folder)
+        if e.stale or (e.run.weights.exists() and (e.outdated or not stale_only))
     ]
     entries = [e for e in entries if e.outcome.status != "diverged"]
     progress = Progress(len(entries), 0)

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from ..analysis.tables import Entry
+from ..analysis.tables import Entry, most_fail
 from ..core.records import Objective, Status, Trial
 from ..core.study import Study
 from . import search
@@ -24,7 +24,9 @@ def conclude(trial: Trial, entries: list[Entry], objectives: list[Objective]) ->
     status = min((entry.outcome.status for entry in entries), key=order.index)
     means = [statistics.fmean(e.metrics.get(o.name, math.nan) for e in entries) for o in objectives]
     values = means if all(map(math.isfinite, means)) else None
-    return trial.model_copy(update={"status": status, "values": values})
+    return trial.model_copy(
+        update={"status": status, "values": values, "fails": most_fail(entries)}
+    )
 
 
 def entries_of(study: Study, job: Job) -> list[Entry]:
@@ -133,6 +135,7 @@ class Scheduler:
         entries = entries_of(study, job)
         ended = conclude(trial, entries, self.sweep.objectives)
         trial.status, trial.values = ("pruned", None) if pruned else (ended.status, ended.values)
+        trial.fails = ended.fails
         board.update(trial)
         self._note_target(trial)
         self.tracker.log_each(entries, self.sweep.varied)

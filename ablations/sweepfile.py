@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ from ..core.records import Objective
 from ..core.settings import DATA_SETTINGS, DATASETS, Settings, setting_name
 from ..core.values import number, word
 from . import objectives, reading, space
+from .command import options_in
 from .hyperband import Hyperband
+from .options import Options
 from .space import Choice, Parameter, Range
 
 MAX_RUNS = 100_000
@@ -42,6 +44,15 @@ class SweepFile:
         varied = self.varied.get("model")
         return varied.values if isinstance(varied, Choice) else (self.fixed.get("model", "cvae"),)
 
+    def options_under(self, given: Options) -> Options:
+        """The options in the file's command, where the caller has not chosen otherwise."""
+        own = options_in(self.definition)
+        own |= {name: own[name].lower() for name in own.keys() & {"device", "wandb"}}
+        if own.get("wandb") == "online":  # a local sweep uploads only if its own caller asks
+            del own["wandb"]
+        unset = vars(Options())
+        return replace(given, **{k: v for k, v in own.items() if vars(given)[k] == unset[k]})
+
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any], pins: Mapping[str, Any]) -> SweepFile:
     """From a built-in name, a file or a dictionary. `pins` replace the parameters they name."""
@@ -51,7 +62,9 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], pins: Mapping[str, 
         return parse(dict(source), "sweep", Path(), pinned)
     path = reading.locate(str(source))
     try:
-        return parse(reading.read(path), path.stem, path.parent, pinned)
+        sweep = parse(reading.read(path), path.stem, path.parent, pinned)
+        options_in(sweep.definition)
+        return sweep
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 

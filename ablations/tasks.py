@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ..analysis.freshness import current
+from ..analysis.freshness import comparable, up_to_date
 from ..core.records import Config
 from ..core.study import Run
 
@@ -31,8 +31,11 @@ class Answer(BaseModel):
 
 def finished(run: Run, config: Config, full: bool) -> bool:
     status = run.outcome().status
+    if not Config.read(run.path / "config.json"):
+        return False
     if status == "complete":
-        return run.weights.exists() and current(run, config.data.fingerprint, full=full) is not None
+        found = comparable(run, config.data.fingerprint)
+        return run.weights.exists() and found is not None and up_to_date(found, full=full)
     return status == "diverged"
 
 

@@ -6,12 +6,13 @@ from functools import lru_cache
 
 import safetensors
 
-from ..analysis.judge import start_judge
+from ..analysis.judge import start_judges
 from ..analysis.stored import measure_run, objective_now, remeasure
 from ..core.data.dataset import Data
 from ..core.data.loading import data_for
 from ..core.errors import DISK_FULL, InputError
 from ..core.records import History
+from ..core.remedies import calmer_rate
 from ..core.settings import DATA_SETTINGS, Settings
 from ..core.study import Run, Study
 from ..core.training import Trainer
@@ -30,6 +31,7 @@ def perform(task: Task, on_epoch: Callable[[History], None] | None = None) -> An
             remeasure(run, data_dir=task.data_dir, full=task.full, trust_code=task.trust_code)
             return Answer()
         with run.lock():
+            run.store(task.config)  # which also mends a damaged one
             if not finished(run, task.config, task.full):
                 _advance(run, task, on_epoch)
         return Answer()
@@ -52,7 +54,6 @@ def _has_weights(run: Run) -> bool:
 def _advance(run: Run, task: Task, on_epoch: Callable[[History], None] | None) -> None:
     config = task.config
     chosen = Settings.parse({k: v for k, v in config.settings.items() if k in DATA_SETTINGS})
-    run.store(config)
     data = _data(chosen, task.data_dir, config.data.fingerprint)
     if data.info.fingerprint != config.data.fingerprint:
         raise InputError(f"{chosen.dataset} changed while the sweep ran")
@@ -60,11 +61,12 @@ def _advance(run: Run, task: Task, on_epoch: Callable[[History], None] | None) -
         draft.unlink()
     if not _has_weights(run):
         run.end("unfinished")
-        start_judge(data, run.study)
+        start_judges(data, run.study, config.settings["val_fraction"])
         trainer = Trainer(config, data, task.device)
         trainer.fit(run, task.until or trainer.settings.epochs, on_epoch)
         if trainer.diverged:
-            run.end("diverged", f"the loss stopped being finite in epoch {len(trainer.history)}")
+            reason = f"the loss stopped being finite in epoch {len(trainer.history)}"
+            run.end("diverged", f"{reason}; try learning_rate={calmer_rate(trainer.settings):g}")
             return
         if task.objective and len(trainer.history) == task.until:
             value = objective_now(trainer.model.cpu(), data, run.study, task.objective)

@@ -13,13 +13,13 @@ import torch
 
 from ..core.data.loading import Where, load_data
 from ..core.errors import InputError
-from ..core.files import digest, publish
+from ..core.files import digest
 from ..core.records import Config, DataInfo, Finding, Measurements
 from ..core.settings import Settings
-from ..core.study import Run, Study, judge_hash, lock
-from .freshness import current
+from ..core.study import Run, Study
+from .freshness import comparable, up_to_date
 from .gallery import Gallery
-from .judge import Judge, judge_for
+from .judge import Judge, keep_judge
 from .measuring import measure
 from .metrics import metric_of
 from .reference import reference_for
@@ -33,7 +33,7 @@ class Diagnosis:
     measurements: Measurements = field(repr=False)
     gallery: Gallery = field(repr=False)
     data: DataInfo = field(repr=False)
-    judge: Judge = field(repr=False)
+    judges: dict[float, Judge] = field(repr=False)  # by the share of the images that it never saw
     latent_dim: int
     val_fraction: float
 
@@ -78,9 +78,11 @@ class Diagnosis:
         values = {key: _plain(key, value) for key, value in given.items()}
         run = folder.run(digest(["external", values, self.data.fingerprint]))
         with run.lock():
-            self._share_judge(folder)
-            old = current(run, self.data.fingerprint)
-            differs = old and json.dumps(old.metrics) != json.dumps(self.metrics)
+            self._share_judges(folder)
+            old = comparable(run, self.data.fingerprint)
+            differs = (
+                old and up_to_date(old) and json.dumps(old.metrics) != json.dumps(self.metrics)
+            )
             if differs and not replace:
                 raise InputError(
                     f"{run.path} already holds another result with these settings and this seed. "
@@ -91,12 +93,11 @@ class Diagnosis:
             store(run, self.measurements, self.gallery)
         return run
 
-    def _share_judge(self, study: Study) -> None:
-        path = study.judge(self.data.fingerprint)
-        with lock(study.path / "locks" / "judge"):
-            if not path.exists():
-                publish(path, safetensors.torch.save(self.judge.state_dict()))
-            if judge_hash(path.read_bytes()) != self.measurements.judge:
+    def _share_judges(self, study: Study) -> None:
+        for fraction, judge in self.judges.items():
+            path = study.judge(self.data.fingerprint, fraction)
+            content = safetensors.torch.save(judge.state_dict())
+            if keep_judge(path, content, self.data).hash != judge.hash:
                 raise InputError(
                     f"{study.path} keeps another judge. Call diagnose with "
                     f"study={str(study.path)!r}."
@@ -151,10 +152,10 @@ def diagnose(
         data = load_data(dataset, data_dir=data_dir, image_size=image_size, labels=labels)
         where = device or _device_of(decode)
         subject = Subject(data.info, checked.latent_dim, decode, encode, None, conditional, where)
-        judge = judge_for(data, Study(Path(study)) if study else None)
-        measurements, gallery = measure(
-            subject, reference_for(data, judge, checked.val_fraction), full
-        )
+        folder = Study(Path(study)) if study else None
+        reference = reference_for(data, folder, checked.val_fraction)
+        measurements, gallery = measure(subject, reference, full)
+    judges = {0.0: reference.judge, checked.val_fraction: reference.val_judge}
     return Diagnosis(
-        measurements, gallery, data.info, judge, checked.latent_dim, checked.val_fraction
+        measurements, gallery, data.info, judges, checked.latent_dim, checked.val_fraction
     )

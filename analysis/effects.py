@@ -62,7 +62,7 @@ def contrasts(experiment: Experiment, margin: float) -> list[Contrast]:
     if experiment.adaptive or not base:
         return []
     steps = [(*step, difference(step[2], base, experiment.primary)) for step in _steps(experiment)]
-    steps = [step for step in steps if step[3].n or step[2].diverged]
+    steps = [step for step in steps if step[3].n or step[2].lost]
     differs = holm([estimate.p for *_, estimate in steps])
     alike = holm([estimate.p_within(margin) for *_, estimate in steps])
     found = []
@@ -73,9 +73,9 @@ def contrasts(experiment: Experiment, margin: float) -> list[Contrast]:
         elif p < ALPHA:
             verdict = "better" if experiment.objectives[0].cost(estimate.mean) < 0 else "worse"
         # The seeds that survived flatter the side that lost some.
-        if (cell.diverged and verdict != "worse") or (base.diverged and verdict != "better"):
+        if (cell.lost and verdict != "worse") or (base.lost and verdict != "better"):
             verdict = "inconclusive"
-        open_question = verdict == "inconclusive" and not (cell.diverged or base.diverged)
+        open_question = verdict == "inconclusive" and not (cell.lost or base.lost)
         needed = estimate.seeds_needed(margin, len(steps)) if open_question else None
         found.append(Contrast(factor, level, cell, estimate, p, verdict, needed))
     return found

@@ -17,6 +17,8 @@ from .subject import Subject
 
 NLL_IMAGES, NLL_DRAWS = 1000, 500
 CAS_IMAGES = 20_000
+POOLED = 1000
+SWAPS = 3000
 STYLE_DRAWS, STYLE_CLASSES = 100, 10
 
 
@@ -44,18 +46,18 @@ class Learners:
 
     def __init__(self, subject: Subject, reference: Reference) -> None:
         self.subject, self.reference = subject, reference
-        self._probes: dict[tuple[str, int, bool], probes.Probe] = {}
+        self._probes: dict[tuple[str, int, bool, bool], probes.Probe] = {}
 
     @cached_property
     def posterior(self) -> Posterior:
         rows = self.reference.kept[: probes.IMAGES]
         return Posterior(self.subject, self.reference.data.train[rows], "probe")
 
-    def probe(self, source: str, attribute: int, linear: bool) -> probes.Probe:
-        if (key := (source, attribute, linear)) not in self._probes:
+    def probe(self, source: str, attribute: int, linear: bool, balanced: bool) -> probes.Probe:
+        if (key := (source, attribute, linear, balanced)) not in self._probes:
             x, y = getattr(self.posterior, source), self.posterior.labels[:, attribute]
             classes = self.reference.judge.sizes[attribute]
-            self._probes[key] = probes.Probe(x, y, classes, linear=linear)
+            self._probes[key] = probes.Probe(x, y, classes, linear=linear, balanced=balanced)
         return self._probes[key]
 
     @cached_property
@@ -85,6 +87,15 @@ class Samples:
     @cached_property
     def against_real(self) -> Comparison:
         return Comparison(self.real.cloud, Cloud(self.features[: len(self.real.rows)]))
+
+    @cached_property
+    def mixing(self) -> tuple[float, float]:
+        """With few real images, the mean over several equally large sets of samples."""
+        size = len(self.real.rows)
+        starts = range(size, len(self.features) - size + 1, size)
+        more = [Comparison(self.real.cloud, Cloud(self.features[s : s + size])) for s in starts]
+        of_real, of_samples = np.mean([one.mixing for one in (self.against_real, *more)], 0)
+        return float(of_real), float(of_samples)
 
     @cached_property
     def nearness(self) -> Floats:
@@ -123,8 +134,8 @@ class Evidence:
 
     def under_each_label(self, z: Floats, labels: Indices, classes: int) -> Floats:
         """classes × len(z) images: the first attribute varies and the others stay."""
-        asked = np.tile(labels, (classes, 1))
-        asked[:, 0] = np.repeat(np.arange(classes), len(z))
+        every = np.repeat(np.arange(classes), len(z))
+        asked = self.held.relabelled(np.tile(labels, (classes, 1)), 0, every)
         return self.subject.decode(np.tile(z, (classes, 1)), asked).reshape(classes, len(z), -1)
 
     @cached_property
@@ -154,9 +165,17 @@ class Labelling:
             drawn.append(Samples(real, subject.decode(z, real.labels)))
         return drawn
 
-    def probe(self, source: str, *, linear: bool = False) -> Floats:
+    def pooled(self) -> Comparison:
+        """Samples against real images whatever their class."""
+        subject, held = self.evidence.subject, self.evidence.held
+        real = held.split[:POOLED]
+        drawn = subject.decode(noise(len(real), subject.latent_dim, "pooled"), real.labels)
+        return Comparison(*(Cloud(held.judge.read(x)[0]) for x in (floats(real.images), drawn)))
+
+    def probe(self, source: str, *, linear: bool = False, balanced: bool = False) -> Floats:
         """Class probabilities for each image, read from `z` or from `mean`."""
-        probe = self.evidence.learners.probe(source, self.index, linear)
+        balanced &= bool(self.shares.max() > 1.5 * self.shares.min())  # else one probe serves both
+        probe = self.evidence.learners.probe(source, self.index, linear, balanced)
         return probe.probabilities(getattr(self.evidence.posterior, source))
 
     @cached_property
@@ -166,17 +185,22 @@ class Labelling:
         return np.asarray(counts / counts.sum())
 
     @cached_property
-    def swap(self) -> tuple[Indices, Indices]:
-        """The other class that each image's z was decoded with, and the class the judge saw."""
+    def swap(self) -> tuple[Indices, Indices, Indices]:
+        """For each swap: the image's class, the one that its z was decoded with, and the one seen.
+
+        Few images are each decoded with several other classes.
+        """
         e, size = self.evidence, len(self.classes)
-        asked = e.labels.copy()
-        asked[:, self.index] += np.random.default_rng(0).integers(1, size, len(asked))
-        asked[:, self.index] %= size
+        turns = int(np.clip(SWAPS // len(self.truth), 1, size - 1))
+        turn, rows = np.divmod(np.arange(turns * len(self.truth)), len(self.truth))
+        first = np.random.default_rng(0).integers(1, size, len(self.truth)) - 1
+        other = (self.truth[rows] + 1 + (first[rows] + turn) % (size - 1)) % size
+        asked, z = e.held.relabelled(e.labels[rows], self.index, other), e.posterior.z[rows]
         seen = [
-            e.held.judge.read(e.subject.decode(e.posterior.z[r], asked[r]))[1][self.index].argmax(1)
+            e.held.judge.read(e.subject.decode(z[r], asked[r]))[1][self.index].argmax(1)
             for r in chunks(len(asked))
         ]
-        return asked[:, self.index], np.concatenate(seen)
+        return self.truth[rows], other, np.concatenate(seen)
 
     def student_answers(self) -> Indices:
         read, images = self.evidence.learners.student, self.evidence.split.images

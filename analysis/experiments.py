@@ -12,8 +12,7 @@ from ..core.files import digest
 from ..core.records import DataInfo, Manifest, Objective, Trial
 from ..core.settings import DATA_SETTINGS, DEFAULTS
 from ..core.values import show
-from .findings import find
-from .tables import Entry
+from .tables import Entry, most_fail
 
 Levels = dict[str, Any]
 
@@ -28,16 +27,6 @@ def _order(level: Any) -> tuple[int, Any]:
     if isinstance(level, tuple):
         return 1, (len(level), str(level))
     return 2, show(level)
-
-
-def _fails_validation(entry: Entry) -> bool:
-    values = {k.removeprefix("val_"): v for k, v in entry.metrics.items() if k.startswith("val_")}
-    for attribute in entry.config.data.attributes:
-        own = {k.removesuffix(f".{attribute.name}"): v for k, v in values.items() if "." in k}
-        conditional = entry.measured is not None and entry.measured.conditional
-        if find(values | own, len(attribute.classes), conditional=conditional):
-            return True
-    return False
 
 
 @dataclass(eq=False)
@@ -68,13 +57,18 @@ class Cell:
         return sum(entry.outcome.status == "diverged" for entry in self.entries)
 
     @property
+    def lost(self) -> int:
+        """Seeds that diverged, failed or were pruned. Those that are left flatter the cell."""
+        return sum(entry.lost for entry in self.entries)
+
+    @property
     def findings(self) -> Counter[str]:
         return Counter(name for entry in self.entries for name in entry.findings)
 
     @cached_property
     def fails_validation(self) -> bool:
         """Whether the findings' rules, applied to validation values, hit most of its seeds."""
-        return 2 * sum(map(_fails_validation, self.measured)) > len(self.measured)
+        return most_fail(self.entries)
 
     def by_seed(self, metric: str) -> dict[Any, float]:
         values = {e.settings["seed"]: e.metrics.get(metric, math.nan) for e in self.measured}
@@ -133,7 +127,15 @@ class Experiment:
 
     @property
     def objectives(self) -> list[Objective]:
-        return self.manifest.objectives if self.manifest else [Objective()]
+        return (
+            self.manifest.objectives if self.manifest else [Objective(name=f"val_{self.headline}")]
+        )
+
+    @cached_property
+    def headline(self) -> str:
+        """`quality`, unless a run was measured before condlab had it."""
+        older = (e.metrics for e in self.entries if "coverage" in e.metrics)
+        return "quality" if all("quality" in metrics for metrics in older) else "coverage"
 
     @property
     def primary(self) -> str:
@@ -172,31 +174,39 @@ class Experiment:
 
     @cached_property
     def scores(self) -> dict[Cell, list[float]]:
-        """Each cell's validation objective, on seeds that they all have.
+        """Each cell's validation objective. A cell with a diverged seed has none.
 
-        If they share none, the commonest seed decides among the cells that have it.
+        The whole cells of a grid use the seeds that they all have. If they share none, the
+        commonest seed decides among the cells that have it.
         """
         found = {cell: cell.by_seed(self.objectives[0].name) for cell in self.cells}
         found = {cell: values for cell, values in found.items() if values and not cell.diverged}
-        if self.adaptive:
-            return {cell: list(values.values()) for cell, values in found.items()}
-        counts = Counter(seed for values in found.values() for seed in values).most_common()
-        seeds = [seed for seed, count in counts if count == len(found)] or [
-            s for s, _ in counts[:1]
-        ]
-        return {cell: [v[seed] for seed in seeds] for cell, v in found.items() if seeds[0] in v}
+        whole = [values for cell, values in found.items() if not (cell.lost or self.adaptive)]
+        counts = Counter(seed for values in whole for seed in values).most_common()
+        seeds = [s for s, count in counts if count == len(whole)] or [s for s, _ in counts[:1]]
+        return {
+            cell: [v[seed] for seed in (v if cell.lost or self.adaptive else seeds)]
+            for cell, v in found.items()
+            if cell.lost or self.adaptive or seeds[0] in v
+        }
 
     def score(self, cell: Cell) -> float:
         return statistics.fmean(self.scores[cell])
 
+    def rank(self, cell: Cell) -> tuple[bool, float, float]:
+        """Lower is better: first no failure, then no lost seed, then the objective."""
+        cost = self.objectives[0].cost(self.score(cell))
+        return cell.fails_validation, cell.lost / len(cell.entries), cost
+
     @cached_property
     def ranked(self) -> list[Cell]:
-        """Best first, by validation alone. A cell with a diverged seed is not ranked.
+        """Best first, by validation alone."""
+        return sorted(self.scores, key=self.rank)
 
-        In a grid, cells that fail a rule come last: on few images, coverage can flatter collapse.
-        """
-        cells = sorted(self.scores, key=lambda cell: self.objectives[0].cost(self.score(cell)))
-        return cells if self.adaptive else sorted(cells, key=lambda cell: cell.fails_validation)
+    @property
+    def recommended(self) -> Cell | None:
+        """A search with several objectives ends in a front, and leaves the choice to its user."""
+        return None if self.adaptive and self.objectives[1:] else next(iter(self.ranked), None)
 
 
 def _nearest(levels: list[Any], default: Any) -> Any:
@@ -209,7 +219,7 @@ def _nearest(levels: list[Any], default: Any) -> Any:
 
 def _rows(entries: list[Entry]) -> list[Levels]:
     """Everything but the seed that tells these runs apart."""
-    rows = []
+    rows, mathematics = [], {entry.config.mathematics for entry in entries}
     own = dict.fromkeys((key for e in entries if e.config.external for key in e.settings), "unset")
     sources = Counter(
         name
@@ -221,6 +231,8 @@ def _rows(entries: list[Entry]) -> list[Levels]:
             settings |= {k: show(v) for k, v in settings.items() if isinstance(v, bool)}
         if entry.config.source and sources[settings["conditioning"]] > 1:  # the file was edited
             settings["conditioning"] += f"@{digest(entry.config.source)[:6]}"
+        if len(mathematics) > 1:  # the same settings trained other models in different releases
+            settings["mathematics"] = entry.config.mathematics
         skipped = ("seed", "model", *(() if entry.config.external else DATA_SETTINGS))
         rows.append({k: v for k, v in (own | settings).items() if k not in skipped})
     return rows

@@ -13,12 +13,17 @@ def _hash_of(path: Path, _changed: int) -> str:
     return judge_hash(path.read_bytes())
 
 
-def current(run: Run, fingerprint: str, *, full: bool = False) -> Measurements | None:
-    """The measurements, if the study's judge made them under today's definitions."""
-    found, judge = run.measurements(), run.study.judge(fingerprint)
-    if not (found and judge.exists() and run.samples.exists()):
+def comparable(run: Run, fingerprint: str) -> Measurements | None:
+    """The measurements, if the study's judges made them under definitions that still hold."""
+    found = run.measurements()
+    if not (found and run.samples.exists() and found.version >= metrics.OLDEST_COMPARABLE):
         return None
-    same = found.version == metrics.VERSION and found.judge == _hash_of(
-        judge, judge.stat().st_ctime_ns
-    )
-    return found if same and (found.full or not full) else None
+    for fraction, used in ((0.0, found.judge), (found.val_fraction, found.val_judge)):
+        judge = run.study.judge(fingerprint, fraction)
+        if used and not (judge.exists() and used == _hash_of(judge, judge.stat().st_ctime_ns)):
+            return None
+    return found
+
+
+def up_to_date(found: Measurements, *, full: bool = False) -> bool:
+    return found.version == metrics.VERSION and (found.full or not full)

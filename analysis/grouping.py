@@ -1,6 +1,7 @@
 """Sorts a study's runs into experiments: one sweep, one dataset and one model each."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from ..core.records import Manifest, Trial
 from ..core.study import Study
@@ -8,24 +9,37 @@ from .experiments import Experiment
 from .tables import Entry
 
 
-def experiments(study: Study, entries: list[Entry]) -> list[Experiment]:
+def experiments(
+    study: Study, entries: list[Entry], only: Collection[str] | None = None
+) -> list[Experiment]:
+    """`only` has the ids of the sweeps to look at."""
     by_id = {entry.run.id: entry for entry in entries}
     sweeps = []
-    for manifest in study.manifests():
+    for manifest in (m for m in study.manifests() if only is None or m.sweep_id in only):
         trials = study.trials(manifest.sweep_id)
         ids = frozenset(study.run_ids(manifest, trials))
         sweeps.append((manifest, trials, ids))
     kept: list[tuple[Manifest | None, list[Trial], frozenset[str]]] = []
-    for manifest, trials, ids in sorted(sweeps, key=lambda sweep: -len(sweep[2])):
-        # A grid that was widened is shown once, as the wider one.
+
+    def widest_then_latest(sweep: tuple[Manifest, list[Trial], frozenset[str]]) -> tuple[int, int]:
+        return -len(sweep[2]), -(
+            study.sweep(sweep[0].sweep_id) / "manifest.json"
+        ).stat().st_mtime_ns
+
+    for manifest, trials, ids in sorted(sweeps, key=widest_then_latest):
+        # A grid that was widened, or given another objective, is shown once.
         wider = (
             i
             for m, _, i in kept
-            if m and m.method == "grid" and m.objectives == manifest.objectives
+            if m
+            and m.method == "grid"
+            and (m.objectives == manifest.objectives or m.command == manifest.command)
         )
         if manifest.method != "grid" or not any(ids <= others for others in wider):
             kept.append((manifest, trials, ids))
-    kept.append((None, [], frozenset(by_id).difference(*(ids for _, _, ids in sweeps))))
+    kept.sort(key=lambda sweep: (-len(sweep[2]), sweep[0] and sweep[0].sweep_id))
+    if only is None:
+        kept.append((None, [], frozenset(by_id).difference(*(ids for _, _, ids in sweeps))))
 
     found = []
     for declared, trials, ids in kept:

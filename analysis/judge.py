@@ -16,7 +16,7 @@ from ..core.data.dataset import Data, Split
 from ..core.files import cache_dir, publish
 from ..core.layers import Dense, halved
 from ..core.records import DataInfo
-from ..core.study import Study, judge_hash, lock
+from ..core.study import UNSEEN_BY_JUDGE, Study, judge_hash, lock
 from .distances import Floats
 
 RECIPE = 1  # names the cached judges; a study keeps the one that it has
@@ -90,28 +90,37 @@ def _load(path: Path, data: DataInfo) -> Judge | None:
     return judge
 
 
-def _cached_path(data: DataInfo) -> Path:
-    return cache_dir() / "judges" / f"{data.fingerprint}-{RECIPE}.safetensors"
-
-
-def judge_for(data: Data, study: Study | None = None) -> Judge:
-    """The study's judge; else the user's cached one, trained if need be, which the study keeps."""
-    if study and (judge := _load(study.judge(data.info.fingerprint), data.info)):
-        return judge
-    path = _cached_path(data.info)
-    with lock(path.with_suffix(".lock")):
-        while not (judge := _load(path, data.info)):
-            # Without the default validation images, so that it meets those as it does the test's.
-            kept, _ = data.hold_out(0.1)
-            state = train_judge(data.info, data.train[kept]).state_dict()
-            publish(path, safetensors.torch.save(state))
-        if study:
-            publish(study.judge(data.info.fingerprint), path.read_bytes())
+def keep_judge(path: Path, content: bytes, data: DataInfo) -> Judge:
+    """Stores this judge in a study unless it has one, and returns the one that it then has."""
+    with lock(path.parent.parent / "locks" / path.name):
+        while not (judge := _load(path, data)):
+            publish(path, content)
     return judge
 
 
-def start_judge(data: Data, study: Study) -> None:
-    """Make the judge now unless another worker is at it, so that neither waits for it later."""
-    if not study.judge(data.info.fingerprint).exists():
-        with suppress(TimeoutError), lock(study.path / "locks" / "judge").acquire(timeout=0):
-            judge_for(data, study)
+def judge_for(data: Data, study: Study | None = None, val_fraction: float = 0.0) -> Judge:
+    """The study's judge; else the user's cached one, trained if need be, which the study keeps.
+
+    It has seen none of the validation images that `val_fraction` holds out.
+    """
+    fingerprint = data.info.fingerprint
+    if study and (judge := _load(study.judge(fingerprint, val_fraction), data.info)):
+        return judge
+    path = Study(cache_dir()).judge(f"{fingerprint}-{RECIPE}", val_fraction)
+    with lock(path.with_suffix(".lock")):
+        while not (judge := _load(path, data.info)):
+            kept, _ = data.hold_out(max(val_fraction, UNSEEN_BY_JUDGE))
+            state = train_judge(data.info, data.train[kept]).state_dict()
+            publish(path, safetensors.torch.save(state))
+    if study:
+        return keep_judge(study.judge(fingerprint, val_fraction), path.read_bytes(), data.info)
+    return judge
+
+
+def start_judges(data: Data, study: Study, val_fraction: float) -> None:
+    """Make each judge now unless another worker is at it, so that neither waits for it later."""
+    for fraction in (0.0, val_fraction):
+        if not (path := study.judge(data.info.fingerprint, fraction)).exists():
+            making = lock(study.path / "locks" / f"making-{path.stem}")
+            with suppress(TimeoutError), making.acquire(timeout=0):
+                judge_for(data, study, fraction)

@@ -19,6 +19,7 @@ from .reference import RealClass, Reference, floats
 from .subject import Subject
 
 Values = dict[str, float]
+FLOOR_SETS = 5  # of training images, each as large as the held-out class
 
 
 @dataclass
@@ -77,7 +78,12 @@ def _floor(real: RealClass) -> Values:
     """Real against real: training images stand in for the samples."""
     key, held = (real.attribute, real.index), real.held
     if key not in held.floors:
-        stand_in = Samples(real, floats(held.train.images[real.train_rows[: len(real.rows)]]))
+        stand_in = Samples(
+            real,
+            floats(
+                held.train.images[real.train_rows[: min(real.draws, FLOOR_SETS * len(real.rows))]]
+            ),
+        )
         held.floors[key] = {m.name: m.compute(stand_in) for m in METRICS.values() if m.floor}
     return held.floors[key]
 
@@ -98,29 +104,33 @@ def measure(subject: Subject, reference: Reference, full: bool) -> tuple[Measure
         m for m in METRICS.values() if (subject.encoder or not m.encoder) and (full or not m.slow)
     ]
     names = [attribute.name for attribute in subject.data.attributes]
-    learners = Learners(subject, reference)
+    learners, val_findings = Learners(subject, reference), []
     with threadpool_limits(1, "blas"):
         test = Evidence(learners, reference.splits[""])
         scores = _score_split(test, metrics)
-        columns = _columns(scores, names, "")
+        columns, found = _columns(scores, names, ""), _findings(test, scores)
         if "val_" in reference.splits:
-            on_val = _score_split(Evidence(learners, reference.splits["val_"]), metrics)
+            val = Evidence(learners, reference.splits["val_"])
+            on_val = _score_split(val, metrics)
             columns |= _columns(on_val, names, "val_")
+            val_findings = [finding.name for finding in _findings(val, on_val)]
         rows = [
             row for a, one in zip(test.attributes, scores, strict=True) for row in _rows(a, one)
         ]
         gallery = collect(test)
 
-    floors = [_floor(real) for a in test.attributes for real in a.classes if real.measurable]
     record = Measurements(
         judge=reference.judge.hash,
         version=VERSION,
+        val_fraction=reference.val_fraction,
+        val_judge=reference.val_judge.hash,
         full=full,
         seconds=time.thread_time() - start,
         metrics=columns,
-        real={name: _mean(f[name] for f in floors) for name in (floors[0] if floors else ())},
+        real=_mean_floor([real for a in test.attributes for real in a.classes]),
         per_class=rows,
-        findings=_findings(subject, scores),
+        findings=found,
+        val_findings=val_findings,
         weak_judge=any(
             findings.weak_judge(one.overall["judge_accuracy"], len(one.by_class)) for one in scores
         ),
@@ -135,6 +145,15 @@ def measure(subject: Subject, reference: Reference, full: bool) -> tuple[Measure
     return record, gallery
 
 
+def _mean_floor(classes: list[RealClass]) -> Values:
+    floors = [_floor(real) for real in classes if real.measurable]
+    return {name: _mean(f[name] for f in floors) for name in (floors[0] if floors else ())}
+
+
+def _as_real(floor: Values) -> Values:
+    return {f"real_{name}": value for name, value in floor.items()}
+
+
 def _rows(a: Labelling, scores: Scores) -> list[dict[str, Any]]:
     subject = a.evidence.subject
     attribute = subject.data.attributes[a.index]
@@ -144,23 +163,42 @@ def _rows(a: Labelling, scores: Scores) -> list[dict[str, Any]]:
         if not real.measurable:
             rows.append(row | {"test_images": real.size, "note": "too small to measure"})
             continue
-        # One class's share of a probe's hits has no chance level, so the run's figure is used.
-        seen = scores.overall | {k: v for k, v in values.items() if k != "probe_z"}
-        found = findings.find(seen, len(a.classes), conditional=subject.conditional)
-        floor = {f"real_{name}": value for name, value in _floor(real).items()}
-        names = ";".join(finding.name for finding in found)
-        rows.append(row | {"test_images": real.size} | values | floor | {"findings": names})
+        own = values | _as_real(_floor(real))
+        found = findings.find_in_class(
+            scores.overall | own, len(a.classes), conditional=subject.conditional
+        )
+        rows.append(row | {"test_images": real.size} | own | {"findings": ";".join(found)})
     return rows
 
 
-def _findings(subject: Subject, scores: list[Scores]) -> list[Finding]:
+def _findings_of(a: Labelling, scores: Scores) -> list[Finding]:
+    subject, by_class = a.evidence.subject, {}
+    names = subject.data.attributes[a.index].classes
+    for name, real, values in zip(names, a.classes, scores.by_class, strict=True):
+        if real.measurable:
+            by_class[name] = values | _as_real(_floor(real))
+        else:  # too small for distances, but a label that is ignored still shows
+            simple = ("label_accuracy", "judge_accuracy") if real.size else ()
+            by_class[name] = {m: METRICS[m].compute(a.samples[real.index]) for m in simple}
+    overall = scores.overall | _as_real(_mean_floor(a.classes))
+    if not subject.conditional and "real_quality" in overall:  # it owes no class its samples
+        pooled = a.pooled()
+        overall["quality"] = math.sqrt(math.prod(pooled.mixing))
+        overall |= {"precision": pooled.precision, "recall": pooled.recall}
+    return findings.find(overall, by_class, conditional=subject.conditional)
+
+
+def _findings(evidence: Evidence, scores: list[Scores]) -> list[Finding]:
     found: dict[str, Finding] = {}
-    for attribute, one in zip(subject.data.attributes, scores, strict=True):
-        for new in findings.find(one.overall, len(one.by_class), conditional=subject.conditional):
+    attributes = evidence.subject.data.attributes
+    for attribute, a, one in zip(attributes, evidence.attributes, scores, strict=True):
+        for new in _findings_of(a, one):
             if len(scores) > 1 and new.name != "posterior_collapse":
                 new.evidence = f"{attribute.name}: {new.evidence}"
                 if old := found.get(new.name):
                     new.evidence = f"{old.evidence} {new.evidence}"
                     new.doubtful |= old.doubtful
             found[new.name] = new
+    if found.keys() - {"poor_samples", "weak_classes"}:  # another attribute shows the cause
+        found.pop("poor_samples", None)
     return list(found.values())

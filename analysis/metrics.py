@@ -8,6 +8,7 @@ A metric's scope says what it is given and what it returns:
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import numpy as np
 
 from ..core.records import ACTIVE_VARIANCE
-from .distances import Floats, farther_share
+from .distances import Floats, K, farther_share
 
 if TYPE_CHECKING:
     from ..core.data.dataset import Indices
@@ -23,9 +24,11 @@ if TYPE_CHECKING:
 
     Rows = tuple[Any, Indices]
 
-VERSION = 1  # raise it when any definition changes: older values are then measured again
+VERSION = 2  # raise it when a measurement or a finding changes: runs are then measured again
+OLDEST_COMPARABLE = 1  # until then, reports leave out what is older than this
 NEAR_COPY = 0.7
-MIN_CLASS = 10  # held-out images below which a class is not scored
+MIN_CLASS = 10  # test or training images below which a class is not scored
+MIN_VALIDATION = K + 1  # the fewest that have K neighbours each
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -104,6 +107,13 @@ def probe_z(a: Labelling) -> Rows:
     return a.probe("z").argmax(1) == a.truth, a.truth
 
 
+@metric("attribute", "minimize", 0.05, encoder=True)
+def probe_z_balanced(a: Labelling) -> float:
+    hits = a.probe("z", balanced=True).argmax(1) == a.truth
+    counts = np.bincount(a.truth)
+    return float((np.bincount(a.truth, hits)[counts > 0] / counts[counts > 0]).mean())
+
+
 @metric("attribute", None, 0.05, encoder=True)
 def probe_mu(a: Labelling) -> Rows:
     return a.probe("mean").argmax(1) == a.truth, a.truth
@@ -132,13 +142,14 @@ def leak_nats(a: Labelling) -> Rows:
 
 @metric("attribute", "maximize", 0.02, encoder=True)
 def swap_accuracy(a: Labelling) -> Rows:
-    asked, seen = a.swap
+    _, asked, seen = a.swap
     return seen == asked, asked
 
 
 @metric("attribute", "minimize", 0.02, encoder=True)
 def source_accuracy(a: Labelling) -> Rows:
-    return a.swap[1] == a.truth, a.truth
+    source, _, seen = a.swap
+    return seen == source, source
 
 
 @metric("class", "maximize", 0.02)
@@ -149,6 +160,13 @@ def label_accuracy(s: Samples) -> float:
 @metric("class")
 def judge_accuracy(s: Samples) -> float:
     return s.real.judge_accuracy
+
+
+@metric("class", "maximize", 0.03, floor=True)
+def quality(s: Samples) -> float:
+    of_real, of_samples = s.mixing
+    obeyed = min(1.0, label_accuracy(s) / judge_accuracy(s)) if judge_accuracy(s) else 1.0
+    return min(1.0, math.sqrt(of_real * of_samples)) * obeyed
 
 
 @metric("class", "maximize", 0.03, floor=True)

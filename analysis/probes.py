@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
 
 from ..core.data.dataset import Indices
 from .distances import Floats
@@ -20,13 +21,20 @@ GAIN = 0.005  # nats
 
 
 class Probe:
-    def __init__(self, x: Floats, y: Indices, classes: int, *, linear: bool) -> None:
+    """A `balanced` one counts a rare class as much as a common one."""
+
+    def __init__(
+        self, x: Floats, y: Indices, classes: int, *, linear: bool, balanced: bool = False
+    ) -> None:
+        weights = compute_sample_weight("balanced", y) if balanced else None
         self.classes = classes
         self.scaler = StandardScaler().fit(x)
         x = self.scaler.transform(x)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            self.model = LogisticRegression(tol=1e-3).fit(x, y) if linear else _mlp(x, y)
+            self.model = (
+                LogisticRegression(tol=1e-3).fit(x, y, weights) if linear else _mlp(x, y, weights)
+            )
 
     def probabilities(self, x: Floats) -> Floats:
         out = np.zeros((len(x), self.classes))
@@ -34,13 +42,15 @@ class Probe:
         return out
 
 
-def _mlp(x: Floats, y: Indices) -> MLPClassifier:
+def _mlp(x: Floats, y: Indices, weights: Floats | None) -> MLPClassifier:
     """Trained at each rate until its cross-entropy on a tenth of the rows stops falling."""
     watched = np.arange(len(x)) % 10 == 0
     classes, firsts = np.unique(y, return_index=True)
     watched[firsts] = False  # every class has to be learnt from
     x_fit, y_fit = x[~watched], y[~watched]
-    x_watch, y_watch = (x[watched], y[watched]) if watched.any() else (x, y)
+    seen = watched if watched.any() else ~watched
+    x_watch, y_watch = x[seen], y[seen]
+    w_fit, w_watch = (None, None) if weights is None else (weights[~watched], weights[seen])
     truth = np.arange(len(y_watch)), np.searchsorted(classes, y_watch)
     batch = int(np.clip(len(x_fit) // 10, 1, 512))
     patience = math.ceil(PATIENCE * batch / len(x_fit))
@@ -51,14 +61,18 @@ def _mlp(x: Floats, y: Indices) -> MLPClassifier:
     lowest = math.inf
     for rate in RATES:
         # `fit` starts a new optimiser at this rate, and `partial_fit` goes on with it.
-        model = copy.deepcopy(best).set_params(learning_rate_init=rate).fit(x_fit, y_fit)
+        model = (
+            copy.deepcopy(best)
+            .set_params(learning_rate_init=rate)
+            .fit(x_fit, y_fit, sample_weight=w_fit)
+        )
         stalled = 0
         while True:
-            loss = -np.log(model.predict_proba(x_watch)[truth] + 1e-12).mean()
+            loss = -np.average(np.log(model.predict_proba(x_watch)[truth] + 1e-12), weights=w_watch)
             stalled = 0 if loss < lowest - GAIN else stalled + 1
             if loss < lowest:
                 best, lowest = copy.deepcopy(model), loss
             if stalled >= patience:
                 break
-            model.partial_fit(x_fit, y_fit)
+            model.partial_fit(x_fit, y_fit, sample_weight=w_fit)
     return best

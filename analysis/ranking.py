@@ -6,8 +6,12 @@ from ..core.records import Objective, Trial
 
 
 def front(trials: list[Trial], objectives: list[Objective]) -> list[Trial]:
-    """The trials that no other beats on every objective, ordered by the first objective."""
+    """The trials that no other beats on every objective, ordered by the first objective.
+
+    As in a grid, one that fails on validation images counts only if they all do.
+    """
     scored = [t for t in trials if t.status == "complete" and t.values and not t.confirms]
+    scored = [trial for trial in scored if not trial.fails] or scored
     costs = np.array(
         [[o.cost(v) for o, v in zip(objectives, t.values or (), strict=True)] for t in scored]
     )

@@ -1,21 +1,25 @@
 """What measuring needs from the real images. It is computed once and serves every run."""
 
+import itertools
 import zlib
 from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ..core import kernels
 from ..core.data.dataset import Data, Indices, Pixels, Split, rows_by_class, stratify
 from ..core.data.strokes import strokes
+from ..core.study import Study
 from .distances import Cloud, Floats, K
-from .judge import Judge
-from .metrics import MIN_CLASS
+from .judge import Judge, judge_for
+from .metrics import MIN_CLASS, MIN_VALIDATION
 
 HELD_OUT = 10_000  # most images of a split that are encoded
 NEARNESS = 100  # images of a class whose nearest training images are sought
 CHUNK = 1000
+UNUSUAL = 0.1  # of the count that two unrelated attributes would give a pair of classes
 
 
 def floats(images: Pixels) -> Floats:
@@ -40,7 +44,8 @@ class RealClass:
     ) -> None:
         self.held, self.attribute, self.index, self.train_rows = held, attribute, index, train_rows
         self.size = len(rows)
-        self.measurable = min(len(rows), len(train_rows)) >= MIN_CLASS
+        fewest = MIN_VALIDATION if held.name == "val_" else MIN_CLASS
+        self.measurable = len(rows) >= fewest and len(train_rows) >= MIN_CLASS
         # Fixed by the dataset, because coverage and its kin depend on the counts.
         self.draws = int(np.clip(10_000 // held.judge.sizes[attribute], 20, 500))
         self.rows = rows[: min(self.draws, len(train_rows))]
@@ -69,7 +74,13 @@ class RealClass:
 
     @cached_property
     def own_nearness(self) -> Floats:
-        return self.nearness(floats(self.held.whole.images[self.rows[:NEARNESS]]))
+        rows, own, trained = self._all_rows, self.held.whole.copies, self.held.train.copies
+        if (
+            own is not None and trained is not None
+        ):  # a user's test split may repeat training images
+            unseen = rows[~np.isin(own[rows], trained[self.train_rows])]
+            rows = unseen if len(unseen) else rows
+        return self.nearness(floats(self.held.whole.images[rows[: min(NEARNESS, len(self.rows))]]))
 
     def nearness(self, images: Floats) -> Floats:
         """Distance to the class's nearest training image, over that to the next few.
@@ -91,7 +102,8 @@ class HeldOut:
 
     def __init__(self, name: str, split: Split, data: Data, kept: Indices, judge: Judge) -> None:
         self.name, self.whole, self.split = name, split, split[:HELD_OUT]
-        self.train, self.kept, self.judge = data.train, kept, judge
+        self.train, self.judge = data.train, judge
+        kept = data.train.distinct(kept)
         self.classes = [
             [
                 RealClass(self, attribute, index, rows, kept[train_rows])
@@ -113,20 +125,42 @@ class HeldOut:
         return np.unique(self.split.labels, axis=0, return_inverse=True)[1].ravel()
 
     @cached_property
+    def unusual_pairs(self) -> dict[tuple[int, int], NDArray[np.bool_]]:
+        """For two attributes, the pairs of classes that training images hardly ever have."""
+        labels, sizes, found = self.train.labels, self.judge.sizes, {}
+        for a, b in itertools.permutations(range(len(sizes)), 2):
+            counts = np.bincount(labels[:, a] * sizes[b] + labels[:, b], None, sizes[a] * sizes[b])
+            table = counts.reshape(sizes[a], sizes[b])
+            found[a, b] = table < UNUSUAL * np.outer(table.sum(1), table.sum(0)) / len(labels)
+        return found
+
+    def relabelled(self, labels: Indices, attribute: int, classes: Indices) -> Indices:
+        """With these classes for one attribute. The others stay, unless they contradict it."""
+        asked = labels.copy()
+        asked[:, attribute] = classes
+        odd = np.zeros(len(asked), bool)
+        for other in set(range(asked.shape[1])) - {attribute}:
+            odd |= self.unusual_pairs[attribute, other][classes, asked[:, other]]
+        for row in np.flatnonzero(odd):
+            if len(real := self.classes[attribute][classes[row]].train_rows):
+                asked[row] = self.train.labels[real[row % len(real)]]
+        return asked
+
+    @cached_property
     def trait_variance(self) -> dict[str, float]:
         return {name: float(v.var()) for name, v in strokes(self.split.images[:1000]).items()}
 
 
 class Reference:
-    def __init__(self, data: Data, judge: Judge, val_fraction: float) -> None:
-        self.data, self.judge = data, judge
-        self.key = (data.info.fingerprint, judge.hash, val_fraction)
+    def __init__(self, data: Data, judge: Judge, val_judge: Judge, val_fraction: float) -> None:
+        self.data, self.val_fraction = data, val_fraction
+        self.judge, self.val_judge = judge, val_judge
         self.kept, held = data.hold_out(val_fraction)
         # Shuffled, since a part of it is used: MNIST's two halves have different writers.
-        test = data.test[stratify(data.test.labels, 0)[0]]
-        splits = {"": test} | ({"val_": data.train[held]} if len(held) else {})
+        test = data.test[data.test.distinct(stratify(data.test, 0)[0])]
+        splits = {"": test} | ({"val_": data.train[data.train.distinct(held)]} if len(held) else {})
         self.splits = {
-            prefix: HeldOut(prefix, split, data, self.kept, judge)
+            prefix: HeldOut(prefix, split, data, self.kept, val_judge if prefix else judge)
             for prefix, split in splits.items()
         }
 
@@ -147,10 +181,12 @@ class Reference:
         return np.asarray(np.stack(means) / 255)
 
 
-_latest: list[Reference] = []
+_latest: dict[tuple[object, ...], Reference] = {}
 
 
-def reference_for(data: Data, judge: Judge, val_fraction: float) -> Reference:
-    if not _latest or _latest[0].key != (data.info.fingerprint, judge.hash, val_fraction):
-        _latest[:] = [Reference(data, judge, val_fraction)]
-    return _latest[0]
+def reference_for(data: Data, study: Study | None, val_fraction: float) -> Reference:
+    judge, val_judge = (judge_for(data, study, fraction) for fraction in (0.0, val_fraction))
+    if (key := (data.info.fingerprint, judge.hash, val_judge.hash, val_fraction)) not in _latest:
+        _latest.clear()
+        _latest[key] = Reference(data, judge, val_judge, val_fraction)
+    return _latest[key]

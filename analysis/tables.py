@@ -1,18 +1,22 @@
 """A study's stored records, read once, and as tables."""
 
 import os
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ..core.errors import InputError
 from ..core.records import Config, Measurements, Outcome, Training
-from ..core.settings import Settings
+from ..core.settings import DEFAULTS, Settings
 from ..core.study import Run, Study
 from ..core.values import show
-from .freshness import current
+from .freshness import comparable, up_to_date
 
 RESERVED = ("run_id", "status", "parameters", "train_seconds", "findings", "note")
 STALE = "measured by another judge or under older definitions; run condlab analyze"
@@ -31,14 +35,18 @@ class Entry:
     @classmethod
     def read(cls, run: Run, config: Config | None = None) -> "Entry":
         config, outcome = config or run.config(), run.outcome()
-        measured = current(run, config.data.fingerprint) if outcome.status == "complete" else None
+        measured = (
+            comparable(run, config.data.fingerprint) if outcome.status == "complete" else None
+        )
         return cls(run, config, outcome, run.training(), measured)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """With any setting added since the run was stored at its default."""
         stored = self.config.settings
-        return stored if self.config.external else Settings.parse(stored).resolved()
+        with suppress(InputError):  # a setting or a value that this condlab does not know
+            return stored if self.config.external else Settings.parse(stored).resolved()
+        return stored
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -47,6 +55,41 @@ class Entry:
     @property
     def findings(self) -> list[str]:
         return [finding.name for finding in self.measured.findings] if self.measured else []
+
+    @property
+    def fails_validation(self) -> bool:
+        """Whether it is no usable conditional model, as the validation images show."""
+        if not (found := self.measured):
+            return False
+        return not found.conditional or bool(
+            found.findings if found.val_findings is None else found.val_findings
+        )
+
+    @property
+    def lost(self) -> bool:
+        return self.outcome.status in ("diverged", "pruned", "failed")
+
+    @property
+    def outdated(self) -> bool:
+        """Measured by an earlier release, and shown as that left it."""
+        return self.measured is not None and not up_to_date(self.measured)
+
+    def command(self, change: Mapping[str, Any]) -> str:
+        """The command that trains this run with some settings changed."""
+        defaults, words = DEFAULTS.get(self.settings["model"], {}), []
+        for name, value in (self.settings | dict(change)).items():
+            if name in ("model", *change) or value != defaults.get(name):
+                text = ",".join(value) if name == "labels" else show(value)
+                words += [f"--{name.replace('_', '-')}", text]
+        study = self.run.study.path.absolute()
+        out = study.relative_to(Path.cwd()) if study.is_relative_to(Path.cwd()) else study
+        return shlex.join(["condlab", "train", *words, "--out", str(out)])
+
+    @property
+    def next_command(self) -> str | None:
+        """What the advice on its first finding comes to."""
+        changes = [f.change for f in (self.measured.findings if self.measured else ()) if f.change]
+        return self.command(changes[0]) if changes else None
 
     @property
     def ended(self) -> bool:
@@ -62,6 +105,11 @@ class Entry:
         if self.measured and self.measured.weak_judge:
             return "the judge is too weak to trust on this dataset"
         return STALE if self.stale else self.outcome.reason
+
+
+def most_fail(entries: list[Entry]) -> bool:
+    measured = [entry for entry in entries if entry.measured]
+    return 2 * sum(entry.fails_validation for entry in measured) > len(measured)
 
 
 def read_entries(study: Study) -> list[Entry]:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from .errors import InputError
 from .files import digest, publish
 from .settings import DATA_SETTINGS, Settings
+from .values import show
 
 FORMAT = 1  # of the files
 MATHEMATICS = 1  # of training: raise it when the same settings would train another model
@@ -107,10 +108,13 @@ class Finding(BaseModel):
     evidence: str
     advice: str
     doubtful: bool = False  # it rests on a judge that is too weak
+    symptom: str = ""  # what a remedy has to cure: the name, or one of its kinds
+    change: dict[str, Any] = {}  # the settings to try next, for a model that has them
 
     def sentence(self) -> str:
         doubt = " This rests on a judge too weak to trust on this dataset." * self.doubtful
-        return f"{self.evidence}{doubt} {self.advice}"
+        values = " and ".join(f"{name}={show(value)}" for name, value in self.change.items())
+        return f"{self.evidence}{doubt} {self.advice}" + f" Try {values}." * bool(values)
 
 
 class Measurements(Record):
@@ -118,12 +122,15 @@ class Measurements(Record):
 
     judge: str
     version: int
+    val_fraction: float = 0.0
+    val_judge: str | None = None  # where `judge` has learnt from some of the validation images
     full: bool = False
     seconds: float = 0.0
     metrics: dict[str, float]
     real: dict[str, float]  # the same measurements with real images in place of samples
     per_class: list[dict[str, Any]]
     findings: list[Finding]
+    val_findings: list[str] | None = None  # the same rules, on validation images
     weak_judge: bool
     conditional: bool = True
     unvalidated: list[str] = []  # classes scored on test images, but too small for validation
@@ -135,11 +142,14 @@ class Measurements(Record):
         if all("note" in row for row in self.per_class):
             return [*lines, "No class has enough test images to measure its samples."]
         doubt = "The judge is too weak to trust on this dataset, and so is what rests on it."
-        return (lines or ["No failure was found."]) + [doubt] * self.weak_judge
+        small = [row["class"] for row in self.per_class if "note" in row]
+        unscored = f"These classes have too few test images for a score: {', '.join(small[:30])}."
+        lines = lines or ["No failure was found."]
+        return lines + [unscored] * bool(small) + [doubt] * self.weak_judge
 
 
 class Objective(BaseModel, frozen=True):
-    name: str = "val_coverage"
+    name: str = "val_quality"
     goal: Literal["maximize", "minimize"] = "maximize"
     target: float | None = None
 
@@ -157,6 +167,7 @@ class Trial(Record):
     run_ids: list[str]
     status: Status = "unfinished"
     values: list[float] | None = None
+    fails: bool = False  # most of its runs show a finding on validation images
     bands: dict[int, float] = {}  # the objective at each epoch where Hyperband decides
     confirms: str | None = None  # the key of the trial that this one repeats on fresh seeds
 
@@ -206,6 +217,7 @@ class ClaimResult(Record):
     runs: list[str]
     unmeasured: int  # runs that diverged or failed
     weak_judge: bool
+    broken_control: str | None = None  # why the experiment could decide nothing
     findings: dict[str, str] = {}  # in the seeds of each model that has any
     picture: str | None  # how to read figures/claim-<id>.png
     transcript: list[str]

@@ -12,6 +12,8 @@ from .records import Config, Manifest, Measurements, Midway, Outcome, Status, Tr
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+UNSEEN_BY_JUDGE = 0.1  # of the training split: the default validation images
+
 
 def lock(path: Path) -> "BaseFileLock":
     """An OS lock, which ends with its process however that dies."""
@@ -133,8 +135,10 @@ class Study:
     def runs(self) -> list[Run]:
         return [Run(path.parent) for path in sorted(self.path.glob("runs/[!.]*/config.json"))]
 
-    def judge(self, fingerprint: str) -> Path:
-        return self.path / "judges" / f"{fingerprint}.safetensors"
+    def judge(self, fingerprint: str, val_fraction: float = 0.0) -> Path:
+        """The dataset's judge, or one that has seen none of so many validation images."""
+        larger = f"-{val_fraction:g}" * (val_fraction > UNSEEN_BY_JUDGE)
+        return self.path / "judges" / f"{fingerprint}{larger}.safetensors"
 
     def data(self, fingerprint: str) -> Path:
         """Where images that came as arrays are kept."""
@@ -159,7 +163,10 @@ class Study:
         return [run_id for trial in trials for run_id in trial.run_ids]
 
     def store_manifest(self, manifest: Manifest) -> None:
-        manifest.write(self.sweep(manifest.sweep_id) / "manifest.json")
+        path = self.sweep(manifest.sweep_id) / "manifest.json"
+        old = Manifest.read(path)
+        # A grid that is run again with fewer trials still has the others.
+        (old if old and len(old.planned) > len(manifest.planned) else manifest).write(path)
 
     def store_trial(self, sweep_id: str, trial: Trial) -> None:
         trial.write(self.sweep(sweep_id) / "trials" / f"{trial.key}.json")

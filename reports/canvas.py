@@ -23,7 +23,7 @@ Canvas = matplotlib.figure.Figure
 WIDTH = 9.0
 INK, FAINT = "#222222", "#999999"
 HEALTHY = "no finding"
-# Okabe and Ito's colours stand for a run's state and for nothing else. Shapes repeat them.
+# These colours, most of them Okabe and Ito's, stand for a run's state alone. Shapes repeat them.
 STATES = {
     HEALTHY: ("#009E73", "o"),
     "label_leakage": ("#D55E00", "^"),
@@ -31,6 +31,9 @@ STATES = {
     "label_ignored": ("#CC79A7", "s"),
     "mode_collapse": ("#E69F00", "D"),
     "memorisation": ("#56B4E9", "P"),
+    "poor_samples": ("#8C6D31", "*"),
+    "weak_classes": ("#C9B800", "p"),
+    "unstable_training": ("#000000", "d"),
     "diverged": ("#555555", "X"),
 }
 HEAT = "Purples"

@@ -1,5 +1,6 @@
 """The table of every setting, and the columns that other tables share with it."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ..analysis.experiments import Cell
@@ -12,8 +13,8 @@ IN_CELLS = ("recall", "label_accuracy", "recon", "kl", "probe_z", "swap_accuracy
 
 
 def tally(cell: Cell) -> str:
-    counts = [*cell.findings.items(), *[("diverged", cell.diverged)] * bool(cell.diverged)]
-    total = len(cell.measured) + cell.diverged
+    lost = Counter(entry.outcome.status for entry in cell.entries if entry.lost)
+    counts, total = [*cell.findings.items(), *lost.items()], len(cell.measured) + cell.lost
     return ", ".join(f"{spoken(name)} {count}/{total}" for name, count in counts)
 
 

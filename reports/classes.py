@@ -22,11 +22,11 @@ PER_ATTRIBUTE = (
     "swap_accuracy",
     "probe_z",
     "probe_baseline",
-    "coverage",
+    "quality",
 )
 
 
-def _by_class(cell: Cell, attribute: Attribute) -> pd.DataFrame:
+def _by_class(cell: Cell, attribute: Attribute, metric: str) -> pd.DataFrame:
     rows = [
         r
         for e in cell.measured
@@ -35,10 +35,10 @@ def _by_class(cell: Cell, attribute: Attribute) -> pd.DataFrame:
         if r["attribute"] == attribute.name
     ]
     frame = pd.DataFrame(
-        rows, columns=["class", "label_accuracy", "coverage", "real_coverage"]
+        rows, columns=["class", "label_accuracy", metric, f"real_{metric}"]
     ).set_index("class")
     means = frame.astype(float).groupby("class").mean().reindex(attribute.classes)
-    return means.assign(relative=means["coverage"] / means["real_coverage"].replace(0, np.nan))
+    return means.assign(relative=means[metric] / means[f"real_{metric}"].replace(0, np.nan))
 
 
 def _heat(
@@ -121,14 +121,15 @@ def per_class(view: View) -> Iterator[Block]:
 
 
 def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
-    own = _by_class(view.featured, attribute)
-    if small := list(own.index[own["coverage"].isna()]):
+    metric = view.experiment.headline
+    own = _by_class(view.featured, attribute, metric)
+    if small := list(own.index[own[metric].isna()]):
         yield Text(
             f"Too small to measure, so their samples are not scored: {listed(small, most=12)}."
         )
     if len(scored := own["relative"].dropna().sort_values()) > 1:
         yield Text(
-            f"At {view.featured.label}, coverage as a share of what real images reach is lowest "
+            f"At {view.featured.label}, {metric} as a share of what real images reach is lowest "
             f"for {attribute.name} {scored.index[0]} ({scored.iloc[0]:.0%}) and highest for "
             f"{scored.index[-1]} ({scored.iloc[-1]:.0%})."
         )
@@ -137,19 +138,19 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     rows = {cell: view.name(cell) for cell in view.shown}
     rows.setdefault(view.featured, view.featured_title)
     cells = list(rows)
-    tables = [_by_class(cell, attribute)[:MOST_CLASSES] for cell in cells]
+    tables = [_by_class(cell, attribute, metric)[:MOST_CLASSES] for cell in cells]
     names = list(tables[0].index)
     drawn, panels = canvas(2, 0.8 + 0.26 * len(cells) + 0.5 * (max(map(len, names)) > 3), 1)
     titles = {
         "label_accuracy": "Label accuracy (%)",
-        "relative": "Coverage, as % of real against real",
+        "relative": f"{metric.capitalize()}, as % of real against real",
     }
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
         _heat(axes, [table[column] for table in tables], list(rows.values()), names, 90)
         axes.set_title(title)
     reading = "Means over seeds; darker is better."
     if view.encoders:
-        reading += " Read both: posterior collapse gives perfect label accuracy and poor coverage."
+        reading += f" Read both: posterior collapse gives perfect label accuracy and poor {metric}."
     reading += view.held_on_line
     if view.featured not in view.shown:
         reading += f" The last row is {view.featured.label} instead."

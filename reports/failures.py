@@ -1,15 +1,21 @@
 """Sentences on which runs fail, and on the factor levels that account for it."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..analysis.findings import ADVICE, NAMES
+from ..analysis.findings import NAMES
 from ..analysis.tables import Entry
 from ..core.values import show
-from .text import counted, listed, rounded, spoken
+from .page import Block, Code, Text
+from .text import counted, listed, spoken
 from .view import View
+
+LOST = {
+    "diverged": "Training diverged",
+    "pruned": "Hyperband stopped training early",
+    "failed": "Training failed with an error",
+}
 
 
 def _level(level: Any) -> str:
@@ -47,16 +53,16 @@ def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> st
     return f"{count}, only with {words(ever)}" if ever else count
 
 
-def _poorest_without_finding(view: View) -> Iterator[str]:
-    clean = [
-        (entry.metrics["coverage"], cell.label)
-        for cell in view.experiment.cells
-        for entry in cell.measured
-        if not entry.findings and math.isfinite(entry.metrics.get("coverage", math.nan))
-    ]
-    if clean and (poorest := min(clean))[0] < view.featured.mean("coverage") / 2:
-        yield (
-            f"The poorest run with no finding has coverage {rounded(poorest[0])}, at {poorest[1]}."
+def _unmeasured(view: View) -> Iterator[str]:
+    experiment = view.experiment
+    for status, words in LOST.items():
+        if any(entry.outcome.status == status for entry in experiment.entries):
+            place = _where(view, experiment.entries, lambda e: e.outcome.status == status)  # noqa: B023
+            yield f"{words} {place}."
+    unknown = [c.label for c in experiment.cells if c.lost > c.diverged and not c.measured]
+    if unknown and not experiment.adaptive:
+        yield f"So these settings were never measured: {'; '.join(unknown[:6])}" + (
+            f"; and {len(unknown) - 6} more." if len(unknown) > 6 else "."
         )
 
 
@@ -68,11 +74,16 @@ def where_it_breaks(view: View) -> Iterator[str]:
     if not view.has("coverage"):
         yield "No class has enough test images to measure its samples."
     elif not found:
-        which = "run of the search itself" if view.experiment.confirming else "run"
+        which = "run of the search itself" if view.experiment.confirming else "measured run"
         yield f"No {which} shows any of the failures that condlab looks for."
-    elif not view.experiment.factors:
-        yield " ".join(ADVICE[name] for name in found)
-    yield from _poorest_without_finding(view)
-    ended = [e for e in view.experiment.entries if e.ended]
-    if len(ended) > len(view.measured):
-        yield f"Training diverged {_where(view, ended, lambda entry: not entry.measured)}."
+    yield from _unmeasured(view)
+
+
+def what_to_try(view: View) -> Iterator[Block]:
+    """The advice for the featured setting, if most of its seeds fail."""
+    failing = [entry for entry in view.featured.measured if entry.findings]
+    if 2 * len(failing) > len(view.featured.measured) and (found := failing[0].measured):
+        words = " ".join(finding.sentence() for finding in found.findings)
+        yield Text(f"At {view.featured.label}: {words}", "What to try.")
+        if command := failing[0].next_command:
+            yield Code(command)

@@ -37,7 +37,7 @@ def glance(view: View) -> Iterator[Block]:
     if not working or len(chosen) < 2:
         return
     runs = [(f"{spoken(state_of(e))}: {view.name(cell)}", e) for cell, e in chosen]
-    drawn = run_panels(runs, "swap", ("recon", "kl", "coverage"))
+    drawn = run_panels(runs, "swap", ("recon", "kl", experiment.headline))
     for axes, (_, entry) in zip(drawn.axes, runs, strict=True):
         axes.title.set(color=STATES[state_of(entry)][0], weight="bold")
     reading = f"{READING} Each panel is one run, and only {axis} differs from {best.label}."

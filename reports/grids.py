@@ -95,7 +95,7 @@ def best_samples(view: View) -> Iterator[Figure]:
         "mean training image. Pictures and figures are of the first seed."
     )
     yield as_figure(
-        run_panels(runs, "samples", ("coverage", "recall")),
+        run_panels(runs, "samples", (view.experiment.headline, "recall")),
         f"{view.slug}-best",
         f"The best settings by {view.experiment.objectives[0].name}",
         reading,

@@ -133,8 +133,11 @@ def collapse(view: View) -> Iterator[Block]:
 def leakage(view: View) -> Iterator[Block]:
     entries = [entry for cell in view.line for entry in cell.measured]
     chance, judge = (entries[0].metrics[name] for name in ("probe_baseline", "judge_accuracy"))
+    probe = "probe_z" if any(entry.outdated for entry in entries) else "probe_z_balanced"
+    if probe == "probe_z_balanced":
+        chance = float(np.mean([1 / len(a.classes) for a in view.experiment.data.attributes]))
     drawn, panels = canvas(3, 3.0)
-    follow(panels[0], view, "probe_z", "Label read from z")
+    follow(panels[0], view, probe, "Label read from z")
     panels[0].plot(
         [cell.mean("probe_mu") for cell in view.line],
         "x--",

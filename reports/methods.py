@@ -116,8 +116,9 @@ def models(views: list[View]) -> Iterator[Block]:
             "test."
         )
         name = "models" + f"-{number + 1}" * bool(number)
+        headline = min(view.experiment.headline for view in some.values())  # coverage, if any has
         yield from _compared(
-            named, ["coverage", "label_accuracy", "class_kid"], name, "The models compared", reading
+            named, [headline, "label_accuracy", "class_kid"], name, "The models compared", reading
         )
         firsts = [cell.measured[0] for cell in named.values()]
         panels = [(short(model), gallery_of(e)) for model, e in zip(named, firsts, strict=True)]

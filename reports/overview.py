@@ -22,7 +22,8 @@ from .view import View
 
 EXPLORER_BYTES = 16_000_000
 RUN_METRICS = (
-    "val_coverage",
+    "val_quality",
+    "quality",
     "coverage",
     "label_accuracy",
     "recon",
@@ -31,10 +32,10 @@ RUN_METRICS = (
     "swap_accuracy",
 )
 GLOSSARY = (
-    "Coverage is the share of real images with a sample of their class nearby, in the features of "
-    "a small classifier, the judge. Recall is the same, but the samples' own spacing sets what "
-    "counts as nearby, so it falls when they look alike. Label accuracy is how often the judge "
-    "sees the class asked for."
+    "A small classifier, the judge, reads the samples. Quality is 1 when its features cannot tell "
+    "a class's samples from real images, and falls with blur, noise, repeats and wrong classes. "
+    "Coverage is the share of real images with a sample nearby. Recall is the same, but falls when "
+    "the samples look alike. Label accuracy is how often the judge sees the class asked for."
 )
 
 
@@ -55,6 +56,12 @@ def study_page(entries: list[Entry], views: list[View], not_started: int) -> Pag
         words = (
             f"Left out: {counted(stale, 'run')} measured by another judge or under older "
             "definitions. Run condlab analyze."
+        )
+        page.blocks.append(Text(words, warning=True))
+    if outdated := sum(entry.outdated for entry in entries):
+        words = (
+            f"An earlier condlab measured {counted(outdated, 'run')} and looked for fewer "
+            "failures. Run condlab analyze to measure again without training."
         )
         page.blocks.append(Text(words, warning=True))
     cells = sum(len(view.experiment.cells) for view in views)

@@ -44,8 +44,11 @@ def _choice(view: View, best: Cell) -> str:
     experiment, objective = view.experiment, view.experiment.objectives[0]
     costs = {cell: objective.cost(experiment.score(cell)) for cell in experiment.scores}
     among = ""
-    if min(costs.values()) < costs[best]:
-        among = " of the settings that do not fail"
+    ahead = [cell for cell in costs if costs[cell] < costs[best]]
+    if ahead:
+        reasons = ["do not fail"] * any(c.fails_validation > best.fails_validation for c in ahead)
+        reasons += ["lost the fewest seeds"] * any(c.lost for c in ahead)
+        among = f" of the settings that {listed(reasons)}"
     elif any(cell.diverged for cell in experiment.cells):
         among = " of the settings that do not diverge"
     if any(c.measured and not c.diverged and c not in costs for c in experiment.cells):
@@ -85,8 +88,16 @@ def _doubts(view: View, best: Cell) -> Iterator[str]:
         cell
         for cell in experiment.ranked[1:]
         if abs(experiment.score(cell) - experiment.score(best)) <= view.margin
-        and (experiment.adaptive or cell.fails_validation == best.fails_validation)
+        and experiment.rank(cell)[:2] == experiment.rank(best)[:2]
     ]
+    first = min(experiment.scores, key=lambda cell: experiment.rank(cell)[2])
+    if experiment.rank(first)[2] < experiment.rank(best)[2] - view.margin:
+        yield (
+            f"{first.label} scores {rounded(experiment.score(first))}, but is passed over: "
+            f"{tally(first) or 'it fails on the validation images'}."
+        )
+    if best.lost:
+        yield f"It has lost seeds itself, which flatters it: {tally(best)}."
     if close:
         words = counted(len(close), "other setting")
         if not experiment.adaptive and len(close) <= MOST_NAMED:

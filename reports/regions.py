@@ -26,6 +26,7 @@ from .view import View
 
 MARKS = {HEALTHY: "none", "label_leakage": "leaks", "posterior_collapse": "collapsed"}
 MARKS |= {"label_ignored": "ignored", "mode_collapse": "one mode", "memorisation": "copies"}
+MARKS |= {"poor_samples": "poor", "weak_classes": "weak", "unstable_training": "unstable"}
 MOST_LEVELS = 12
 
 
@@ -43,7 +44,7 @@ def regions(view: View) -> Iterator[Block]:
     facet = next((name for name in others[1:] if len(experiment.levels[name]) <= 6), None)
     rows, facets = (experiment.levels[name] if name else [None] for name in (down, facet))
     side = len(experiment.levels[across]) * len(facets) <= 10
-    drawn, panels = canvas(len(facets), 0.95 + 0.42 * len(rows), None if side else 1)
+    drawn, panels = canvas(len(facets), 0.95 + 0.48 * len(rows), None if side else 1)
     entries = []
     for axes, part in zip(panels, facets, strict=True):
         for row, low in enumerate(rows):
@@ -73,8 +74,8 @@ def regions(view: View) -> Iterator[Block]:
     state_legend(drawn, entries)
     reading = (
         f"Each tile gives its mean {experiment.primary}, the commonest finding of its seeds, and "
-        "how many seeds have it. Its colours are split by seed. Samples can be poor with no "
-        f"finding.{view.held(across, down, facet)}"
+        "how many seeds have it. Its colours are split by seed."
+        f"{view.held(across, down, facet)}"
     )
     yield Heading("Where it fails", 3)
     yield as_figure(
@@ -97,8 +98,9 @@ def _tile(axes: Axes, cell: Cell, column: int, row: int, primary: str) -> list[E
             )
         )
         left += width
-    if states:
-        state, count = states[0]
-        words = f"{rounded(cell.mean(primary))}\n{MARKS.get(state, state)} {count}/{len(ended)}"
-        axes.text(column, row, words, ha="center", va="center", fontsize=8)
+    lines = [rounded(cell.mean(primary))] * bool(states)
+    lines += [f"{MARKS.get(state, state)} {count}/{len(ended)}" for state, count in states[:1]]
+    stopped = Counter(e.outcome.status for e in cell.entries if e.lost and not e.ended)
+    lines += [f"{count} {status}" for status, count in stopped.items()]
+    axes.text(column, row, "\n".join(lines), ha="center", va="center", fontsize=8)
     return ended

@@ -15,14 +15,14 @@ from .canvas import FAINT, INK, as_figure, canvas, ramp, styled
 from .classes import CLOSEUP, closeup
 from .grids import GRIDS, SCATTER, Gallery, draw_scatter, grid_panels, marks
 from .origin import describe_data, versions
-from .page import Block, Heading, Page, Table, Text
+from .page import Block, Code, Heading, Page, Table, Text
 from .text import counted, listed, rounded
 from .view import MODELS, gallery_of
 
 if TYPE_CHECKING:
     from ..analysis.diagnosis import Diagnosis
 
-BY_CLASS = ("label_accuracy", "swap_accuracy", "coverage", "real_coverage", "class_kid", "recon")
+BY_CLASS = ("label_accuracy", "swap_accuracy", "quality", "real_quality", "recall", "recon")
 
 
 def write_run_report(source: "Run | Diagnosis", path: str | os.PathLike[str] | None = None) -> Path:
@@ -48,7 +48,9 @@ def _run_page(entry: Entry) -> Page:
         f"Run {entry.run.id}: {entry.outcome.status}{length}.",
     )
     if entry.measured:
-        page.blocks += _measured(entry.measured, gallery_of(entry), data, history)
+        page.blocks += _measured(
+            entry.measured, gallery_of(entry), data, history, entry.next_command
+        )
     else:
         page.blocks += [
             Text(f"Not measured: {entry.note or entry.outcome.status}.", warning=True),
@@ -88,12 +90,18 @@ def _history(history: History) -> Iterator[Block]:
 
 
 def _measured(
-    record: Measurements, gallery: Gallery, data: DataInfo, history: History
+    record: Measurements,
+    gallery: Gallery,
+    data: DataInfo,
+    history: History,
+    command: str | None = None,
 ) -> Iterator[Block]:
     yield from (
         Text(sentence, warning=bool(record.findings) or record.weak_judge)
         for sentence in record.sentences()
     )
+    if command:
+        yield Code(command)
     yield Heading("Samples")
     for name, (title, reading) in GRIDS.items():
         if name in gallery:

@@ -37,7 +37,7 @@ def write_report(
 ) -> Path:
     """Write results.csv, per_class.csv, report.html, report.md, figures/ and tables/.
 
-    A report that is up to date is kept, unless `force`, `baseline` or `margins` is given.
+    A report that is up to date is kept, unless `force` is given.
     """
     folder = Study(Study.open(study).path.absolute())
     with lock(folder.path / "locks" / "report"):
@@ -54,14 +54,14 @@ def write_report(
             [r.model_dump_json() for r in (experiment.manifest, *experiment.trials) if r]
             for experiment in found
         ]
-        signature = digest([version("condlab"), runs, sweeps])
+        signature = digest([version("condlab"), runs, sweeps, str(baseline or ""), chosen])
         old = Stamp.read(folder.path / ".report.json")
         kept = (
             old
             and old.signature == signature
             and all((folder.path / f).exists() for f in old.files)
         )
-        if force or baseline or margins or not kept:
+        if force or not kept:
             write_tables(folder, entries)
             files = [*_draw(folder, entries, found, chosen), "results.csv", "per_class.csv"]
             for path in (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..analysis.effects import SEEDS, Contrast, cells_differ, difference
 from ..analysis.inference import ALPHA
 from ..core.values import show
-from .failures import where_it_breaks
+from .failures import what_to_try, where_it_breaks
 from .page import Block, Heading, Text
 from .recommendation import what_to_use
 from .text import counted, listed, rounded, with_interval
@@ -24,6 +24,7 @@ def summary(view: View) -> Iterator[Block]:
         yield Text(_what_matters(view), "What matters.")
         yield Text(what_to_use(view), "What to use.")
     yield Text(" ".join(where_it_breaks(view)), "Where it breaks.")
+    yield from what_to_try(view)
     weak = next((e for e in view.measured if e.measured and e.measured.weak_judge), None)
     if weak and view.has("coverage"):
         accuracy = rounded(
@@ -31,7 +32,7 @@ def summary(view: View) -> Iterator[Block]:
         )
         yield Text(
             f"The judge is too weak to trust on this dataset (accuracy {accuracy} on real images). "
-            "Label accuracy, the swap test, coverage and the findings that rest on them are in "
+            "Label accuracy, the swap test, quality and the findings that rest on them are in "
             "doubt.",
             warning=True,
         )

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 from condlab.ablations import driver, pool, work
@@ -11,6 +12,7 @@ from condlab.core import load_data
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+torch.set_num_threads(1)  # test processes that each take every core crawl
 REAL_DATA = os.environ.get("CONDLAB_DATA")
 
 

@@ -4,6 +4,7 @@ import itertools
 from pathlib import Path
 
 from condlab.analysis.experiments import Experiment
+from condlab.analysis.metrics import VERSION
 from condlab.analysis.tables import Entry
 from condlab.core import Run, Settings
 from condlab.core.records import (
@@ -27,24 +28,31 @@ DATA = DataInfo(
 )
 
 
-def entry(settings, value, **more):
-    """A run whose coverage is `value`; None makes it diverged."""
+def entry(settings, value, val_findings=(), **more):
+    """A run whose quality is `value`. None makes it diverged, and a word is its status."""
     config = Config.of(Settings.parse(settings), DATA)
-    metrics = {"coverage": value, "val_coverage": value} | more
+    status = "diverged" if value is None else value if isinstance(value, str) else "complete"
+    metrics = {
+        "quality": value,
+        "val_quality": value,
+        "coverage": value,
+        "val_coverage": value,
+    } | more
     measured = (
         None
-        if value is None
+        if status != "complete"
         else Measurements(
             judge="j",
-            version=1,
+            version=VERSION,
             metrics=metrics,
             real={},
             per_class=[],
             findings=[],
+            val_findings=list(val_findings),
             weak_judge=False,
         )
     )
-    outcome = Outcome(status="diverged" if value is None else "complete")
+    outcome = Outcome(status=status)
     return Entry(Run(Path(config.run_id)), config, outcome, Training(), measured)
 
 
@@ -57,6 +65,6 @@ def grid(truth, seeds=3, skip=lambda **_: False, **factors):
     return Experiment(entries, manifest("grid", list(factors)))
 
 
-def manifest(method, factors):
-    rest = {"objectives": [Objective()], "command": "", "definition": {}}
+def manifest(method, factors, objective="val_quality"):
+    rest = {"objectives": [Objective(name=objective)], "command": "", "definition": {}}
     return Manifest(sweep_id="made-up", name="made-up", method=method, factors=factors, **rest)

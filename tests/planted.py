@@ -90,6 +90,10 @@ class Planted:
             },
             "replay": gan | {"decode": self.replay},
             "speckled replay": gan | {"decode": lambda z, y: speckled(self.replay(z, y), 0.05)},
+            "one image of 8": gan
+            | {"decode": lambda z, y: self.draw(torch.where(y[:, None] == 8, 0.7, z), y)},
+            "smeared": gan | {"decode": lambda z, y: self.draw(0.35 * z, y)},
+            "snowy": gan | {"decode": lambda z, y: speckled(0.6 * self.draw(z, y), 0.25)},
             "draws 3 for 8": gan | {"decode": lambda z, y: self.draw(z, torch.where(y == 8, 3, y))},
         }
 
@@ -110,5 +114,8 @@ TRUTH = {
     "half replay": ["memorisation"],
     "replay": ["memorisation"],
     "speckled replay": ["memorisation"],
-    "draws 3 for 8": [],
+    "draws 3 for 8": ["weak_classes"],
+    "one image of 8": ["weak_classes"],
+    "smeared": ["poor_samples"],
+    "snowy": ["poor_samples", "weak_classes"],
 }

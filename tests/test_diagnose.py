@@ -37,9 +37,15 @@ def test_a_planted_model_gets_its_findings_and_no_others(name):
 def test_planted_models_on_mnist(mnist, name):
     found = diagnose(**Planted(mnist).models()[name], dataset=mnist)
     print(
-        name, {key: round(found.metrics[key], 2) for key in ("variety", "copying", "near_copies")}
+        name,
+        {
+            key: round(found.metrics[key], 2)
+            for key in ("quality", "variety", "copying", "near_copies")
+        },
     )
-    assert found.findings == TRUTH[name]
+    # At 500 images a class, quality sees a blur that 36 images hide.
+    on_mnist = {"blurred generator": ["poor_samples"]}
+    assert found.findings == (TRUTH | on_mnist)[name]
 
 
 def test_the_probe_on_the_mean_cries_wolf_and_the_one_on_z_does_not():
@@ -199,11 +205,11 @@ def test_saved_results_are_compared_and_stale_ones_are_not_mixed(monkeypatch):
         result("healthy").save("mine", settings={"kl": 1})
     write_report("mine")
     page = Path("mine/report.md").read_text()
-    assert "variant=healthy has the best val_coverage" in page
+    assert "variant=healthy has the best val_quality" in page
     assert "every run with variant class means" in page
     assert "posterior_collapse: The latent" in write_run_report(result("class means")).read_text()
 
-    monkeypatch.setattr(metrics, "VERSION", metrics.VERSION + 1)
+    monkeypatch.setattr(metrics, "OLDEST_COMPARABLE", metrics.VERSION + 1)
     table, per_class = load_results("mine")
     assert len(table) == 4 and "coverage" not in table and per_class.empty
     assert table["note"].str.contains("condlab analyze").all()

@@ -107,10 +107,11 @@ def test_a_report_needs_no_weights_and_takes_a_baseline(study, capsys):
     for run in Path("s/runs").iterdir():
         if '"cgan"' in (run / "config.json").read_text():
             shutil.rmtree(run)
-    assert main(["report", "s", "--baseline", "KL-weight=8.0", "--margin", "coverage=0.5"]) == 0
+    assert main(["report", "s", "--baseline", "KL-weight=8.0", "--margin", "quality=0.5"]) == 0
     page = Path("s/report.md").read_text()
     assert "Against kl_weight=8, " in page and "±0.5" in page and "4 not started" in page
     assert not list(Path("s/figures").glob("*cgan*"))
+    assert "±0.5" not in write_report("s").with_suffix(".md").read_text()
     assert main(["report", "s", "--baseline", "kl_weight=7"]) == 2
     assert "Choose from: 0, 0.3, 8" in capsys.readouterr().err
 

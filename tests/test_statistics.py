@@ -12,7 +12,8 @@ from statsmodels.stats.weightstats import DescrStatsW
 from condlab.analysis import effects
 from condlab.analysis.experiments import Experiment
 from condlab.analysis.inference import Estimate, holm
-from condlab.core.records import Trial
+from condlab.analysis.ranking import best_trials
+from condlab.core.records import Objective, Trial
 from condlab.reports.canvas import styled
 from condlab.reports.methods import conditioning
 from condlab.reports.summary import summary
@@ -45,7 +46,7 @@ def simulate(effect, count):
         for e in experiment.entries:
             weight = e.settings["kl_weight"]
             noise = random.normal(0, 0.01 * (1 + weight))
-            e.metrics["coverage"] = effect * (weight == 4) + offsets[e.settings["seed"]] + noise
+            e.metrics["quality"] = effect * (weight == 4) + offsets[e.settings["seed"]] + noise
         yield experiment
 
 
@@ -166,7 +167,6 @@ def test_shares_are_told_when_the_grid_differs_though_no_contrast_does():
     words = said(grid(truth, kl_weight=(1, 2, 4, 8)))
     assert "Shares of the variance" in words and "Inconclusive: kl_weight 2, 4 and 8." in words
     assert "an end of the range of kl_weight" in words
-    assert "with no finding has coverage 0.100, at kl_weight=2" in words
     assert "an end of the range" not in said(
         grid(lambda kl_weight, seed: 0.5 - abs(kl_weight - 2) / 10, kl_weight=(1, 2, 4))
     )
@@ -177,7 +177,7 @@ def test_the_f_test_matches_scipy(shift):
     random = np.random.default_rng(0)
     for _ in range(30):
         x = grid(lambda kl_weight, seed: random.normal(shift * kl_weight, 0.1), kl_weight=(1, 2, 3))
-        p = stats.f_oneway(*([*c.by_seed("coverage").values()] for c in x.cells)).pvalue
+        p = stats.f_oneway(*([*c.by_seed("quality").values()] for c in x.cells)).pvalue
         assert effects.cells_differ(x) == (p < 0.05)
 
 
@@ -191,12 +191,12 @@ def test_a_gap_to_concat_is_not_credited_without_the_scale_control(level, told):
 
 def test_the_recommendation_goes_by_validation_and_passes_over_collapse():
     runs = [
-        entry({"kl_weight": 1}, 0.9, val_coverage=0.5),
-        entry({"kl_weight": 2}, 0.1, val_coverage=0.6),
-        entry({"kl_weight": 64}, 0.9, val_coverage=0.7, val_kl=0.0),
+        entry({"kl_weight": 1}, 0.9, val_quality=0.5),
+        entry({"kl_weight": 2}, 0.1, val_quality=0.6),
+        entry({"kl_weight": 64}, 0.9, val_quality=0.7, val_findings=["posterior_collapse"]),
     ]
     words = said(Experiment(runs))
-    assert "kl_weight=2 has the best val_coverage of the settings that do not fail" in words
+    assert "kl_weight=2 has the best val_quality of the settings that do not fail" in words
     assert "One seed gives no interval" in words
 
 
@@ -209,7 +209,7 @@ def test_a_loss_of_recall_is_told_when_coverage_hides_it(coverage, recall, told)
         for weight, c, r in ((1, 0.8, 0.7), (4, coverage, recall))
         for seed in range(3)
     ]
-    words = said(Experiment(runs))
+    words = said(Experiment(runs, manifest("grid", ["kl_weight"], "val_coverage")))
     assert ("hides a loss" in words) == told
     assert ("hides a loss of variety: kl_weight=4 changes recall by −0.600" in words) == told
     assert ("on validation: the same with kl_weight=1." in words) == (coverage == 0.8)
@@ -230,7 +230,7 @@ def test_fresh_seeds_that_diverge_are_told(fresh):
     ]
     words = said(Experiment(runs, manifest("random", ["kl_weight"]), trials))
     assert f"Fresh seeds fail: diverged {fresh.count(None)}/2." in words
-    assert "test coverage is 0.800" not in words
+    assert "test quality is 0.800" not in words
 
 
 def test_a_gan_grid_with_nothing_measured_compares_no_conditioning():
@@ -269,3 +269,36 @@ def test_only_a_label_as_long_as_an_embedding_is_a_scale_control(scale):
         )
     told = "minus concat is +0.100" in words and "minus concat ×3.16 is 0.000" in words
     assert (told, "no scale control" in words) == (scale == 3.16, scale != 3.16)
+
+
+@pytest.mark.parametrize("method", ["grid", "bayes"])
+def test_grids_and_searches_pass_over_a_failing_setting_alike(method):
+    runs = [entry({"kl_weight": 1}, 0.5), entry({"kl_weight": 64}, 0.9, ["posterior_collapse"])]
+    x = Experiment(runs, manifest(method, ["kl_weight"]))
+    assert x.recommended.levels == {"kl_weight": 1}
+    assert "kl_weight=64 scores 0.900, but is passed over" in said(x)
+    trials = [
+        Trial(key=f"{n}", number=n, params={}, run_ids=[], status="complete", values=[v], fails=f)
+        for n, (v, f) in enumerate([(0.5, False), (0.9, True)])
+    ]
+    assert best_trials(trials, [Objective()], 1) == trials[:1]
+
+
+@pytest.mark.parametrize("status", ["pruned", "failed"])
+def test_lost_seeds_win_nothing_and_are_told(status):
+    def truth(kl_weight, seed):
+        lost = kl_weight == 8 or (kl_weight == 4 and seed > 1)
+        return status if lost else 0.5 + kl_weight / 10 + seed / 1000
+
+    x = grid(truth, 4, kl_weight=(1, 4, 8))
+    assert [cell.levels["kl_weight"] for cell in x.ranked] == [1, 4]
+    assert len(x.scores[x.ranked[0]]) == 4 and set(verdicts(x).values()) == {"inconclusive"}
+    words = said(x)
+    assert f"passed over: {status} 2/4" in words and "in 6 of 12 runs" in words
+    assert "never measured: kl_weight=8." in words
+
+
+def test_runs_of_other_mathematics_share_no_cell():
+    runs = [entry({"seed": seed}, 0.5) for seed in (0, 1)]
+    runs[1].config.mathematics += 1
+    assert Experiment(runs).factors == ["mathematics"]

@@ -22,7 +22,13 @@ from condlab.reports import write_report
 
 STORED = Path(__file__).parent / "stored"
 SMALL = {"hidden": [8], "epochs": 2, "val_fraction": 0.25}
-GRID = definition(top={"name": "grid"}, model=("cvae", "cgan"), learning_rate=(0.01, 1e30), **SMALL)
+COVERAGE = {"name": "val_coverage", "goal": "maximize"}
+GRID = definition(
+    top={"name": "grid", "metric": COVERAGE},
+    model=("cvae", "cgan"),
+    learning_rate=(0.01, 1e30),
+    **SMALL,
+)
 HYPERBAND = {"type": "hyperband", "min_iter": 1, "eta": 2, "strict": True}
 SEARCH = definition(
     "random",
@@ -80,12 +86,15 @@ def test_every_record_is_read_as_it_was_stored(study):
     assert "(sweep grid)" in page and "(sweep search)" in page and "Left out" not in page
 
 
-def test_its_sweeps_and_claims_are_recognised_as_finished(study, tasks):
+def test_its_sweeps_and_claims_are_recognised_as_finished(study, tasks, monkeypatch):
+    stored = weights(study)
+    monkeypatch.setattr("condlab.core.training.Trainer.epoch", None)
     before, verdicts = trials(study), json.loads((study / "claims.json").read_text())
     sweep(GRID, SEARCH, dataset=bars(), out=study)
     check_claims("scalar-label", dataset=bars(), pins=SMALL | {"repeats": 1}, out=study)
-    assert tasks == [] and trials(study) == before
-    assert json.loads((study / "claims.json").read_text())[0] == verdicts[0]
+    assert weights(study) == stored  # measured again, under today's definitions
+    assert [(t.key, t.status) for t in trials(study)] == [(t.key, t.status) for t in before]
+    assert json.loads((study / "claims.json").read_text())[0].items() >= verdicts[0].items()
 
 
 def test_its_weights_give_the_same_measurements_after_the_move(study, tasks, monkeypatch):

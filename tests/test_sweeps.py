@@ -12,7 +12,7 @@ from condlab.ablations import analyze, search, sweep, sweepfile, train
 from condlab.ablations.cli import main
 from condlab.ablations.configs import Configs
 from condlab.ablations.plan import Plan
-from condlab.analysis import generate, load_results, metrics
+from condlab.analysis import generate, load_results
 from condlab.core import InputError, Study
 
 RATE = {"distribution": "log_uniform_values", "min": 1e-4, "max": 0.03}
@@ -49,7 +49,7 @@ def test_rerunning_widening_and_deleting_train_only_what_is_missing(tasks):
     assert len(tasks) == len(table) == 3 and (table["status"] == "complete").all()
     assert table.set_index("model").loc["cgan", ["kl_weight", "kl"]].isna().all()
     assert sorted(t.value for t in journal()[1].trials) == pytest.approx(
-        sorted(table["val_coverage"])
+        sorted(table["val_quality"])
     )
     sweep(small, out="s")
     assert len(tasks) == 3
@@ -112,8 +112,8 @@ def test_a_users_conditioning_competes_but_never_runs_unasked(tasks):
 
 def test_analyze_measures_again_without_training(tasks, monkeypatch):
     before, stored = sweep(definition(), out="s").results, weights("s")
-    monkeypatch.setattr(metrics, "VERSION", 2)
-    monkeypatch.setattr("condlab.analysis.measuring.VERSION", 2)
+    for name in ("metrics.VERSION", "metrics.OLDEST_COMPARABLE", "measuring.VERSION"):
+        monkeypatch.setattr(f"condlab.analysis.{name}", 99)
     monkeypatch.setattr("condlab.ablations.remeasuring.write_report", lambda study: None)
     assert "kl" not in load_results("s")[0]
     monkeypatch.setattr("condlab.core.training.Trainer.epoch", None)
@@ -136,7 +136,7 @@ def test_a_bayesian_search_resumes_as_if_never_stopped_and_is_confirmed(tasks, m
 
 @pytest.mark.parametrize("goal", ["maximize", "minimize"])
 def test_tpe_closes_in_on_the_goal(goal):
-    top = {"metric": {"name": "val_coverage", "goal": goal}}
+    top = {"metric": {"name": "val_quality", "goal": goal}}
     plan, done = (
         Plan(
             sweepfile.load(definition("bayes", top, dropout={"min": 0.0, "max": 0.9}), {}),
@@ -164,12 +164,12 @@ def test_a_small_space_is_used_up_without_duplicates(tasks, monkeypatch, method)
     for trial in tried:
         seeds = table.set_index("run_id").loc[trial.run_ids]
         assert list(seeds["seed"]) == [0, 1]
-        assert trial.values == [pytest.approx(seeds["val_coverage"].mean())]
+        assert trial.values == [pytest.approx(seeds["val_quality"].mean())]
 
 
 def test_run_cap_and_target_end_a_sweep(tasks):
     sweep(definition(top={"run_cap": 2}, model="cgan", seed=(0, 1, 2)), out="a")
-    target = {"metric": {"name": "val_coverage", "goal": "maximize", "target": 0}}
+    target = {"metric": {"name": "val_quality", "goal": "maximize", "target": 0}}
     sweep(definition(top=target, model="cgan", seed=(0, 1, 2)), out="b")
     assert (len(weights("a")), len(weights("b"))) == (2, 1)
 

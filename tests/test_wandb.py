@@ -12,7 +12,7 @@ from wandb_server import Server
 from condlab.analysis import load_results
 from condlab.core import Study
 
-METRIC = {"metric": {"name": "val_coverage", "goal": "maximize"}}
+METRIC = {"metric": {"name": "val_quality", "goal": "maximize"}}
 AGENT = ["wandb", "agent", "team/lab/s1"]
 
 
@@ -80,7 +80,7 @@ def test_agents_on_two_machines_log_everything_and_pull_gathers_it(server, condl
     condlab("pull", "team/lab/s1", "--out", "all")
     assert weights("all") == weights("a") | weights("b")
     assert len({run.measurements().judge for run in Study(Path("all")).runs()}) == 1
-    assert load_results("all")[0]["coverage"].notna().sum() == 4
+    assert load_results("all")[0]["quality"].notna().sum() == 4
     assert Study(Path("all")).manifests()[0].factors == ["kl_weight"]
     assert "Effects" in Path("all/report.md").read_text()
 
@@ -108,10 +108,10 @@ def test_repeats_and_hyperband_under_an_agent_match_the_local_driver(server, tas
     wandb("sweep", "-e", "team", "-p", "lab", name)
     subprocess.run(AGENT, check=True, timeout=120)
     (run,) = server.runs.values()
-    watched = [row["val_coverage"] for row in run["history"] if "val_coverage" in row]
+    watched = [row["val_quality"] for row in run["history"] if "val_quality" in row]
     local = sweep(name, out="local", wandb="disabled").results
     assert len(watched) == 3 and len(local) == len(uploaded(server)) == 2
-    assert watched[-1] == pytest.approx(local["val_coverage"].mean())
+    assert watched[-1] == pytest.approx(local["val_quality"].mean())
     assert weights("studies/digits") == weights("local")
     assert trials("studies/digits")[0].values == [pytest.approx(watched[-1])]
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from ...analysis.distances import Floats
 from ...analysis.evidence import Evidence, Learners
-from ...analysis.judge import judge_for
 from ...analysis.reference import floats, noise, reference_for
 from ...analysis.subject import Subject
 from ...core import kernels
@@ -23,9 +22,7 @@ class Specimen:
     def __init__(self, run: Run, data: Data) -> None:
         self.run, self.model = run, load_model(run)
         self.subject = Subject.of(self.model, data.info)
-        self.reference = reference_for(
-            data, judge_for(data, run.study), self.model.settings.val_fraction
-        )
+        self.reference = reference_for(data, run.study, self.model.settings.val_fraction)
         self.evidence = Evidence(Learners(self.subject, self.reference), self.reference.splits[""])
         self.classes = min(CLASSES, len(data.attributes[0].classes))
         self.other = self  # the next seed's

@@ -2,7 +2,7 @@
 name: bayes
 project: condlab
 method: bayes
-metric: {name: val_coverage, goal: maximize}
+metric: {name: val_quality, goal: maximize}
 command: [condlab, trial, "${args_json}"]
 run_cap: 30
 early_terminate: {type: hyperband, min_iter: 10, eta: 3}

@@ -2,7 +2,7 @@
 name: collapse-cures
 project: condlab
 method: grid
-metric: {name: val_coverage, goal: maximize}
+metric: {name: val_quality, goal: maximize}
 command: [condlab, trial, "${args_json}"]
 parameters:
   dataset: {value: mnist}

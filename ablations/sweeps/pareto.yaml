@@ -2,7 +2,7 @@
 name: pareto
 project: condlab
 method: bayes
-metric: {name: val_coverage, goal: maximize}
+metric: {name: val_quality, goal: maximize}
 command: [condlab, trial, "${args_json}"]
 run_cap: 30
 parameters:
