@@ -106,7 +106,7 @@ def _grammar() -> dict[str, tuple[str, Flags]]:
             | TRAINING,
         ),
         "generate": (
-            "write a PNG of samples",
+            "write samples as a PNG, or with their labels as an .npz",
             {
                 "run": {"metavar": "RUN", "help": "a run's folder or id"},
                 "--label": {
@@ -118,7 +118,7 @@ def _grammar() -> dict[str, tuple[str, Flags]]:
                 "--seed": {"type": int, "default": 0, "metavar": "N", "help": "of z (0)"},
                 "--out": {
                     "metavar": "PATH",
-                    "help": "the PNG to write, or the study that has the id",
+                    "help": "the .png or .npz to write, or the study that has the id",
                 },
             }
             | TRUST,

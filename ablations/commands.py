@@ -46,6 +46,7 @@ def sweep(
 
 
 def train(**given: Any) -> int:
+    from ..analysis.tables import Entry
     from . import single
 
     typed = {
@@ -56,6 +57,8 @@ def train(**given: Any) -> int:
     print(f"Run {run.id}: {outcome.status}. {outcome.reason}".strip())
     for line in measured.sentences() if measured else ():
         print(line)
+    if command := Entry.read(run).next_command:
+        print(f"Next: {command}")
     print(f"Report: {run.path / 'report.html'}")
     return int(outcome.status == "failed")
 
@@ -102,7 +105,7 @@ def claims(ids: list[str], set: list[str], **rest: Any) -> int:
 
     result = check_claims(*ids, pins=_pairs("--set", set), **rest)
     for claim_id, verdict in result.verdicts.items():
-        print(f"{claim_id:20} {verdict}")
+        print(f"{claim_id:20} {verdict:15} {result.broken_controls.get(claim_id, '')}".strip())
     code = _failures(len(result.failed), result.report.parent)
     print(f"Report: {result.report}")
     return code
@@ -112,7 +115,14 @@ def generate(run: str, label: list[str], out: str | None, **rest: Any) -> int:
     from ..analysis import generation
     from ..reports.pictures import encode, square_sheet
 
-    target = Path(out) if out and out.lower().endswith(".png") else None
+    suffix = Path(out or "").suffix.lower()
+    target = Path(out) if out and suffix in (".png", ".npz") else None
+    if out and not target and not Path(out, "runs").is_dir():
+        raise InputError(
+            f"--out takes a .png or .npz to write, or a study; '{out}' is none of these"
+        )
+    if target and suffix == ".npz" and target.exists():  # it may be somebody's dataset
+        raise InputError(f"{target} exists already, and was left as it is")
     study = (None if target else out) or os.environ.get("CONDLAB_OUT")
     found = Run.find(run, Path(study) if study else None)
     attributes = found.config().data.attributes
@@ -122,10 +132,15 @@ def generate(run: str, label: list[str], out: str | None, **rest: Any) -> int:
         for t in label
     ]
     asked = _pairs("--label", named)
+    if suffix == ".npz" and found.config().settings.get("conditioning") == "none":
+        raise InputError("this run has no conditioning, so its samples have no labels to save")
     images = generation.generate(found, asked, **rest)
     stem = re.sub(r"[^\w-]+", "_", "-".join([found.id, *asked.values(), f"seed{rest['seed']}"]))
     target = target or Path(f"{stem[:120]}.png")
-    publish(target, encode(square_sheet(images), "png"))
+    if suffix == ".npz":
+        publish(target, generation.as_npz(images, found.config().data, asked))
+    else:
+        publish(target, encode(square_sheet(images), "png"))
     print(target)
     return 0
 

@@ -1,13 +1,15 @@
 """`generate`: images of a class, from a run's weights."""
 
+import io
 import os
 from collections.abc import Mapping
 
 import numpy as np
 
-from ..core.data.dataset import Pixels
+from ..core.data.dataset import Indices, Pixels
 from ..core.errors import InputError
 from ..core.models import load_model
+from ..core.records import DataInfo
 from ..core.study import Run
 from .reference import chunks
 from .subject import Subject
@@ -31,18 +33,32 @@ def generate(
     if not 1 <= count <= MAX_SAMPLES or seed < 0:
         raise InputError(f"count must be 1 to {MAX_SAMPLES}, and seed 0 or more")
     info, model = run.config().data, load_model(run, trust_code=trust_code)
-    asked = label if isinstance(label, Mapping) else {} if label is None else {None: label}
-    if asked and model.settings.conditioning == "none":
+    if label not in (None, {}) and model.settings.conditioning == "none":
         raise InputError("this run has no conditioning, so it cannot be asked for a class")
+    labels = _labels(info, label, count)
+    subject = Subject.of(model, info)
+    z = np.random.default_rng(seed).standard_normal((count, subject.latent_dim), np.float32)
+    images = np.concatenate([subject.decode(z[rows], labels[rows]) for rows in chunks(count)])
+    return np.asarray((255 * images).round().reshape(count, *info.shape), np.uint8)
+
+
+def _labels(info: DataInfo, label: object, count: int) -> Indices:
+    asked = label if isinstance(label, Mapping) else {} if label is None else {None: label}
     labels = np.stack([np.arange(count) % len(a.classes) for a in info.attributes], 1)
     for name, value in asked.items():
         column = 0 if name is None else _index(name, [a.name for a in info.attributes], "attribute")
         attribute = info.attributes[column]
         labels[:, column] = _index(value, list(attribute.classes), attribute.name)
-    subject = Subject.of(model, info)
-    z = np.random.default_rng(seed).standard_normal((count, subject.latent_dim), np.float32)
-    images = np.concatenate([subject.decode(z[rows], labels[rows]) for rows in chunks(count)])
-    return np.asarray((255 * images).round().reshape(count, *info.shape), np.uint8)
+    return labels
+
+
+def as_npz(images: Pixels, info: DataInfo, label: object) -> bytes:
+    """What `generate` drew for this label, with the class names, as a dataset's .npz holds them."""
+    columns = zip(info.attributes, _labels(info, label, len(images)).T, strict=True)
+    names = np.stack([np.array(attribute.classes)[column] for attribute, column in columns], 1)
+    content = io.BytesIO()
+    np.savez_compressed(content, images=images, labels=names if names.shape[1] > 1 else names[:, 0])
+    return content.getvalue()
 
 
 def _index(value: object, names: list[str], what: str) -> int:

@@ -17,6 +17,7 @@ from .text import counted, spoken, with_interval
 
 RESULTS = TypeAdapter(list[ClaimResult])
 METHOD = (
+    "A claim is inconclusive if its control, the model that is meant to work, does not. "
     "The rules are the same on every dataset. One holds when the whole 95% t interval over the "
     "seeds lies on the stated side, and fails when it lies on the other. A claim's first rule is "
     "its weakest form: if that fails the claim is not reproduced, and if it is unclear the claim "
@@ -58,6 +59,8 @@ def _outcome(check: Check) -> str:
 
 
 def _tally(result: ClaimResult) -> str:
+    if result.broken_control:
+        return "the control does not work"
     counts = Counter(_outcome(check) for check in result.checks if check.result != "shown")
     return ", ".join(
         f"{count} {outcome.removesuffix('s') if count > 1 else outcome}"
@@ -82,6 +85,8 @@ def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
     yield Text(
         result.experiment + f" Setting: {result.setting}." * bool(result.runs), "Experiment."
     )
+    if result.broken_control:
+        yield Text(result.broken_control, warning=True)
     if result.unmeasured:
         yield Text(
             f"Left out, having diverged or failed: {counted(result.unmeasured, 'run')}.",

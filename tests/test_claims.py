@@ -156,6 +156,12 @@ def test_all_claims_run_and_one_alone_keeps_the_others(tasks):
     )
     shifts = [check["mean"] for check in stored["eval-mode"]["checks"]]
     assert shifts[0] > 0 and shifts[1] > 0 and shifts[2] == 0
+    for claim in CLAIMS.values():  # three epochs leave every control broken
+        assert not claim.arms or result.verdicts[claim.id] == "inconclusive"
+    assert (
+        "The control, cGAN, does not work in 2 of 2"
+        in result.broken_controls["discriminator-label"]
+    )
     page = Path("s/claims.md").read_text()
     assert page.count("![") == 16 and "not the tutorials' setting" in page
     assert page.count("shapes cannot be multiplied") == 2
@@ -189,3 +195,21 @@ def test_the_experiments_on_planted_models(tasks, digits, monkeypatch):
     for shift, expected in ((0, 1), (3, 0)):
         first.other = coded(shift)
         assert first.borrowed_centres() == expected
+
+
+def test_a_verdict_needs_a_control_that_works(tasks):
+    def decide(**pins):
+        pins |= {"repeats": 3, "hidden": [64]}
+        return check_claims("posterior-collapse", dataset="digits", pins=pins, out="s")
+
+    assert all(
+        set(c.controls) <= set(c.arms) and (c.controls or not c.arms) for c in CLAIMS.values()
+    )
+    untrained, sound = (
+        decide(epochs=1, learning_rate=1e-9),
+        decide(epochs=60, kl_weight=0.3, learning_rate=0.005),
+    )
+    assert untrained.verdicts == {"posterior-collapse": "inconclusive"}
+    assert "posterior collapse" in untrained.broken_controls["posterior-collapse"]
+    assert sound.verdicts["posterior-collapse"] in ("reproduced", "partly")
+    assert not sound.broken_controls

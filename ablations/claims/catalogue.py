@@ -152,6 +152,7 @@ CLAIMS = {
                 over_chance("label_accuracy", "plain VAE", "below", 0.1),
                 over_chance("label_accuracy", "plain GAN", "below", 0.1),
             ),
+            ("CVAE", "cGAN"),
         ),
         Claim(
             "centroids",
@@ -172,6 +173,7 @@ CLAIMS = {
                     step=0.1,
                 ),
             ),
+            ("plain VAE",),
         ),
         Claim(
             "shared-style",
@@ -281,6 +283,7 @@ CLAIMS = {
                 gap("coverage", "pairs, embedding", "pairs, scaled concat", "above", -0.03),
                 gap("parameters", "pairs, embedding", "pairs, scaled concat", "below"),
             ),
+            ("pairs, scaled concat",),
         ),
         Claim(
             "discriminator-label",
@@ -293,6 +296,7 @@ CLAIMS = {
                 gap("label_accuracy", "cGAN", "blind discriminator", "above", 0.25),
                 over_chance("label_accuracy", "blind discriminator", "below", 0.25),
             ),
+            ("cGAN",),
         ),
         Claim(
             "concat-dim0",
@@ -310,6 +314,7 @@ CLAIMS = {
                     "dim0_default",
                 ),
             ),
+            (),
         ),
         Claim(
             "scalar-label",
@@ -321,6 +326,7 @@ CLAIMS = {
                 happens("a column of numbers raises an error", "scalar_column"),
                 happens("a flat vector of numbers raises an error", "scalar_flat"),
             ),
+            (),
         ),
         Claim(
             "eval-mode",

@@ -1,15 +1,24 @@
 """How a claim is declared, and how its rules come to a verdict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import pandas as pd
 
 from ...analysis.inference import Estimate
+from ...analysis.tables import Entry
 from ...core.records import Check, Side, Verdict
 
 STEPS = {"active_units": 1.0, "own_centres": 0.1}  # of the quantities that count things
+# A control may draw poor samples, as the tutorials' networks do. It may not have one of these.
+FATAL = (
+    "unstable_training",
+    "posterior_collapse",
+    "label_leakage",
+    "label_ignored",
+    "mode_collapse",
+)
 
 
 class BySeed(Protocol):
@@ -57,6 +66,25 @@ class Claim:
     arms: tuple[str, ...]
     picture: str  # a stored grid, a figure of the claims' own, or how its mistakes' names start
     rules: tuple[Rule, ...]  # the first is the claim's weakest form
+    controls: tuple[str, ...] = (
+        "CVAE",
+    )  # the arms that have to work for the others to say anything
+
+
+def broken_control(arms: Mapping[str, list[Entry]]) -> str | None:
+    """Why these controls cannot be compared with, if half the seeds of one do not work."""
+    for arm, entries in arms.items():
+        faults = [
+            [name for name in e.findings if name in FATAL] if e.measured else [e.outcome.status]
+            for e in entries
+        ]
+        if entries and 2 * (count := sum(map(bool, faults))) >= len(entries):
+            names = dict.fromkeys(name.replace("_", " ") for some in faults for name in some)
+            return (
+                f"The control, {arm}, does not work in {count} of {len(entries)} seeds "
+                f"({', '.join(names)}), so this experiment can decide nothing."
+            )
+    return None
 
 
 def verdict(checks: list[Check]) -> Verdict:

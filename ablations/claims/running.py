@@ -25,7 +25,7 @@ from ..sweepfile import MAX_REPEATS, canonical, count
 from ..tracking import Tracker
 from .catalogue import ARMS, CLAIMS
 from .lab import Lab
-from .rules import Claim, verdict
+from .rules import Claim, broken_control, verdict
 
 TAUGHT = {"dataset": "mnist", "epochs": 50, "val_fraction": 0.0, "repeats": 5}
 QUICK = {"epochs": 10, "repeats": 3}
@@ -36,6 +36,7 @@ class ClaimsResult:
     report: Path
     verdicts: dict[str, str]
     failed: list[str]  # run ids
+    broken_controls: dict[str, str]  # why a claim could not be decided
 
 
 def _runs(arm: str, base: dict[str, Any], repeats: int, configs: Configs) -> list[Config]:
@@ -115,7 +116,10 @@ def check_claims(
     write_tables(study)
     failed = [e.run.id for some in entries.values() for e in some if e.outcome.status == "failed"]
     return ClaimsResult(
-        write_claims(study, results, list(CLAIMS)), {r.id: r.verdict for r in results}, failed
+        write_claims(study, results, list(CLAIMS)),
+        {r.id: r.verdict for r in results},
+        failed,
+        {r.id: r.broken_control for r in results if r.broken_control},
     )
 
 
@@ -129,6 +133,7 @@ def _claim(name: str) -> Claim:
 def _result_of(
     claim: Claim, lab: Lab, study: Study, setting: str, taught: bool, flags: list[str]
 ) -> ClaimResult:
+    broken = broken_control({arm: lab.arms[arm] for arm in claim.controls})
     checks = [rule.check(lab) for rule in claim.rules]
     entries = [entry for arm in claim.arms for entry in lab.arms[arm]]
     firsts = {arm: some[0] for arm in claim.arms if (some := lab.measured(arm))}
@@ -149,7 +154,8 @@ def _result_of(
         reading = draw_stored(study, claim.id, firsts, claim.picture)
     return ClaimResult(
         id=claim.id,
-        verdict=verdict(checks),
+        verdict="inconclusive" if broken else verdict(checks),
+        broken_control=broken,
         statement=claim.statement,
         experiment=claim.experiment,
         setting=setting,
