@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV := .venv/.dev
+LINK := build/typing/condlab
 STUDIES ?= studies/published
 PUBLISHED := reports/published
 
@@ -17,11 +18,9 @@ test: $(DEV)
 verify: $(DEV)
 	$(BIN)/pytest -m slow -s
 
-# mypy finds the four folders under their installed name through this link.
 lint: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p build/typing && ln -sfn ../.. build/typing/condlab
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
 		-p condlab.core -p condlab.analysis -p condlab.reports -p condlab.ablations
 
@@ -54,6 +53,10 @@ $(INSTALLED): pyproject.toml
 	$(BIN)/pip install -q -e .
 	touch $@
 
-$(DEV): $(INSTALLED)
+# mypy and pyright find the four folders under their installed name through this link.
+$(LINK):
+	mkdir -p $(@D) && ln -sfn ../.. $@
+
+$(DEV): $(INSTALLED) | $(LINK)
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@

@@ -1,6 +1,6 @@
+from .api.one_run import train as train
+from .api.remeasuring import analyze as analyze
+from .api.sweeping import SweepResult as SweepResult
+from .api.sweeping import sweep as sweep
 from .claims.running import check_claims as check_claims
-from .driver import SweepResult as SweepResult
-from .driver import sweep as sweep
-from .pulling import pull as pull
-from .remeasuring import analyze as analyze
-from .single import train as train
+from .tracking.pulling import pull as pull

@@ -1,4 +1,4 @@
+from .compare.results import load_results as load_results
 from .diagnosis import Diagnosis as Diagnosis
 from .diagnosis import diagnose as diagnose
 from .generation import generate as generate
-from .tables import load_results as load_results

@@ -14,18 +14,18 @@ import torch
 from ..core.data.loading import Where, load_data
 from ..core.errors import InputError
 from ..core.files import digest
-from ..core.records import Config, DataInfo, Finding, Measurements
 from ..core.settings import Settings
-from ..core.study import Run, Study
-from .freshness import comparable, up_to_date
-from .gallery import Gallery
-from .judge import Judge, keep_judge
-from .measuring import measure
-from .metrics import metric_of
-from .reference import reference_for
-from .stored import store
-from .subject import Subject, undisturbed
-from .tables import RESERVED
+from ..core.store.records import Config, DataInfo, Finding, Measurements
+from ..core.store.study import Run, Study
+from .compare.results import RESERVED
+from .measure.freshness import comparable, up_to_date
+from .measure.gallery import Gallery
+from .measure.judge import Judge, keep_judge
+from .measure.measuring import measure
+from .measure.metrics import metric_of
+from .measure.model_under_test import ModelUnderTest, undisturbed
+from .measure.real_images import reference_for
+from .measure.trained_run import store
 
 
 @dataclass(frozen=True)
@@ -151,10 +151,12 @@ def diagnose(
     with undisturbed():
         data = load_data(dataset, data_dir=data_dir, image_size=image_size, labels=labels)
         where = device or _device_of(decode)
-        subject = Subject(data.info, checked.latent_dim, decode, encode, None, conditional, where)
+        tested = ModelUnderTest(
+            data.info, checked.latent_dim, decode, encode, None, conditional, where
+        )
         folder = Study(Path(study)) if study else None
         reference = reference_for(data, folder, checked.val_fraction)
-        measurements, gallery = measure(subject, reference, full)
+        measurements, gallery = measure(tested, reference, full)
     judges = {0.0: reference.judge, checked.val_fraction: reference.val_judge}
     return Diagnosis(
         measurements, gallery, data.info, judges, checked.latent_dim, checked.val_fraction

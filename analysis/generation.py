@@ -8,11 +8,11 @@ import numpy as np
 
 from ..core.data.dataset import Indices, Pixels
 from ..core.errors import InputError
-from ..core.models import load_model
-from ..core.records import DataInfo
-from ..core.study import Run
-from .reference import chunks
-from .subject import Subject
+from ..core.models.building import load_model
+from ..core.store.records import DataInfo
+from ..core.store.study import Run
+from .measure.model_under_test import ModelUnderTest
+from .measure.real_images import chunks
 
 MAX_SAMPLES = 10_000
 
@@ -36,9 +36,9 @@ def generate(
     if label not in (None, {}) and model.settings.conditioning == "none":
         raise InputError("this run has no conditioning, so it cannot be asked for a class")
     labels = _labels(info, label, count)
-    subject = Subject.of(model, info)
-    z = np.random.default_rng(seed).standard_normal((count, subject.latent_dim), np.float32)
-    images = np.concatenate([subject.decode(z[rows], labels[rows]) for rows in chunks(count)])
+    tested = ModelUnderTest.of(model, info)
+    z = np.random.default_rng(seed).standard_normal((count, tested.latent_dim), np.float32)
+    images = np.concatenate([tested.decode(z[rows], labels[rows]) for rows in chunks(count)])
     return np.asarray((255 * images).round().reshape(count, *info.shape), np.uint8)
 
 

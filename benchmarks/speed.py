@@ -17,9 +17,10 @@ import torch
 from joblib import cpu_count
 from torch.utils.flop_counter import FlopCounterMode
 
-from condlab.ablations.pool import worker_environment
-from condlab.core import Settings, Trainer, kernels, load_data
-from condlab.core.records import Config
+from condlab.ablations.execute.pool import worker_environment
+from condlab.core import Settings, Trainer, load_data
+from condlab.core.models import kernels
+from condlab.core.store.records import Config
 
 ROUNDS = 3
 OTHERS = ("concat", "embedding", "film", "cross_attention")

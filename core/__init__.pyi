@@ -1,9 +1,9 @@
-from .conditioning import Conditioning as Conditioning
 from .data.dataset import Data as Data
 from .data.loading import load_data as load_data
 from .errors import InputError as InputError
-from .models import load_model as load_model
+from .models.building import load_model as load_model
+from .models.conditioning import Conditioning as Conditioning
 from .settings import Settings as Settings
-from .study import Run as Run
-from .study import Study as Study
-from .training import Trainer as Trainer
+from .store.study import Run as Run
+from .store.study import Study as Study
+from .training.loop import Trainer as Trainer

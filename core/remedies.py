@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from .records import DataInfo
 from .settings import DEFAULTS, Settings
+from .store.records import DataInfo
 
 
 def calmer_rate(s: Settings) -> float:

@@ -8,13 +8,13 @@ from typing import Any
 
 import safetensors.numpy
 
-from ..analysis import effects
-from ..analysis.experiments import Cell, Experiment
-from ..analysis.metrics import metric_of
-from ..analysis.ranking import evenly_spaced
-from ..analysis.tables import Entry
+from ..analysis.compare import effects
+from ..analysis.compare.experiments import Cell, Experiment
+from ..analysis.compare.results import Entry
+from ..analysis.compare.selection import evenly_spaced
+from ..analysis.measure.metrics import metric_of
 from ..core.values import show
-from .text import counted, listed
+from .render.text import counted, listed
 
 MODELS = {"cvae": "CVAE", "cgan": "cGAN"}
 MOST_SHOWN = 6

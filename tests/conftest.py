@@ -7,7 +7,8 @@ import pytest
 import torch
 from hypothesis import settings
 
-from condlab.ablations import driver, pool, work
+from condlab.ablations.api import sweeping
+from condlab.ablations.execute import pool, steps
 from condlab.core import load_data
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -57,11 +58,11 @@ def tasks(monkeypatch):
 
     def perform(_, task):
         performed.append(task)
-        return work.perform(task)
+        return steps.perform(task)
 
     monkeypatch.setattr(pool.Pool, "perform", perform)
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)
-    monkeypatch.setattr(driver, "write_report", lambda study: study.path / "report.html")
+    monkeypatch.setattr(sweeping, "write_report", lambda study: study.path / "report.html")
     return performed
 
 

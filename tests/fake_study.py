@@ -3,11 +3,11 @@
 import itertools
 from pathlib import Path
 
-from condlab.analysis.experiments import Experiment
-from condlab.analysis.metrics import VERSION
-from condlab.analysis.tables import Entry
+from condlab.analysis.compare.experiments import Experiment
+from condlab.analysis.compare.results import Entry
+from condlab.analysis.measure.metrics import VERSION
 from condlab.core import Run, Settings
-from condlab.core.records import (
+from condlab.core.store.records import (
     Attribute,
     Config,
     DataInfo,

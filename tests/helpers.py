@@ -6,7 +6,7 @@ from pathlib import Path
 
 from condlab.core import Settings, Study, Trainer
 from condlab.core.data.idx import FILES
-from condlab.core.records import Config
+from condlab.core.store.records import Config
 
 ROOT = Path(__file__).parents[1]
 TINY = {"dataset": "digits", "epochs": 2, "hidden": [16], "latent_dim": 2}

@@ -14,8 +14,9 @@ from test_diagnose import result
 
 from condlab.ablations import analyze, sweep, train
 from condlab.ablations.cli import main
-from condlab.analysis import diagnose, judge, load_results
-from condlab.analysis.findings import NAMES
+from condlab.analysis import diagnose, load_results
+from condlab.analysis.measure import judge
+from condlab.analysis.measure.findings import NAMES
 from condlab.core import InputError, Settings, Study, load_data
 from condlab.core.remedies import remedy
 from condlab.reports import write_report

@@ -12,8 +12,8 @@ from planted import Planted
 from condlab.ablations import check_claims, sweep
 from condlab.ablations.claims.catalogue import CLAIMS
 from condlab.ablations.claims.rules import verdict
-from condlab.ablations.claims.specimen import Specimen
-from condlab.analysis.subject import Subject
+from condlab.ablations.claims.weight_experiments import WeightExperiments
+from condlab.analysis.measure.model_under_test import ModelUnderTest
 from condlab.core import Study
 
 FID = dict(zip("1072364589", range(1, 11), strict=True))  # 1, 0 and 7 best; 4, 5, 8 and 9 worst
@@ -172,14 +172,14 @@ def test_all_claims_run_and_one_alone_keeps_the_others(tasks):
 def test_the_experiments_on_planted_models(tasks, digits, monkeypatch):
     (run,), planted = Study(sweep(definition(model="cgan")).study).runs(), Planted(digits)
 
-    def specimen(latent_dim, decode, encode=None):
+    def trained(latent_dim, decode, encode=None):
         monkeypatch.setattr(
-            Subject, "of", lambda *_: Subject(digits.info, latent_dim, decode, encode)
+            ModelUnderTest, "of", lambda *_: ModelUnderTest(digits.info, latent_dim, decode, encode)
         )
-        return Specimen(run, digits)
+        return WeightExperiments(run, digits)
 
     means, deaf, healthy = (
-        specimen(**planted.models()[name]) for name in ("class means", "deaf", "healthy")
+        trained(**planted.models()[name]) for name in ("class means", "deaf", "healthy")
     )
     assert (means.distinct(), deaf.distinct()) == pytest.approx((1, 0.1))
     assert means.from_mean() < 0.1 and 0.7 < healthy.from_mean() < 1.1
@@ -188,7 +188,7 @@ def test_the_experiments_on_planted_models(tasks, digits, monkeypatch):
         def encode(x, y):
             return torch.eye(10)[(y + shift) % 10], torch.zeros(len(y), 10)
 
-        return specimen(10, lambda z, y: planted.means[(z.argmax(1) - shift) % 10], encode)
+        return trained(10, lambda z, y: planted.means[(z.argmax(1) - shift) % 10], encode)
 
     first = coded(0)
     assert first.own_centres() == 1

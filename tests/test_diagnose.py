@@ -10,7 +10,8 @@ from planted import STYLE, TRUTH, Planted
 from scipy import stats
 from torch import nn
 
-from condlab.analysis import diagnose, load_results, metrics
+from condlab.analysis import diagnose, load_results
+from condlab.analysis.measure import metrics
 from condlab.core import InputError, load_data
 from condlab.reports import write_report, write_run_report
 

@@ -8,8 +8,8 @@ from prdc import compute_prdc
 from scipy.linalg import sqrtm
 from sklearn.metrics.pairwise import polynomial_kernel
 
-from condlab.analysis.distances import Cloud, Comparison, farther_share
-from condlab.analysis.probes import Probe
+from condlab.analysis.measure.distances import Cloud, Comparison, farther_share
+from condlab.analysis.measure.probes import Probe
 from condlab.core.data.strokes import strokes
 
 NAMES = ("precision", "recall", "density", "coverage", "kid", "fid")

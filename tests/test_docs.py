@@ -10,11 +10,12 @@ import pytest
 from helpers import ROOT, definition, idx_files
 from PIL import Image
 
-from condlab.ablations import cli, commands, sweep
+from condlab.ablations import cli, sweep
 from condlab.ablations.claims import running
 from condlab.ablations.claims.catalogue import CLAIMS
+from condlab.ablations.cli import commands
 from condlab.analysis import load_results
-from condlab.analysis.metrics import METRICS
+from condlab.analysis.measure.metrics import METRICS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

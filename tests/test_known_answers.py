@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from condlab.analysis.distances import Cloud, Comparison
-from condlab.analysis.stored import measure_run
+from condlab.analysis.measure.distances import Cloud, Comparison
+from condlab.analysis.measure.trained_run import measure_run
 from condlab.core import Settings, Study, Trainer, load_data
-from condlab.core.records import Config
+from condlab.core.store.records import Config
 
 pytestmark = pytest.mark.slow
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from condlab.analysis import metrics
-from condlab.analysis.distances import Cloud, Comparison
-from condlab.analysis.evidence import Samples
-from condlab.analysis.reference import floats, reference_for
+from condlab.analysis.measure import metrics
+from condlab.analysis.measure.distances import Cloud, Comparison
+from condlab.analysis.measure.model_outputs import Samples
+from condlab.analysis.measure.real_images import floats, reference_for
 from condlab.core import load_data
 from condlab.core.data.strokes import strokes
 

@@ -14,8 +14,9 @@ from PIL import Image
 from condlab.ablations import sweep
 from condlab.ablations.cli import main
 from condlab.analysis import diagnose
-from condlab.analysis.judge import judge_for
-from condlab.reports import text, write_report
+from condlab.analysis.measure.judge import judge_for
+from condlab.reports import write_report
+from condlab.reports.render import text
 
 pytestmark = pytest.mark.xdist_group("report")
 HOSTILE = "=1+1 </script><img src=x onerror=alert(1)> | $\\bad{ 100%_ *a* [b](c)"

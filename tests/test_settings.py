@@ -1,4 +1,6 @@
 import ast
+import graphlib
+import tomllib
 
 import pytest
 from helpers import ROOT
@@ -6,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from condlab.core import InputError, Settings
-from condlab.core.records import Config, DataInfo, Outcome
+from condlab.core.store.records import Config, DataInfo, Outcome
 
+LAYERS = ["ablations", "reports", "analysis", "core"]
 DATA = DataInfo(
     name="x", fingerprint="ab", shape=(1, 8, 8), attributes=(), train_size=1, test_size=1
 )
@@ -65,9 +68,8 @@ def test_a_damaged_record_is_absent_and_a_newer_one_is_refused(tmp_path):
 
 
 def test_imports_go_only_down_the_layers():
-    layers = ["ablations", "reports", "analysis", "core"]
-    for depth, layer in enumerate(layers):
-        banned = {*layers[:depth], *(["wandb", "optuna"] if depth else [])}
+    for depth, layer in enumerate(LAYERS):
+        banned = {*LAYERS[:depth], *(["wandb", "optuna"] if depth else [])}
         for path in (ROOT / layer).rglob("*.py"):
             inside = len(path.relative_to(ROOT).parts)
             for node in ast.walk(ast.parse(path.read_text())):
@@ -75,3 +77,30 @@ def test_imports_go_only_down_the_layers():
                 if isinstance(node, ast.ImportFrom) and node.level in (0, inside):
                     names = [node.module] if node.module else [alias.name for alias in node.names]
                 assert not banned & {n.removeprefix("condlab.").split(".")[0] for n in names}, path
+
+
+def test_no_module_imports_one_that_imports_it():
+    imports = {}
+    for path in (p for layer in LAYERS for p in (ROOT / layer).rglob("*.py")):
+        imports[path] = found = set()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                base = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+                for alias in node.names:
+                    places = (
+                        base / f"{alias.name}.py",
+                        base.with_suffix(".py"),
+                        base / "__init__.py",
+                    )
+                    found.add(next(place for place in places if place.exists()))
+    graphlib.TopologicalSorter(imports).prepare()  # raises on a circle
+    assert len(imports) > 100
+
+
+def test_a_wheel_has_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = [
+        p.parent.relative_to(ROOT) for top in LAYERS for p in (ROOT / top).rglob("__init__.py")
+    ]
+    names = {".".join(["condlab", *path.parts]) for path in found}
+    assert {name for name in names if ".families." not in name} == set(listed) - {"condlab"}

@@ -9,14 +9,14 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import DescrStatsW
 
-from condlab.analysis import effects
-from condlab.analysis.experiments import Experiment
-from condlab.analysis.inference import Estimate, holm
-from condlab.analysis.ranking import best_trials
-from condlab.core.records import Objective, Trial
-from condlab.reports.canvas import styled
-from condlab.reports.methods import conditioning
-from condlab.reports.summary import summary
+from condlab.analysis.compare import effects
+from condlab.analysis.compare.experiments import Experiment
+from condlab.analysis.compare.inference import Estimate, holm
+from condlab.analysis.compare.selection import best_trials
+from condlab.core.store.records import Objective, Trial
+from condlab.reports.render.canvas import styled
+from condlab.reports.sections.comparisons import conditioning
+from condlab.reports.summary.answers import summary
 from condlab.reports.view import View
 
 FACTORS = {"latent_dim": (2, 16), "kl_weight": (0, 1, 4)}

@@ -17,7 +17,7 @@ from helpers import definition, trials, weights
 from condlab.ablations import analyze, check_claims, sweep
 from condlab.analysis import diagnose, generate, load_results
 from condlab.core import Study
-from condlab.core.records import FORMAT
+from condlab.core.store.records import FORMAT
 from condlab.reports import write_report
 
 STORED = Path(__file__).parent / "stored"
@@ -88,7 +88,7 @@ def test_every_record_is_read_as_it_was_stored(study):
 
 def test_its_sweeps_and_claims_are_recognised_as_finished(study, tasks, monkeypatch):
     stored = weights(study)
-    monkeypatch.setattr("condlab.core.training.Trainer.epoch", None)
+    monkeypatch.setattr("condlab.core.training.loop.Trainer.epoch", None)
     before, verdicts = trials(study), json.loads((study / "claims.json").read_text())
     sweep(GRID, SEARCH, dataset=bars(), out=study)
     check_claims("scalar-label", dataset=bars(), pins=SMALL | {"repeats": 1}, out=study)
@@ -98,7 +98,7 @@ def test_its_sweeps_and_claims_are_recognised_as_finished(study, tasks, monkeypa
 
 
 def test_its_weights_give_the_same_measurements_after_the_move(study, tasks, monkeypatch):
-    monkeypatch.setattr("condlab.ablations.remeasuring.write_report", lambda study: None)
+    monkeypatch.setattr("condlab.ablations.api.remeasuring.write_report", lambda study: None)
     before = load_results(study)[0][["recon", "kl", "class_kid"]]
     assert analyze(study) == {} and len(tasks) == len(weights(study)) > 0
     pd.testing.assert_frame_equal(load_results(study)[0][before.columns], before, rtol=0.01)

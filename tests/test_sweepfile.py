@@ -8,10 +8,10 @@ import yaml
 from helpers import ROOT, definition
 from scipy import stats
 
-from condlab.ablations import reading, space, sweepfile
-from condlab.ablations.configs import Configs
-from condlab.ablations.hyperband import Hyperband
-from condlab.ablations.plan import Plan
+from condlab.ablations.spec import space, sweepfile, yaml_file
+from condlab.ablations.spec.configs import Configs
+from condlab.ablations.spec.hyperband import Hyperband
+from condlab.ablations.spec.plan import Plan
 from condlab.core import InputError
 
 CLEAN = """\
@@ -163,7 +163,7 @@ def test_hyperband_bands_and_rule():
 
 
 def test_the_built_in_sweeps():
-    sizes = {name: len(plan(name).jobs) for name in reading.built_in()}
+    sizes = {name: len(plan(name).jobs) for name in yaml_file.built_in()}
     assert (sizes["cvae"], sizes["cgan"]) == (162, 54)
     assert sizes["quick"] == 27 + 9  # the cGAN is not crossed with the KL weights
-    assert reading.built_in()["cvae"].samefile(ROOT / "sweep.yaml")
+    assert yaml_file.built_in()["cvae"].samefile(ROOT / "sweep.yaml")

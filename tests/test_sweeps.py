@@ -8,10 +8,12 @@ import pytest
 from helpers import TINY, definition, sweep_file, trials, weights
 from optuna.storages.journal import JournalFileBackend
 
-from condlab.ablations import analyze, search, sweep, sweepfile, train
+from condlab.ablations import analyze, sweep, train
 from condlab.ablations.cli import main
-from condlab.ablations.configs import Configs
-from condlab.ablations.plan import Plan
+from condlab.ablations.schedule import search
+from condlab.ablations.spec import sweepfile
+from condlab.ablations.spec.configs import Configs
+from condlab.ablations.spec.plan import Plan
 from condlab.analysis import generate, load_results
 from condlab.core import InputError, Study
 
@@ -113,10 +115,10 @@ def test_a_users_conditioning_competes_but_never_runs_unasked(tasks):
 def test_analyze_measures_again_without_training(tasks, monkeypatch):
     before, stored = sweep(definition(), out="s").results, weights("s")
     for name in ("metrics.VERSION", "metrics.OLDEST_COMPARABLE", "measuring.VERSION"):
-        monkeypatch.setattr(f"condlab.analysis.{name}", 99)
-    monkeypatch.setattr("condlab.ablations.remeasuring.write_report", lambda study: None)
+        monkeypatch.setattr(f"condlab.analysis.measure.{name}", 99)
+    monkeypatch.setattr("condlab.ablations.api.remeasuring.write_report", lambda study: None)
     assert "kl" not in load_results("s")[0]
-    monkeypatch.setattr("condlab.core.training.Trainer.epoch", None)
+    monkeypatch.setattr("condlab.core.training.loop.Trainer.epoch", None)
     assert analyze("s") == {}
     assert load_results("s")[0].equals(before) and weights("s") == stored
 
@@ -191,7 +193,7 @@ def test_hyperband_prunes_and_another_sweep_finishes_the_run(tasks):
 
 
 def test_two_objectives_give_a_front_and_its_report(tasks):
-    from condlab.analysis.ranking import front
+    from condlab.analysis.compare.selection import front
     from condlab.reports import write_report
 
     spec = definition("bayes", objectives=["val_recon", "val_kl:minimize"], learning_rate=RATE)

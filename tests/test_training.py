@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 
-from condlab.core import Run, kernels, load_data
-from condlab.core.models import epoch_seed
+from condlab.core import Run, load_data
+from condlab.core.models import kernels
+from condlab.core.models.building import epoch_seed
 from condlab.core.settings import CONDITIONINGS
 
 

@@ -89,7 +89,7 @@ def another_judge():
     """A cache whose judge differs a little, as one trained on another processor would."""
     import safetensors.torch
 
-    from condlab.analysis.judge import judge_for
+    from condlab.analysis.measure.judge import judge_for
     from condlab.core import load_data
 
     data = load_data("digits")

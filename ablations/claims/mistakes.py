@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ...core.cvae import CVAE
-from ...core.models import build_model
-from ...core.records import Config, DataInfo
+from ...core.models.building import build_model
+from ...core.models.cvae import CVAE
 from ...core.settings import Settings
+from ...core.store.records import Config, DataInfo
 
 BATCH = 128
 

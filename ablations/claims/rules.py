@@ -6,9 +6,9 @@ from typing import Literal, Protocol
 
 import pandas as pd
 
-from ...analysis.inference import Estimate
-from ...analysis.tables import Entry
-from ...core.records import Check, Side, Verdict
+from ...analysis.compare.inference import Estimate
+from ...analysis.compare.results import Entry
+from ...core.store.records import Check, Side, Verdict
 
 STEPS = {"active_units": 1.0, "own_centres": 0.1}  # of the quantities that count things
 # A control may draw poor samples, as the tutorials' networks do. It may not have one of these.

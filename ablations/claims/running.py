@@ -6,25 +6,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...analysis.experiments import Cell
-from ...analysis.tables import Entry
+from ...analysis.compare.experiments import Cell
+from ...analysis.compare.results import Entry
 from ...core.errors import InputError, suggest
-from ...core.records import ClaimResult, Config
 from ...core.settings import BASE_DATASETS, setting_name
-from ...core.study import Study
+from ...core.store.records import ClaimResult, Config
+from ...core.store.study import Study
 from ...core.values import show
-from ...reports.cells import tally
-from ...reports.claim_pictures import ROWS, draw_by_class, draw_rows, draw_shapes, draw_stored
-from ...reports.claims import write_claims
-from ...reports.tables import write_tables
-from ..configs import Configs, with_dataset
-from ..options import Options
-from ..progress import Progress
-from ..runner import Runner
-from ..sweepfile import MAX_REPEATS, canonical, count
-from ..tracking import Tracker
+from ...reports.claims_report import write_claims
+from ...reports.csv_files import write_tables
+from ...reports.sections.claim_pictures import (
+    ROWS,
+    draw_by_class,
+    draw_rows,
+    draw_shapes,
+    draw_stored,
+)
+from ...reports.sections.every_setting import tally
+from ..execute.executor import Executor
+from ..execute.options import Options
+from ..execute.progress import Progress
+from ..spec.configs import Configs, with_dataset
+from ..spec.sweepfile import MAX_REPEATS, canonical, count
+from ..tracking.tracker import Tracker
 from .catalogue import ARMS, CLAIMS
-from .lab import Lab
+from .measured_arms import MeasuredArms
 from .rules import Claim, broken_control, verdict
 
 TAUGHT = {"dataset": "mnist", "epochs": 50, "val_fraction": 0.0, "repeats": 5}
@@ -50,18 +56,18 @@ def _runs(arm: str, base: dict[str, Any], repeats: int, configs: Configs) -> lis
 
 def _train(study: Study, arms: dict[str, list[Config]], options: Options) -> None:
     named = {config.run_id: (arm, config) for arm, some in arms.items() for config in some}
-    with Runner(study, options) as runner, Tracker(study, options.wandb, {}) as tracker:
-        waiting = [pair for pair in named.values() if not runner.finished(pair[1])]
+    with Executor(study, options) as executor, Tracker(study, options.wandb, {}) as tracker:
+        waiting = [pair for pair in named.values() if not executor.finished(pair[1])]
         progress = Progress(len(named), len(named) - len(waiting))
 
         def train(pair: tuple[str, Config]) -> None:
             arm, config = pair
-            runner.perform(config)
+            executor.perform(config)
             entry = Entry.read(study.run(config.run_id), config)
             progress.step(f"{arm}, seed {config.settings['seed']}: {entry.outcome.status}")
             tracker.log_each([entry], list(ARMS[arm]))
 
-        runner.each(train, waiting)
+        executor.each(train, waiting)
 
 
 def check_claims(
@@ -100,7 +106,7 @@ def check_claims(
             raise InputError(f"with these settings, {claim.id} would compare a model with itself")
     _train(study, arms, options)
     entries = {arm: [Entry.read(study.run(c.run_id)) for c in some] for arm, some in arms.items()}
-    lab = Lab(entries, data, options)
+    evidence = MeasuredArms(entries, data, options)
 
     changed = {
         k: v for k, v in base.items() if k != "dataset" and k != "epochs" and TAUGHT.get(k) != v
@@ -112,7 +118,7 @@ def check_claims(
     for name, value in given.items():
         flags += ["--dataset", value] if name == "dataset" else ["--set", f"{name}={show(value)}"]
     taught = base | {"repeats": repeats} == TAUGHT
-    results = [_result_of(claim, lab, study, setting, taught, flags) for claim in chosen]
+    results = [_result_of(claim, evidence, study, setting, taught, flags) for claim in chosen]
     write_tables(study)
     failed = [e.run.id for some in entries.values() for e in some if e.outcome.status == "failed"]
     return ClaimsResult(
@@ -131,16 +137,16 @@ def _claim(name: str) -> Claim:
 
 
 def _result_of(
-    claim: Claim, lab: Lab, study: Study, setting: str, taught: bool, flags: list[str]
+    claim: Claim, evidence: MeasuredArms, study: Study, setting: str, taught: bool, flags: list[str]
 ) -> ClaimResult:
-    broken = broken_control({arm: lab.arms[arm] for arm in claim.controls})
-    checks = [rule.check(lab) for rule in claim.rules]
-    entries = [entry for arm in claim.arms for entry in lab.arms[arm]]
-    firsts = {arm: some[0] for arm in claim.arms if (some := lab.measured(arm))}
+    broken = broken_control({arm: evidence.arms[arm] for arm in claim.controls})
+    checks = [rule.check(evidence) for rule in claim.rules]
+    entries = [entry for arm in claim.arms for entry in evidence.arms[arm]]
+    firsts = {arm: some[0] for arm in claim.arms if (some := evidence.measured(arm))}
     attempts = (
         []
         if claim.arms
-        else [a for name, a in lab.mistakes.items() if name.startswith(claim.picture)]
+        else [a for name, a in evidence.mistakes.items() if name.startswith(claim.picture)]
     )
     reading: str | None
     if attempts:
@@ -148,8 +154,8 @@ def _result_of(
     elif claim.picture == "by_class":
         reading = draw_by_class(study, claim.id, [entry for entry in entries if entry.measured])
     elif claim.picture in ROWS:
-        grids = {arm: lab.specimens(arm)[0].picture(claim.picture) for arm in firsts}
-        reading = draw_rows(study, claim.id, claim.picture, grids, lab.data)
+        grids = {arm: evidence.experiments(arm)[0].picture(claim.picture) for arm in firsts}
+        reading = draw_rows(study, claim.id, claim.picture, grids, evidence.data)
     else:
         reading = draw_stored(study, claim.id, firsts, claim.picture)
     return ClaimResult(
@@ -164,7 +170,9 @@ def _result_of(
         runs=[entry.run.id for entry in entries],
         unmeasured=sum(not entry.measured for entry in entries),
         weak_judge=any(entry.measured and entry.measured.weak_judge for entry in entries),
-        findings={arm: words for arm in claim.arms if (words := tally(Cell({}, lab.arms[arm])))},
+        findings={
+            arm: words for arm in claim.arms if (words := tally(Cell({}, evidence.arms[arm])))
+        },
         picture=reading,
         transcript=[line for attempt in attempts for line in (f"# {attempt.title}", *attempt.log)],
         command=shlex.join(["condlab", "claims", claim.id, *flags]),

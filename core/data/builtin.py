@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..records import Attribute
-from ..study import lock
+from ..store.records import Attribute
+from ..store.study import lock
 from .dataset import Data, Split, stratify
 from .idx import FILES, find_idx, read_idx
 from .strokes import strokes

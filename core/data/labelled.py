@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, suggest
-from ..records import Attribute
+from ..store.records import Attribute
 from .copies import find_copies
 from .dataset import Data, Indices, Pixels, Split, stratify
 

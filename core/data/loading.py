@@ -14,7 +14,7 @@ import safetensors
 from ..errors import InputError, suggest
 from ..files import cache_dir, digest
 from ..settings import BASE_DATASETS, DATASETS, Settings
-from ..study import lock
+from ..store.study import lock
 from .arrays import from_python, read_idx_folder, read_npz
 from .builtin import load_builtin
 from .dataset import Data, Split

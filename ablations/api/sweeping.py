@@ -1,0 +1,251 @@
+"""`condlab sweep`: from sweep files to a finished study and its report."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...analysis.compare.grouping import experiments
+from ...analysis.compare.results import load_results, read_entries, results_table
+from ...analysis.compare.selection import best_trials
+from ...core.data.loading import data_for
+from ...core.errors import InputError
+from ...core.settings import DATA_SETTINGS, Settings, setting_name
+from ...core.store.records import Trial
+from ...core.store.study import Study, lock
+from ...core.values import show
+from ...reports.study_report import write_report
+from ..execute.executor import Executor
+from ..execute.options import Options
+from ..execute.progress import say
+from ..execute.tasks import finished
+from ..schedule.local_queue import JournalQueue, TrialQueue
+from ..schedule.scheduler import Scheduler
+from ..schedule.search import Translation
+from ..spec import sweepfile
+from ..spec.configs import Configs, check_code, with_dataset
+from ..spec.objectives import check_measurable
+from ..spec.plan import Job, Plan, describe
+from ..tracking.tracker import Tracker
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+MOST_CONFIRMED = 5  # points of a Pareto front
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    study: Path
+    reports: list[Path]
+    failed: list[str]  # run ids
+    sweep_ids: list[str]
+
+    @property
+    def report(self) -> Path:
+        return self.reports[0]
+
+    @property
+    def results(self) -> "pd.DataFrame":
+        return load_results(self.study)[0]
+
+    @property
+    def best(self) -> "pd.Series | None":
+        """The recommended setting's row of `results`, for its first seed.
+
+        Models and sweeps compete if they share the first sweep's data and objective.
+        """
+        entries = read_entries(study := Study(self.study))
+        found = [x for one in self.sweep_ids for x in experiments(study, entries, [one])]
+        terms = [(x.data.fingerprint, x.objectives[0].name, x.objectives[0].goal) for x in found]
+        rivals = [
+            (x.rank(x.recommended), x.recommended.measured[0].run.id)
+            for x, own in zip(found, terms, strict=True)
+            if x.recommended and own == terms[0]
+        ]
+        table = results_table(entries)
+        return table[table["run_id"] == min(rivals)[1]].iloc[0] if rivals else None
+
+
+def _shard(text: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text or "1/1")
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard takes I/N with I from 1 to N, such as 2/4, not '{text}'")
+    return int(match[1]), int(match[2])
+
+
+def _plans(
+    sources: tuple[Source, ...],
+    pins: Mapping[str, Any],
+    trials: int | None,
+    shard: str | None,
+    options: Options,
+    *,
+    load: bool = True,
+) -> list[tuple[Plan, list[Job]]]:
+    """Every sweep, checked before any of them trains."""
+    index, shards = _shard(shard)
+    cap = None if trials is None else sweepfile.count("--trials", trials, sweepfile.MAX_RUNS)
+    files = [sweepfile.load(source, pins) for source in sources]
+    plans = [Plan(f, Configs(f.options_under(options).data_dir, load=load), cap) for f in files]
+    for plan in plans:
+        if shard and plan.sweep.method != "grid":
+            raise InputError("--shard splits a grid. To share a search, use --storage.")
+        used = {name for job in plan.jobs for name in job.configs[0].settings}
+        for name in sorted({*plan.sweep.fixed, *plan.sweep.varied} - used - {*DATA_SETTINGS}):
+            say(f"note: {name} applies to no run of {plan.sweep.name}")
+    return [(plan, plan.jobs[index - 1 :: shards]) for plan in plans]
+
+
+def dry_run(
+    *sources: Source,
+    pins: Mapping[str, Any],
+    trials: int | None,
+    shard: str | None,
+    options: Options,
+) -> Iterator[str]:
+    """A line for each run that would be trained, and a count."""
+    for source in sources:
+        ((plan, jobs),) = _plans((source,), pins, trials, shard, options, load=False)
+        own = plan.sweep.options_under(options)
+        study = Study.at(own.out, plan.jobs[0].configs[0].data.name)
+        if study.runs():
+            ((plan, jobs),) = _plans((source,), pins, trials, shard, options)
+        configs = [config for job in jobs for config in job.configs]
+        missing = [c for c in configs if not finished(study.run(c.run_id), c, own.full)]
+        if plan.sweep.method == "bayes":
+            yield (
+                f"{plan.sweep.name}: up to {len(configs)} runs, chosen as the search goes, into "
+                f"{study.path}"
+            )
+            continue
+        shown = dict.fromkeys(["model", *plan.sweep.varied, "seed"])
+        yield from (describe({k: c.settings[k] for k in shown if k in c.settings}) for c in missing)
+        yield f"{plan.sweep.name}: {len(configs)} runs, {len(missing)} to train, into {study.path}"
+
+
+def _check_objectives(plan: Plan, options: Options) -> None:
+    """A search cannot work without its objective. A grid can, but recommends nothing."""
+    firsts = {(c.data, c.settings["val_fraction"]): c for job in plan.jobs for c in job.configs}
+    for settings in (Settings.parse(config.settings) for config in firsts.values()):
+        data = data_for(settings, options.data_dir)
+        for objective in plan.sweep.objectives:
+            try:
+                check_measurable(objective, data, settings.val_fraction, options.full)
+            except InputError as error:
+                if plan.sweep.method != "grid" or plan.sweep.hyperband:
+                    raise
+                say(f"{plan.sweep.name} will recommend no setting on {data.name}: {error}")
+
+
+def sweep(
+    *sources: Source,
+    pins: Mapping[str, Any] | None = None,
+    dataset: Any = None,
+    trials: int | None = None,
+    shard: str | None = None,
+    storage: str | None = None,
+    **shared: Any,
+) -> SweepResult:
+    """Train, measure and report. Each source is a built-in name, a file or a dictionary.
+
+    `pins` fix settings, as `--set` does. `dataset` is anything that `load_data` takes.
+    `shared` may hold `out`, `data_dir`, `device`, `wandb`, `workers` and `full`.
+    """
+    if not sources:
+        raise InputError("name at least one sweep")
+    options = Options(**shared)
+    pins = with_dataset(
+        {setting_name(k, sweepfile.EXTRA): v for k, v in (pins or {}).items()}, dataset, options
+    )
+    plans = _plans(sources, pins, trials, shard, options)
+    check_code(job.configs[0] for plan, _ in plans for job in plan.jobs)
+    for plan, _ in plans:
+        _check_objectives(plan, plan.sweep.options_under(options))
+    if storage and shard:
+        raise InputError("--storage already shares the work; leave out --shard")
+
+    words = [
+        word
+        for key, value in pins.items()
+        if value is not None
+        for word in ("--set", f"{key}={show(value)}")
+    ]
+    words += ["--trials", str(trials)] * (trials is not None) + ["--full"] * options.full
+    studies: dict[Study, None] = {}
+    failed = []
+    for source, (plan, jobs) in zip(sources, plans, strict=True):
+        own = plan.sweep.options_under(options)
+        study = Study.at(own.out, plan.jobs[0].configs[0].data.name)
+        studies[study] = None
+        named = "SWEEP_FILE" if isinstance(source, Mapping) else str(source)
+        with (
+            Executor(study, own) as executor,
+            Tracker(study, own.wandb, plan.sweep.definition) as tracker,
+        ):
+            command = shlex.join(["condlab", "sweep", named, *words])
+            ended = _run(plan, jobs, executor, tracker, command, shard, storage)
+        ids = [run_id for trial in ended if trial.status == "failed" for run_id in trial.run_ids]
+        failed += [run_id for run_id in ids if study.run(run_id).outcome().status != "complete"]
+    reports = [write_report(study) for study in studies]
+    return SweepResult(next(iter(studies)).path, reports, failed, [p.sweep_id for p, _ in plans])
+
+
+def _run(
+    plan: Plan,
+    jobs: list[Job],
+    executor: Executor,
+    tracker: Tracker,
+    command: str,
+    shard: str | None,
+    storage: str | None,
+) -> list[Trial]:
+    def stage(name: str, some: list[Job] | None) -> list[Trial]:
+        scheduler = Scheduler(plan, some, executor, tracker)
+        with _queue(scheduler, name, storage) as queue:
+            executor.study.store_manifest(plan.manifest(command))
+            scheduler.run(queue)
+            return [trial for trial in queue.trials.values() if scheduler.owns(trial)]
+
+    if not jobs:  # more shards than runs
+        executor.study.store_manifest(plan.manifest(command))
+        return []
+    part = f"-{shard.replace('/', 'of')}" if shard else ""
+    ended = stage(part, None if plan.sweep.method == "bayes" else jobs)
+    best = best_trials(ended, plan.sweep.objectives, MOST_CONFIRMED)
+    if plan.sweep.method != "grid" and best:
+        ended += stage("-confirmation", plan.confirmations(best, ended))
+    return ended
+
+
+@contextmanager
+def _queue(scheduler: Scheduler, part: str, storage: str | None) -> Iterator[TrialQueue]:
+    study, sweep_id = scheduler.executor.study, scheduler.plan.sweep_id
+    translation = Translation(scheduler.sweep)
+    with ExitStack() as stack:
+        if storage:
+            from ..schedule import database_queue
+
+            url = database_queue.parse_url(storage)
+            stack.enter_context(database_queue.reported(url))
+            shared = database_queue.DatabaseQueue(
+                study, sweep_id, translation, url, sweep_id + part
+            )
+            stack.callback(shared.close)
+            yield shared
+            return
+        held = lock(study.path / "locks" / (sweep_id + part))
+        try:
+            stack.enter_context(held.acquire(timeout=0))
+        except TimeoutError:
+            say("Another process is running this sweep in this folder; waiting for it.")
+            stack.enter_context(held)
+        queue = JournalQueue(study, sweep_id, translation)
+        stored = [trial for trial in study.trials(sweep_id) if scheduler.owns(trial)]
+        queue.load(stored, scheduler.review, study.sweep(sweep_id) / f"optuna{part}.journal")
+        yield queue

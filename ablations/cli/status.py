@@ -1,0 +1,35 @@
+"""`condlab status`: how far a study has come."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ...core.settings import DEFAULTS
+from ...core.store.records import Config
+from ...core.store.study import Study
+from ...core.values import show
+
+
+def _tally(statuses: list[str]) -> str:
+    return (
+        ", ".join(f"{count} {name}" for name, count in sorted(Counter(statuses).items())) or "none"
+    )
+
+
+def status(study: Study) -> Iterator[str]:
+    outcomes = {run.id: run.outcome() for run in study.runs()}
+    yield f"{len(outcomes)} runs: {_tally([outcome.status for outcome in outcomes.values()])}"
+    for manifest in study.manifests():
+        ids = study.run_ids(manifest)
+        statuses = [outcomes[i].status if i in outcomes else "not started" for i in ids]
+        yield f"{manifest.sweep_id} ({manifest.method}, {len(ids)} runs): {_tally(statuses)}"
+    for run_id, outcome in outcomes.items():
+        if outcome.status in ("failed", "diverged"):
+            config = Config.read(study.run(run_id).path / "config.json")
+            settings = config.settings if config else {}
+            defaults = DEFAULTS.get(settings.get("model", ""), {})
+            changed = " ".join(
+                f"{k}={show(v)}"
+                for k, v in settings.items()
+                if k == "model" or v != defaults.get(k)
+            )
+            yield f"{outcome.status} {run_id} ({changed}): {outcome.reason}"

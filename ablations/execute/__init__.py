@@ -1,0 +1,1 @@
+"""The one executor, and the processes that train and measure for it."""

@@ -1,0 +1,1 @@
+"""Which trial comes next, on one machine or on many."""

@@ -1,0 +1,166 @@
+"""Works through the trials of one sweep: takes the next, trains it, and records how it ended."""
+
+import math
+import statistics
+from collections.abc import Iterator
+
+from ...analysis.compare.results import Entry, most_fail
+from ...core.store.records import Objective, Status, Trial
+from ...core.store.study import Study
+from ..execute.executor import Executor
+from ..execute.progress import Progress
+from ..execute.tasks import value_at
+from ..spec.plan import Job, Plan, describe
+from ..tracking.tracker import Tracker
+from . import search
+from .local_queue import TrialQueue
+
+POLL_SECONDS = 1.0
+
+
+def conclude(trial: Trial, entries: list[Entry], objectives: list[Objective]) -> Trial:
+    """The trial with the status of its worst run, and each objective's mean over the runs."""
+    order: list[Status] = ["failed", "diverged", "pruned", "unfinished", "complete"]
+    status = min((entry.outcome.status for entry in entries), key=order.index)
+    means = [statistics.fmean(e.metrics.get(o.name, math.nan) for e in entries) for o in objectives]
+    values = means if all(map(math.isfinite, means)) else None
+    return trial.model_copy(
+        update={"status": status, "values": values, "fails": most_fail(entries)}
+    )
+
+
+def entries_of(study: Study, job: Job) -> list[Entry]:
+    return [Entry.read(study.run(config.run_id), config) for config in job.configs]
+
+
+class Scheduler:
+    def __init__(
+        self, plan: Plan, jobs: list[Job] | None, executor: Executor, tracker: Tracker
+    ) -> None:
+        """`jobs` is None for a Bayesian search, which proposes them as it goes."""
+        self.plan, self.sweep, self.executor, self.tracker = plan, plan.sweep, executor, tracker
+        self.listed = None if jobs is None else {job.key: job for job in jobs}
+        self._unseen: Iterator[tuple[int, Job]] = enumerate(jobs or [])
+        self._reached = False
+
+    def job_of(self, trial: Trial) -> Job:
+        return (
+            self.listed[trial.key] if self.listed else self.plan.job(trial.params, trial.confirms)
+        )
+
+    def owns(self, trial: Trial) -> bool:
+        if self.listed is None:  # a trial whose code or data has changed since is no longer ours
+            return not trial.confirms and self.job_of(trial).key == trial.key
+        return trial.key in self.listed
+
+    def review(self, trial: Trial) -> Trial:
+        """A stored trial, as its run folders say that it stands."""
+        job = self.job_of(trial)
+        if trial.status == "pruned":
+            return trial
+        if all(map(self.executor.finished, job.configs)):
+            entries = entries_of(self.executor.study, job)
+            self.tracker.log_each(entries, self.sweep.varied)
+            return conclude(trial, entries, self.sweep.objectives)
+        return trial.model_copy(update={"status": "unfinished", "values": None})
+
+    def run(self, queue: TrialQueue) -> None:
+        with queue.turn():
+            own = [trial for trial in queue.trials.values() if self.owns(trial)]
+            lost = {trial.key for trial in queue.lost}
+        for trial in own:
+            self._note_target(trial)
+        jobs = list(self.listed.values()) if self.listed else []
+        total = sum(len(job.configs) for job in jobs) or (self.plan.cap or 0) * self.sweep.repeats
+        done = sum(len(trial.run_ids) for trial in own if trial.key not in lost)
+        fresh = [job for job in jobs if job.key not in queue.trials or job.key in lost]
+        self._stored = {job.key for job in fresh if all(map(self.executor.finished, job.configs))}
+        progress = Progress(
+            total, done + sum(len(j.configs) for j in fresh if j.key in self._stored)
+        )
+        self.executor.each(lambda _: self._work(queue, progress), range(self.executor.workers))
+        if queue.shared_with_others:  # the database does not know whose measurements are stale
+            done_here = [
+                c
+                for t in own
+                for c in self.job_of(t).configs
+                if self.executor.study.run(c.run_id).weights.exists()
+            ]
+            self.executor.each(self.executor.perform, done_here)
+
+    def _work(self, queue: TrialQueue, progress: Progress) -> None:
+        while not self.executor.pool.closed.is_set():
+            with queue.turn():
+                if trial := self._next(queue):
+                    queue.start(trial)
+                elif not queue.running_elsewhere:
+                    return
+            if trial:
+                self._train(queue, trial, progress)
+            else:  # stay, to take over should that worker die
+                self.executor.pool.closed.wait(POLL_SECONDS)
+
+    def _next(self, queue: TrialQueue) -> Trial | None:
+        while queue.lost:
+            if self.owns(trial := queue.lost.pop(0)):
+                return trial.model_copy(update={"status": "unfinished", "values": None})
+        if queue.shared_with_others:
+            for trial in queue.trials.values():
+                self._note_target(trial)
+        if self._reached:
+            return None
+        if self.listed is not None:
+            return next(
+                (job.trial(n) for n, job in self._unseen if job.key not in queue.trials), None
+            )
+        room = len(queue.trials) < (self.plan.cap or 0)
+        job = search.propose(self.plan, queue.trials) if room else None
+        return job.trial(len(queue.trials)) if job else None
+
+    def _note_target(self, trial: Trial) -> None:
+        objective = self.sweep.objectives[0]
+        if objective.target is not None and trial.values and not trial.confirms:
+            self._reached |= objective.cost(trial.values[0]) <= objective.cost(objective.target)
+
+    def _train(self, queue: TrialQueue, trial: Trial, progress: Progress) -> None:
+        job, study = self.job_of(trial), self.executor.study
+        if pruned := self._stopped_early(queue, trial, job):
+            for config in job.configs:
+                with (run := study.run(config.run_id)).lock():
+                    if run.outcome().status == "unfinished":
+                        run.end("pruned", f"stopped by Hyperband at epoch {max(trial.bands)}")
+        else:
+            for config in job.configs:
+                self.executor.perform(config)
+        entries = entries_of(study, job)
+        ended = conclude(trial, entries, self.sweep.objectives)
+        trial.status, trial.values = ("pruned", None) if pruned else (ended.status, ended.values)
+        trial.fails = ended.fails
+        queue.update(trial)
+        self._note_target(trial)
+        self.tracker.log_each(entries, self.sweep.varied)
+        if job.key not in self._stored:
+            own = entries[0].settings
+            applies = {name: own[name] for name in (*trial.params, "seed") if name in own}
+            notes = dict.fromkeys(n for e in entries for n in (*e.findings, e.outcome.reason) if n)
+            text = f"{describe(applies)}: {trial.status}"
+            progress.step("; ".join([text, *notes]), runs=len(entries))
+
+    def _stopped_early(self, queue: TrialQueue, trial: Trial, job: Job) -> bool:
+        rule, objective = self.sweep.hyperband, self.sweep.objectives[0]
+        if not rule or trial.confirms:
+            return False
+        runs = {self.executor.study.run(config.run_id): config for config in job.configs}
+        trial.bands = {}
+        for band in (band for band in rule.bands if band < job.configs[0].settings["epochs"]):
+            if (value := value_at(band, objective.name, runs, self.executor.perform)) is None:
+                continue
+            trial.bands = trial.bands | {band: value}
+            queue.update(trial)
+            with queue.turn():
+                everyone = [
+                    objective.cost(t.bands[band]) for t in queue.trials.values() if band in t.bands
+                ]
+            if rule.stops([objective.cost(v) for v in trial.bands.values()], everyone):
+                return not all(map(self.executor.finished, job.configs))
+        return False

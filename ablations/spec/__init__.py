@@ -1,0 +1,1 @@
+"""From a sweep file to the runs that it stands for."""

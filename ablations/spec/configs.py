@@ -1,0 +1,70 @@
+"""From a user's settings to runs that are ready to train."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...core.data.loading import Where, data_for, load_data
+from ...core.errors import InputError
+from ...core.files import digest
+from ...core.settings import DATA_SETTINGS, DATASETS, Settings
+from ...core.store.records import Config, DataInfo
+from ...core.store.study import Study
+from ..execute.options import Options
+from .sweepfile import anchored
+
+
+class Configs:
+    """Makes runs from settings, loading each dataset once."""
+
+    def __init__(self, data_dir: Where, *, load: bool = True) -> None:
+        self.data_dir, self.load = data_dir, load
+        self._infos: dict[tuple[Any, ...], DataInfo] = {}
+
+    def __call__(
+        self, given: Mapping[str, Any], repeats: int = 1, folder: Path = Path()
+    ) -> list[Config]:
+        first = Settings.parse(anchored(given, folder))
+        key = tuple(getattr(first, name) for name in DATA_SETTINGS)
+        if key not in self._infos:
+            if self.load or first.dataset not in DATASETS:
+                self._infos[key] = data_for(first, self.data_dir).info
+            else:  # a listing is no reason to download
+                self._infos[key] = DataInfo(
+                    name=first.dataset,
+                    fingerprint=digest(key),
+                    shape=(0, 0, 0),
+                    attributes=(),
+                    train_size=0,
+                    test_size=0,
+                )
+        seeds = range(first.seed, first.seed + repeats)
+        return [Config.of(first.model_copy(update={"seed": s}), self._infos[key]) for s in seeds]
+
+
+def check_code(configs: Iterable[Config]) -> None:
+    """Runs users' conditioning files once, so that a mistake in one shows before any training."""
+    for name, source in {
+        (c.settings["conditioning"], c.source) for c in configs if c.source is not None
+    }:
+        from ...core.models.conditioning import find_method
+
+        try:
+            find_method(name, source)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"conditioning: {name}: {type(error).__name__}: {error}") from None
+
+
+def with_dataset(settings: dict[str, Any], dataset: Any, options: Options) -> dict[str, Any]:
+    """Names the dataset. Arrays are stored in the study first, for workers and for later."""
+    dataset = settings.get("dataset") if dataset is None else dataset
+    if dataset is None or isinstance(dataset, str | Path):
+        return settings if dataset is None else settings | {"dataset": str(dataset)}
+    data = load_data(dataset, image_size=settings.get("image_size"), labels=settings.get("labels"))
+    path = Study.at(options.out, data.name).data(data.info.fingerprint)
+    if not path.exists():
+        data.write(path)
+    applied = {name: None for name in ("image_size", "labels") if name in settings}
+    return settings | applied | {"dataset": str(path)}

@@ -1,0 +1,150 @@
+"""From a sweep's parameters to the runs that they stand for."""
+
+import itertools
+import json
+import random
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...core.errors import InputError
+from ...core.files import digest
+from ...core.settings import DATA_SETTINGS, DEFAULTS, Settings
+from ...core.store.records import Config, Manifest, Trial
+from ...core.values import show
+from . import space
+from .configs import Configs
+from .sweepfile import SweepFile, canonical
+
+SEARCH_TRIALS = 50  # for a search with neither run_cap nor --trials
+DRY_DRAWS = 1000  # draws in a row with nothing new, after which a space counts as used up
+FRESH_SEEDS = 3
+
+
+@dataclass(frozen=True)
+class Job:
+    """A trial that has not started: its parameters, and a run for each repeat."""
+
+    params: dict[str, Any]
+    configs: list[Config]
+    confirms: str | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return digest([config.run_id for config in self.configs])
+
+    def trial(self, number: int) -> Trial:
+        ids = [config.run_id for config in self.configs]
+        return Trial(
+            key=self.key, number=number, params=self.params, run_ids=ids, confirms=self.confirms
+        )
+
+
+def describe(params: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={show(value)}" for name, value in params.items())
+
+
+class Plan:
+    def __init__(self, sweep: SweepFile, configs: Configs, trials: int | None = None) -> None:
+        self.sweep, self.configs = sweep, configs
+        self.cap = trials or sweep.run_cap or (None if sweep.method == "grid" else SEARCH_TRIALS)
+
+    def job(self, params: Mapping[str, Any], confirms: str | None = None) -> Job:
+        repeats = 1 if confirms else self.sweep.repeats
+        configs = self.configs(self.sweep.fixed | dict(params), repeats, self.sweep.folder)
+        return Job(dict(params), configs, confirms)
+
+    def try_job(self, drawn: Mapping[str, Any]) -> Job | None:
+        """None for a draw from a distribution's tail that is no valid setting."""
+        try:
+            values = Settings.parse(self.sweep.fixed | dict(drawn)).model_dump(mode="json")
+        except InputError:
+            return None
+        return self.job({name: values[name] for name in drawn})
+
+    def draws(self) -> Iterator[Job]:
+        """Distinct random points, always in the same order."""
+        stream, seen, dry = random.Random(0), set(), 0
+        while dry < DRY_DRAWS:
+            job = self.try_job(
+                {n: p.draw(stream.uniform(1e-12, 1 - 1e-12)) for n, p in self.sweep.varied.items()}
+            )
+            dry += 1
+            if job and job.key not in seen:
+                seen.add(job.key)
+                dry = 0
+                yield job
+        if not seen:
+            raise InputError("no draw from these parameters is a valid set of settings")
+
+    def _grid(self) -> Iterator[Job]:
+        # Seeds change last, so that a study stopped early has whole seeds to compare.
+        names = sorted(self.sweep.varied, key=lambda name: name != "seed")
+        axes = [[canonical(n, v) for v in space.points(n, self.sweep.varied[n])] for n in names]
+        seen = set()
+        for values in itertools.product(*axes):
+            point = dict(zip(names, values, strict=True))
+            job = self.job({name: point[name] for name in self.sweep.varied})
+            if job.key not in seen:
+                seen.add(job.key)
+                yield job
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        """All of a grid or a random search; for a Bayesian one, the draws that it starts from."""
+        source = self._grid() if self.sweep.method == "grid" else self.draws()
+        return list(itertools.islice(source, self.cap))
+
+    def confirmations(self, best: list[Trial], trials: list[Trial]) -> list[Job]:
+        """The best settings again, on seeds that had no part in choosing them."""
+        used = max(t.params.get("seed", self.sweep.fixed.get("seed", 0)) for t in trials)
+        seeds = range(used + 1000, used + 1000 + FRESH_SEEDS)
+        return [self.job(t.params | {"seed": seed}, t.key) for t in best for seed in seeds]
+
+    @cached_property
+    def sweep_id(self) -> str:
+        """The same for the same sweep on any machine; a higher run_cap goes on with it."""
+        sweep = self.sweep
+        given = {name: space.Choice((value,)) for name, value in sweep.fixed.items()} | sweep.varied
+        spaces = {
+            name: [[self._content(name, value) for value in p.values], p.probabilities]
+            if isinstance(p, space.Choice)
+            else [p.draw(u / 7) for u in range(1, 7)]
+            for name, p in given.items()
+        }
+        rules = [sweep.method, sweep.repeats, str(sweep.objectives), str(sweep.hyperband)]
+        about = [rules, spaces, list(sweep.varied), self.jobs[0].key]
+        return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', sweep.name)[:40].strip('-')}-{digest(about)[:8]}"
+
+    def _content(self, name: str, value: Any) -> Any:
+        """What a path leads to, since the path differs between machines."""
+        if name != "dataset" and not (name == "conditioning" and ":" in value):
+            return value
+        data = {
+            k: v for k, v in (self.sweep.fixed | self.jobs[0].params).items() if k in DATA_SETTINGS
+        }
+        return self.configs(data | {name: value}, 1, self.sweep.folder)[0].run_id
+
+    def manifest(self, command: str) -> Manifest:
+        grid = self.sweep.method == "grid"
+        planned = [config.run_id for job in self.jobs for config in job.configs] if grid else []
+        return manifest_of(self.sweep, self.sweep_id, command, planned)
+
+
+def manifest_of(sweep: SweepFile, sweep_id: str, command: str, planned: list[str]) -> Manifest:
+    factors = [name for name in sweep.varied if name != "seed"]
+    return Manifest(
+        sweep_id=sweep_id,
+        name=sweep.name,
+        method=sweep.method,
+        factors=factors,
+        baseline={
+            model: {name: DEFAULTS[model][name] for name in factors} for model in sweep.models
+        },
+        objectives=sweep.objectives,
+        command=command,
+        definition=json.loads(json.dumps(sweep.definition, default=str)),
+        planned=planned,
+    )

@@ -1,0 +1,1 @@
+"""W&B: the logger, the agent's trial, and `pull`."""

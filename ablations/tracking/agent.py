@@ -1,0 +1,158 @@
+"""`condlab trial`: one trial, as `wandb agent` asks for it."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...analysis.compare.results import Entry
+from ...core.errors import InputError
+from ...core.settings import setting_name
+from ...core.store.records import Config, History, Objective, Trial
+from ...core.store.study import Study
+from ..execute.executor import settle
+from ..execute.options import Options
+from ..execute.tasks import finished, value_at
+from ..schedule.scheduler import conclude, entries_of
+from ..spec import sweepfile
+from ..spec.configs import Configs, check_code
+from ..spec.plan import Job, manifest_of
+from ..spec.sweepfile import EXTRA, MAX_REPEATS, SweepFile
+from .tracker import Tracker, patience
+
+if TYPE_CHECKING:
+    import wandb
+
+
+def _flat(given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in given.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value)
+        else:
+            yield setting_name(key.rpartition(".")[2], EXTRA), value
+
+
+def _job(text: str, options: Options) -> Job:
+    try:
+        given = json.loads(text)
+        params = {k: sweepfile.canonical(k, v) for k, v in _flat(given)}
+    except InputError:
+        raise
+    except (ValueError, AttributeError, RecursionError):
+        raise InputError(
+            "trial takes one JSON object, such as '{\"kl_weight\": 0}'. In a sweep file, write: "
+            'command: [condlab, trial, "${args_json}"]'
+        ) from None
+    repeats = sweepfile.count("repeats", params.get("repeats", 1), MAX_REPEATS)
+    settings = {name: value for name, value in params.items() if name not in EXTRA}
+    return Job(params, Configs(options.data_dir)(settings, repeats))
+
+
+def adopt(study: Study, path: str, definition: Any) -> tuple[SweepFile, str]:
+    """Gives the hosted sweep ENTITY/PROJECT/SWEEP its manifest in the study."""
+    name = path.rpartition("/")[2]
+    sweep = sweepfile.parse(definition, name, Path(), {})
+    manifest = manifest_of(sweep, f"wandb-{name}", f"wandb agent {path}", [])
+    study.store_manifest(manifest)
+    return sweep, manifest.sweep_id
+
+
+def _hosted_sweep(study: Study, tracker: Tracker) -> tuple[SweepFile, str] | tuple[None, None]:
+    if "WANDB_SWEEP_ID" not in os.environ or tracker.mode != "online":
+        return None, None
+    import wandb
+
+    path = "/".join(
+        os.environ.get(f"WANDB_{part}", "") for part in ("ENTITY", "PROJECT", "SWEEP_ID")
+    )
+    definition = tracker.attempt(lambda: wandb.Api(timeout=int(patience())).sweep(path).config)
+    return adopt(study, path, definition) if definition else (None, None)
+
+
+class _Live:
+    """The trial's W&B run, which gets each epoch as it ends for as long as W&B answers."""
+
+    def __init__(self, tracker: Tracker, job: Job, varied: list[str]) -> None:
+        self.tracker, self.job, self.varied, self.logged = tracker, job, varied, 0
+        self.locked = job.params if "WANDB_SWEEP_ID" in os.environ else {}
+        self.run: wandb.Run | None = tracker.attempt(
+            lambda: tracker.open(job.configs[0], varied, self.locked)
+        )
+
+    def curves(self, histories: list[History], more: Mapping[str, float] = {}) -> None:
+        if run := self.run:
+            from .logged_content import log_curves
+
+            logged = self.tracker.attempt(lambda: log_curves(run, histories, self.logged, more))
+            self.run, self.logged = (None, 0) if logged is None else (run, logged)
+
+    def finish(self, entries: list[Entry]) -> None:
+        self.curves([entry.training.history for entry in entries])
+        if run := self.run:
+            from .logged_content import log_results
+
+            if self.tracker.attempt(lambda: log_results(run, entries)):
+                return
+        self.tracker.attempt(lambda: self._afresh(entries))
+
+    def _afresh(self, entries: list[Entry]) -> bool:
+        import wandb
+
+        # The run that failed may still hold the agent's id, and in a sweep `init` takes no other.
+        wandb.setup().settings.run_id = uuid.uuid4().hex[:8]
+        return self.tracker.log_whole(entries, self.varied, self.locked)
+
+
+def trial(text: str, options: Options) -> list[Entry]:
+    job = _job(text, options)
+    check_code(job.configs)
+    options.check_device()
+    study = Study.at(options.out, job.configs[0].data.name)
+    default = "online" if "WANDB_SWEEP_ID" in os.environ else "offline"
+    with Tracker(study, options.wandb, {}, default) as tracker:
+        sweep, sweep_id = _hosted_sweep(study, tracker)
+        varied = list(sweep.varied if sweep else job.params)
+        live = _Live(tracker, job, varied)
+        if not all(finished(study.run(c.run_id), c, options.full) for c in job.configs):
+            _train(
+                study,
+                job,
+                options,
+                live,
+                sweep.objectives[0] if sweep and sweep.hyperband else None,
+            )
+        entries = entries_of(study, job)
+        live.finish(entries)
+    if sweep and sweep_id:
+        record_trial(study, sweep, sweep_id, entries)
+    return entries
+
+
+def record_trial(study: Study, sweep: SweepFile, sweep_id: str, entries: list[Entry]) -> None:
+    params = {name: entries[0].settings.get(name) for name in sweep.varied}
+    job = Job(params, [entry.config for entry in entries])
+    folder = study.sweep(sweep_id) / "trials"
+    old = Trial.read(folder / f"{job.key}.json")
+    new = job.trial(old.number if old else len(list(folder.glob("*.json"))))
+    study.store_trial(sweep_id, conclude(new, entries, sweep.objectives))
+
+
+def _train(
+    study: Study, job: Job, options: Options, live: _Live, watched: Objective | None
+) -> None:
+    from ..execute.steps import perform
+
+    def advance(config: Config, **stop: Any) -> None:
+        perform(options.task(study, config, **stop))
+
+    if watched:  # the server's Hyperband counts logged values, so it gets one each epoch
+        runs = {study.run(config.run_id): config for config in job.configs}
+        for epoch in range(1, job.configs[0].settings["epochs"]):
+            if (value := value_at(epoch, watched.name, runs, advance)) is not None:
+                live.curves([run.training().history[:epoch] for run in runs], {watched.name: value})
+    for config in job.configs:
+        task = options.task(study, config)
+        alone = len(job.configs) == 1
+        settle(task, perform(task, (lambda history: live.curves([history])) if alone else None))

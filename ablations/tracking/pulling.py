@@ -1,0 +1,80 @@
+"""`condlab pull`: gathers the runs of a hosted W&B sweep into a study folder."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ...analysis.compare.results import Entry
+from ...core.errors import InputError
+from ...core.files import publish
+from ...core.settings import Settings
+from ...core.store.study import Run, Study
+from ...reports.study_report import write_report
+from ..api.remeasuring import analyze
+from ..execute.options import Options
+from ..execute.progress import say
+from .agent import adopt, record_trial
+from .tracker import environment, patience, within
+
+
+def pull(path: str, **shared: Any) -> tuple[Path, dict[str, str]]:
+    """Fetch ENTITY/PROJECT/SWEEP. Returns the study, and the runs that it could not measure.
+
+    `shared` may hold `out`, `data_dir` and `workers`. Code that came with a run is never executed.
+    """
+    if not re.fullmatch(r"[^/]+/[^/]+/[\w-]+", path):
+        raise InputError(f"'{path}' is not ENTITY/PROJECT/SWEEP, as `wandb sweep` prints it")
+    options = Options(**shared)
+    with tempfile.TemporaryDirectory() as scratch, environment(Study(Path(scratch))):
+        import wandb
+
+        try:
+            hosted = within(patience(), lambda: wandb.Api(timeout=int(patience())).sweep(path))
+            study, count = None, 0
+            for remote in within(10 * patience(), lambda: list(hosted.runs)):
+                fetched = within(10 * patience(), lambda: _download(remote, Path(scratch)))  # noqa: B023
+                if not fetched:
+                    continue
+                if study is None:
+                    study = Study.at(options.out, Path(fetched[0].config().data.name).name)
+                    sweep, sweep_id = adopt(study, path, hosted.config)
+                entries = sorted(
+                    (_keep(run, study) for run in fetched), key=lambda e: e.settings["seed"]
+                )
+                record_trial(study, sweep, sweep_id, entries)
+                count += len(entries)
+        except (wandb.Error, TimeoutError, ValueError) as error:
+            raise InputError(f"cannot pull {path}: {error}") from None
+    if study is None:
+        raise InputError(f"{path} has no finished condlab run yet")
+    say(f"Pulled {count} runs.")
+    problems = analyze(
+        study.path, stale_only=True, data_dir=options.data_dir, workers=options.workers
+    )
+    for trial in study.trials(sweep_id):  # now under the study's judge
+        record_trial(study, sweep, sweep_id, [Entry.read(study.run(i)) for i in trial.run_ids])
+    write_report(study)
+    return study.path, problems
+
+
+def _download(remote: Any, scratch: Path) -> list[Run]:
+    from .logged_content import ARTIFACT_TYPE  # imports wandb
+
+    artifacts = [a for a in remote.logged_artifacts() if a.type == ARTIFACT_TYPE]
+    return [
+        Run(Path(a.download(tempfile.mkdtemp(dir=scratch), skip_cache=True))) for a in artifacts
+    ]
+
+
+def _keep(fetched: Run, study: Study) -> Entry:
+    config = fetched.config()
+    Settings.parse(config.settings)
+    run = study.run(config.run_id)
+    with run.lock():
+        if run.outcome().status not in ("complete", "diverged"):
+            for source in fetched.files():
+                publish(run.path / source.name, source.read_bytes())
+    shutil.rmtree(fetched.path)
+    return Entry.read(run)

@@ -1,0 +1,1 @@
+"""From many runs to effects and a ranking."""

@@ -1,0 +1,238 @@
+"""Runs that can be compared: their factors, cells, baseline and ranking."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...core.files import digest
+from ...core.settings import DATA_SETTINGS, DEFAULTS
+from ...core.store.records import DataInfo, Manifest, Objective, Trial
+from ...core.values import show
+from .results import Entry, most_fail
+
+Levels = dict[str, Any]
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def _order(level: Any) -> tuple[int, Any]:
+    if isinstance(level, int | float):
+        return 0, level
+    if isinstance(level, tuple):
+        return 1, (len(level), str(level))
+    return 2, show(level)
+
+
+@dataclass(eq=False)
+class Cell:
+    """Runs that differ in nothing but their seed. A factor that does not apply is None."""
+
+    levels: Levels
+    entries: list[Entry]
+
+    @property
+    def label(self) -> str:
+        return self.changes_from(None) or "the only setting"
+
+    def changes_from(self, other: "Cell | None") -> str:
+        """The levels that the other cell does not share."""
+        return ", ".join(
+            f"{name}={show(level)}"
+            for name, level in self.levels.items()
+            if level is not None and not (other and other.levels[name] == level)
+        )
+
+    @cached_property
+    def measured(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.measured]
+
+    @property
+    def diverged(self) -> int:
+        return sum(entry.outcome.status == "diverged" for entry in self.entries)
+
+    @property
+    def lost(self) -> int:
+        """Seeds that diverged, failed or were pruned. Those that are left flatter the cell."""
+        return sum(entry.lost for entry in self.entries)
+
+    @property
+    def findings(self) -> Counter[str]:
+        return Counter(name for entry in self.entries for name in entry.findings)
+
+    @cached_property
+    def fails_validation(self) -> bool:
+        """Whether the findings' rules, applied to validation values, hit most of its seeds."""
+        return most_fail(self.entries)
+
+    def by_seed(self, metric: str) -> dict[Any, float]:
+        values = {e.settings["seed"]: e.metrics.get(metric, math.nan) for e in self.measured}
+        return {seed: value for seed, value in values.items() if math.isfinite(value)}
+
+    def mean(self, metric: str) -> float:
+        values = self.by_seed(metric).values()
+        return statistics.fmean(values) if values else math.nan
+
+
+class Experiment:
+    def __init__(
+        self,
+        entries: list[Entry],
+        manifest: Manifest | None = None,
+        trials: Iterable[Trial] = (),
+        *,
+        finished: bool = True,
+    ) -> None:
+        self.manifest, self.trials, self.finished = manifest, list(trials), finished
+        self.data: DataInfo = entries[0].config.data
+        self.model = str(entries[0].settings["model"])
+        # Fresh seeds confirm a search's choice, so they must have no part in it.
+        fresh = {run_id for trial in self.trials if trial.confirms for run_id in trial.run_ids}
+        self.confirming = {entry.run.id: entry for entry in entries if entry.run.id in fresh}
+        self.entries = [entry for entry in entries if entry.run.id not in fresh] or entries
+
+        rows = _rows(self.entries)
+        names = dict.fromkeys(
+            [*(manifest.factors if manifest else ()), *(k for row in rows for k in row)]
+        )
+        found = {
+            name: sorted({row[name] for row in rows if name in row}, key=_order) for name in names
+        }
+        self.levels = {name: levels for name, levels in found.items() if len(levels) > 1}
+        self.fixed = {name: levels[0] for name, levels in found.items() if len(levels) == 1}
+        self.factors = list(self.levels)
+        groups = defaultdict(list)
+        for row, entry in zip(rows, self.entries, strict=True):
+            groups[tuple(row.get(name) for name in self.factors)].append(entry)
+        self._cells = {
+            key: Cell(
+                dict(zip(self.factors, key, strict=True)),
+                sorted(groups[key], key=lambda e: _order(e.settings["seed"])),
+            )
+            for key in sorted(groups, key=lambda key: [_order(level) for level in key])
+        }
+        self.cells = list(self._cells.values())
+        self._gaps = sorted({tuple(level is None for level in key) for key in groups})
+        self.baseline = self._default_baseline()
+
+    @property
+    def adaptive(self) -> bool:
+        """A search's points are not crossed, so it has no contrasts."""
+        return self.manifest is not None and self.manifest.method != "grid"
+
+    @property
+    def objectives(self) -> list[Objective]:
+        return (
+            self.manifest.objectives if self.manifest else [Objective(name=f"val_{self.headline}")]
+        )
+
+    @cached_property
+    def headline(self) -> str:
+        """`quality`, unless a run was measured before condlab had it."""
+        older = (e.metrics for e in self.entries if "coverage" in e.metrics)
+        return "quality" if all("quality" in metrics for metrics in older) else "coverage"
+
+    @property
+    def primary(self) -> str:
+        """The objective's counterpart on the test split."""
+        return self.objectives[0].name.removeprefix("val_")
+
+    def cell(self, **changes: Any) -> Cell | None:
+        """The baseline's cell, with some factors at other levels."""
+        return self.at(self.baseline | changes)
+
+    def at(self, levels: Mapping[str, Any]) -> Cell | None:
+        for gaps in self._gaps:
+            key = tuple(
+                None if gap else levels[name] for name, gap in zip(self.factors, gaps, strict=True)
+            )
+            if key in self._cells:
+                return self._cells[key]
+        return None
+
+    def _default_baseline(self) -> Levels:
+        """The default settings, or the measured cell that comes closest to them."""
+        defaults = DEFAULTS.get(self.model, {}) | (
+            self.manifest.baseline.get(self.model, {}) if self.manifest else {}
+        )
+        wanted = {
+            n: _nearest(levels, _hashable(defaults.get(n))) for n, levels in self.levels.items()
+        }
+        closest = max(
+            self.cells,
+            key=lambda c: (
+                bool(c.measured),
+                sum(c.levels[n] in (level, None) for n, level in wanted.items()),
+            ),
+        )
+        return wanted | {name: level for name, level in closest.levels.items() if level is not None}
+
+    @cached_property
+    def scores(self) -> dict[Cell, list[float]]:
+        """Each cell's validation objective. A cell with a diverged seed has none.
+
+        The whole cells of a grid use the seeds that they all have. If they share none, the
+        commonest seed decides among the cells that have it.
+        """
+        found = {cell: cell.by_seed(self.objectives[0].name) for cell in self.cells}
+        found = {cell: values for cell, values in found.items() if values and not cell.diverged}
+        whole = [values for cell, values in found.items() if not (cell.lost or self.adaptive)]
+        counts = Counter(seed for values in whole for seed in values).most_common()
+        seeds = [s for s, count in counts if count == len(whole)] or [s for s, _ in counts[:1]]
+        return {
+            cell: [v[seed] for seed in (v if cell.lost or self.adaptive else seeds)]
+            for cell, v in found.items()
+            if cell.lost or self.adaptive or seeds[0] in v
+        }
+
+    def score(self, cell: Cell) -> float:
+        return statistics.fmean(self.scores[cell])
+
+    def rank(self, cell: Cell) -> tuple[bool, float, float]:
+        """Lower is better: first no failure, then no lost seed, then the objective."""
+        cost = self.objectives[0].cost(self.score(cell))
+        return cell.fails_validation, cell.lost / len(cell.entries), cost
+
+    @cached_property
+    def ranked(self) -> list[Cell]:
+        """Best first, by validation alone."""
+        return sorted(self.scores, key=self.rank)
+
+    @property
+    def recommended(self) -> Cell | None:
+        """A search with several objectives ends in a front, and leaves the choice to its user."""
+        return None if self.adaptive and self.objectives[1:] else next(iter(self.ranked), None)
+
+
+def _nearest(levels: list[Any], default: Any) -> Any:
+    if default in levels:
+        return levels[levels.index(default)]
+    if all(isinstance(value, int | float) for value in (default, *levels)):
+        return min(levels, key=lambda level: abs(math.log((abs(level) + 1e-9) / (default + 1e-9))))
+    return levels[0]
+
+
+def _rows(entries: list[Entry]) -> list[Levels]:
+    """Everything but the seed that tells these runs apart."""
+    rows, mathematics = [], {entry.config.mathematics for entry in entries}
+    own = dict.fromkeys((key for e in entries if e.config.external for key in e.settings), "unset")
+    sources = Counter(
+        name
+        for name, _ in {(show(e.settings.get("conditioning")), e.config.source) for e in entries}
+    )
+    for entry in entries:
+        settings = {k: _hashable(v) for k, v in entry.settings.items() if v is not None}
+        if entry.config.external:  # where true and 1 may be two variants
+            settings |= {k: show(v) for k, v in settings.items() if isinstance(v, bool)}
+        if entry.config.source and sources[settings["conditioning"]] > 1:  # the file was edited
+            settings["conditioning"] += f"@{digest(entry.config.source)[:6]}"
+        if len(mathematics) > 1:  # the same settings trained other models in different releases
+            settings["mathematics"] = entry.config.mathematics
+        skipped = ("seed", "model", *(() if entry.config.external else DATA_SETTINGS))
+        rows.append({k: v for k, v in (own | settings).items() if k not in skipped})
+    return rows

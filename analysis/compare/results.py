@@ -1,0 +1,152 @@
+"""A study's stored records, read once, and as tables."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...core.errors import InputError
+from ...core.settings import DEFAULTS, Settings
+from ...core.store.records import Config, Measurements, Outcome, Training
+from ...core.store.study import Run, Study
+from ...core.values import show
+from ..measure.freshness import comparable, up_to_date
+
+RESERVED = ("run_id", "status", "parameters", "train_seconds", "findings", "note")
+STALE = "measured by another judge or under older definitions; run condlab analyze"
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """All that a run stores, but for its weights and pictures."""
+
+    run: Run
+    config: Config
+    outcome: Outcome
+    training: Training
+    measured: Measurements | None
+
+    @classmethod
+    def read(cls, run: Run, config: Config | None = None) -> "Entry":
+        config, outcome = config or run.config(), run.outcome()
+        measured = (
+            comparable(run, config.data.fingerprint) if outcome.status == "complete" else None
+        )
+        return cls(run, config, outcome, run.training(), measured)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """With any setting added since the run was stored at its default."""
+        stored = self.config.settings
+        with suppress(InputError):  # a setting or a value that this condlab does not know
+            return stored if self.config.external else Settings.parse(stored).resolved()
+        return stored
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.measured.metrics if self.measured else {}
+
+    @property
+    def findings(self) -> list[str]:
+        return [finding.name for finding in self.measured.findings] if self.measured else []
+
+    @property
+    def fails_validation(self) -> bool:
+        """Whether it is no usable conditional model, as the validation images show."""
+        if not (found := self.measured):
+            return False
+        return not found.conditional or bool(
+            found.findings if found.val_findings is None else found.val_findings
+        )
+
+    @property
+    def lost(self) -> bool:
+        return self.outcome.status in ("diverged", "pruned", "failed")
+
+    @property
+    def outdated(self) -> bool:
+        """Measured by an earlier release, and shown as that left it."""
+        return self.measured is not None and not up_to_date(self.measured)
+
+    def command(self, change: Mapping[str, Any]) -> str:
+        """The command that trains this run with some settings changed."""
+        defaults, words = DEFAULTS.get(self.settings["model"], {}), []
+        for name, value in (self.settings | dict(change)).items():
+            if name in ("model", *change) or value != defaults.get(name):
+                text = ",".join(value) if name == "labels" else show(value)
+                words += [f"--{name.replace('_', '-')}", text]
+        study = self.run.study.path.absolute()
+        out = study.relative_to(Path.cwd()) if study.is_relative_to(Path.cwd()) else study
+        return shlex.join(["condlab", "train", *words, "--out", str(out)])
+
+    @property
+    def next_command(self) -> str | None:
+        """What the advice on its first finding comes to."""
+        changes = [f.change for f in (self.measured.findings if self.measured else ()) if f.change]
+        return self.command(changes[0]) if changes else None
+
+    @property
+    def ended(self) -> bool:
+        """Whether it has a result: measurements, or divergence."""
+        return self.measured is not None or self.outcome.status == "diverged"
+
+    @property
+    def stale(self) -> bool:
+        return self.outcome.status == "complete" and not self.measured
+
+    @property
+    def note(self) -> str:
+        if self.measured and self.measured.weak_judge:
+            return "the judge is too weak to trust on this dataset"
+        return STALE if self.stale else self.outcome.reason
+
+
+def most_fail(entries: list[Entry]) -> bool:
+    measured = [entry for entry in entries if entry.measured]
+    return 2 * sum(entry.fails_validation for entry in measured) > len(measured)
+
+
+def read_entries(study: Study) -> list[Entry]:
+    configs = ((run, Config.read(run.path / "config.json")) for run in study.runs())
+    return [Entry.read(run, config) for run, config in configs if config]
+
+
+def _keys(rows: Iterable[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(key for row in rows for key in row))
+
+
+def results_table(entries: list[Entry]) -> pd.DataFrame:
+    """One row a run."""
+    settings = _keys([dict.fromkeys(Settings.model_fields), *(e.settings for e in entries)])
+    metrics = sorted(_keys(e.metrics for e in entries), key=lambda name: name.startswith("val_"))
+    rows = [
+        {"run_id": e.run.id, "status": e.outcome.status}
+        | {k: show(v) if isinstance(v, list) else v for k, v in e.settings.items()}
+        | e.metrics
+        | {"parameters": e.training.parameters, "train_seconds": e.training.seconds or None}
+        | {"findings": ";".join(e.findings), "note": e.note}
+        for e in entries
+    ]
+    return pd.DataFrame(rows, columns=[*RESERVED[:2], *settings, *metrics, *RESERVED[2:]])
+
+
+def per_class_table(entries: list[Entry]) -> pd.DataFrame:
+    """One row a run and class."""
+    rows = [
+        {"run_id": e.run.id} | row for e in entries if e.measured for row in e.measured.per_class
+    ]
+    last = ("findings", "note")
+    first = _keys([dict.fromkeys(("run_id", "attribute", "class")), *rows])
+    return pd.DataFrame(rows, columns=[*(key for key in first if key not in last), *last])
+
+
+def load_results(study: str | os.PathLike[str] | Study) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The tables of results.csv and per_class.csv, from the run folders as they are now."""
+    entries = read_entries(Study.open(study))
+    return results_table(entries), per_class_table(entries)

@@ -1,0 +1,177 @@
+"""The rules that turn measurements into named failures."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from ...core.store.records import Finding, History
+
+COLLAPSE_NATS = 1.0
+SWAP_SHARE = 0.8
+VARIETY = 0.25
+COPYING, NEAR_COPIES = 0.45, 0.25
+POOR = 0.2  # of the quality that real images reach
+WEAK = 1 / 3  # of the median class's quality
+ALIKE, UNLIKE = 0.75, 0.9  # of the variety and the precision of real images
+EXPLODED = 10  # times the untrained model's loss
+TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must reach
+
+# From cause to symptom: a run with several findings is shown as the first.
+MEANINGS = {
+    "unstable_training": f"In unstable training the loss rose to {EXPLODED} times its first value.",
+    "label_leakage": "Under label leakage z decides the class.",
+    "posterior_collapse": f"Under posterior collapse z carries less than {COLLAPSE_NATS:g} nat.",
+    "label_ignored": "An ignored label has an accuracy nearer to chance than to the judge's.",
+    "mode_collapse": f"Under mode collapse samples have under {VARIETY:.0%} of the real variety.",
+    "memorisation": "Under memorisation samples are near-copies of training images.",
+    "poor_samples": f"Poor samples have under {POOR:.0%} of the quality of real images.",
+    "weak_classes": "Weak classes fail although the others work.",
+}
+NAMES = tuple(MEANINGS)
+ON_JUDGE = ("label_leakage", "label_ignored", "mode_collapse", "poor_samples", "weak_classes")
+# These name no setting, since they also serve models that condlab did not train.
+ADVICE = {
+    "unstable_training": "The learning rate is too high.",
+    "posterior_collapse": "Using z costs the model more than it gains.",
+    "label_leakage": "It has to cost the model more to carry the label in z.",
+    "label_ignored": "The label has to reach every network, and training has to last long enough.",
+    "mode_collapse": "The output has to depend more on z.",
+    "memorisation": "The model needs more images, less training or a smaller network.",
+    "too_alike": "The output has to depend more on z.",
+    "unlike_real": "The model needs more training or a stronger network.",
+    "weak_classes": "These classes need more images, a stronger label signal or more training.",
+}
+
+Values = Mapping[str, float]
+
+
+def weak_judge(accuracy: float, classes: int) -> bool:
+    return not accuracy >= 1 / classes + TRUSTED * (1 - 1 / classes)
+
+
+def readable_from(chance: float) -> float:
+    """The accuracy from which a probe counts as reading the label."""
+    return (chance + 1) / 2
+
+
+def _finding(name: str, evidence: str, symptom: str | None = None) -> Finding:
+    symptom = symptom or name
+    return Finding(name=name, evidence=evidence, advice=ADVICE[symptom], symptom=symptom)
+
+
+def _known(values: Values) -> Values:
+    """A value that was not measured is NaN, and so triggers nothing."""
+    return defaultdict(lambda: math.nan, values)
+
+
+def _ignores_label(v: Values, classes: int) -> bool:
+    return v["label_accuracy"] < (1 / classes + v["judge_accuracy"]) / 2
+
+
+def _causes(v: Values, classes: int, conditional: bool) -> Iterator[Finding]:
+    if v["kl"] < COLLAPSE_NATS:
+        yield _finding(
+            "posterior_collapse",
+            f"The latent carries {v['kl']:.2f} nats an image, under {COLLAPSE_NATS:g}.",
+        )
+    elif v["variety"] < VARIETY:
+        yield _finding(
+            "mode_collapse",
+            f"Samples of a class vary {v['variety']:.0%} as much as real images do.",
+        )
+    # Where the label does nothing at all, a weaker trace of it in z is enough to name the cause.
+    trace = (1 / classes + readable_from(1 / classes)) / 2
+    needed = trace if _ignores_label(v, classes) else readable_from(1 / classes)
+    readable = v["probe_z_balanced"] >= needed
+    if conditional and readable and v["swap_accuracy"] < SWAP_SHARE * v["judge_accuracy"]:
+        yield _finding(
+            "label_leakage",
+            f"A probe reads the label from z {v['probe_z_balanced']:.0%} of the time (chance is "
+            f"{1 / classes:.0%}), and a swapped label is obeyed {v['swap_accuracy']:.0%} of the "
+            "time.",
+        )
+    elif conditional and _ignores_label(v, classes):
+        yield _finding(
+            "label_ignored",
+            f"{v['label_accuracy']:.0%} of samples show the class asked for (chance is "
+            f"{1 / classes:.0%}, and real images get {v['judge_accuracy']:.0%}).",
+        )
+    if v["copying"] < COPYING and v["near_copies"] > NEAR_COPIES:
+        yield _finding(
+            "memorisation",
+            f"Near-copies of training images are {100 * v['near_copies']:.0f} points more common "
+            "among samples than among held-out images.",
+        )
+
+
+def _poor_samples(v: Values) -> Iterator[Finding]:
+    if not v["quality"] < POOR * v["real_quality"]:
+        return
+    alike = v["variety"] < ALIKE
+    unlike = v["precision"] < UNLIKE * v["real_precision"]
+    alike |= not unlike and v["recall"] < v["precision"] / 2
+    evidence = f"Quality is {v['quality']:.2f}, where real images reach {v['real_quality']:.2f}."
+    if unlike or not alike:
+        evidence += (
+            f" The samples are unlike real images: {v['precision']:.0%} lie near one, against "
+            f"{v['real_precision']:.0%} of other real images."
+        )
+    if alike:
+        evidence += (
+            f" The samples are too alike: they vary {v['variety']:.0%} as much as real images, "
+            f"and reach {v['recall']:.0%} of them."
+        )
+    yield _finding("poor_samples", evidence, "too_alike" if alike else "unlike_real")
+
+
+def _weak_classes(by_class: Mapping[str, Values]) -> dict[str, str]:
+    """What is wrong with each class that fails."""
+    qualities = [v["quality"] for v in by_class.values() if "quality" in v]
+    usual, weak = statistics.median(qualities or [math.nan]), {}
+    for name, v in zip(by_class, map(_known, by_class.values()), strict=True):
+        if _ignores_label(v, len(by_class)):
+            weak[name] = f"label accuracy {v['label_accuracy']:.2f}"
+        elif v["quality"] < min(WEAK * usual, POOR * v["real_quality"]) and usual > POOR:
+            weak[name] = f"quality {v['quality']:.2f}"
+    return weak
+
+
+def find_in_class(values: Values, classes: int, *, conditional: bool) -> list[str]:
+    found = list(_causes(v := _known(values), classes, conditional))
+    return [finding.name for finding in found or (_poor_samples(v) if conditional else ())]
+
+
+def find(values: Values, by_class: Mapping[str, Values], *, conditional: bool) -> list[Finding]:
+    """For one attribute. `real_NAME` is NAME with real images in place of the samples."""
+    v, classes = _known(values), len(by_class)
+    found = list(_causes(v, classes, conditional))
+    if not found:
+        weak = _weak_classes(by_class) if conditional else {}
+        # Weak classes pull the mean down. The samples are poor if the others are too.
+        others = [
+            one["quality"] for c, one in by_class.items() if c not in weak and "quality" in one
+        ]
+        if not (weak and others and statistics.fmean(others) >= POOR * v["real_quality"]):
+            found += _poor_samples(v)
+        if weak:
+            named = ", ".join(f"{name} ({fault})" for name, fault in list(weak.items())[:20])
+            more = f", and {len(weak) - 20} more in per_class.csv" * (len(weak) > 20)
+            found.append(_finding("weak_classes", f"These classes fail: {named}{more}."))
+    for finding in found:
+        finding.doubtful = finding.name in ON_JUDGE and weak_judge(v["judge_accuracy"], classes)
+    return found
+
+
+def instability(history: History, untrained: Values) -> Finding | None:
+    """`untrained` has each of the history's losses before the first step."""
+    start = sum(map(abs, untrained.values()))
+    peak, epoch = max(
+        ((row[name], row["epoch"]) for row in history for name in untrained), default=(0, 0)
+    )
+    if peak <= EXPLODED * start:
+        return None
+    return _finding(
+        "unstable_training",
+        f"The loss rose from {start:.3g} before training to {peak:.3g} in epoch {epoch:g}.",
+    )

@@ -1,0 +1,29 @@
+"""Whether a run's stored measurements still count."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from ...core.store.records import Measurements
+from ...core.store.study import Run, judge_hash
+from . import metrics
+
+
+@lru_cache(maxsize=16)
+def _hash_of(path: Path, _changed: int) -> str:
+    return judge_hash(path.read_bytes())
+
+
+def comparable(run: Run, fingerprint: str) -> Measurements | None:
+    """The measurements, if the study's judges made them under definitions that still hold."""
+    found = run.measurements()
+    if not (found and run.samples.exists() and found.version >= metrics.OLDEST_COMPARABLE):
+        return None
+    for fraction, used in ((0.0, found.judge), (found.val_fraction, found.val_judge)):
+        judge = run.study.judge(fingerprint, fraction)
+        if used and not (judge.exists() and used == _hash_of(judge, judge.stat().st_ctime_ns)):
+            return None
+    return found
+
+
+def up_to_date(found: Measurements, *, full: bool = False) -> bool:
+    return found.version == metrics.VERSION and (found.full or not full)

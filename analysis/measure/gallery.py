@@ -1,0 +1,59 @@
+"""The pictures that a run keeps, so that a report never needs the model."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import eigh
+
+from .distances import Floats
+from .model_outputs import Evidence, Posterior
+from .real_images import floats, noise
+
+Gallery = dict[str, NDArray[Any]]
+COLUMNS, SIDE_BY_SIDE = 30, 10  # classes in a grid of samples, and in one that crosses labels
+SAMPLES, EXTREMES, POINTS = 6, 2, 500
+
+
+def collect(e: Evidence) -> Gallery:
+    """Grids of rows × classes images, for the first attribute, and the latent scatter."""
+    _, height, width = e.tested.data.shape
+    columns = int(np.clip(COLUMNS * height // width, SIDE_BY_SIDE, COLUMNS))
+    samples = e.attributes[0].samples[:columns]
+    few = min(SIDE_BY_SIDE, len(samples))
+    ranked = []
+    for s in samples:
+        logits = s.logits[: len(s.images)]
+        lead = logits[:, s.real.index] - np.delete(logits, s.real.index, 1).max(1)
+        ranked.append(s.images[np.argsort(-lead, kind="stable")])
+    z = noise(SAMPLES, e.tested.latent_dim, "fixed")
+    grids = {
+        "samples": np.stack([s.images[:SAMPLES] for s in samples]),
+        "best": np.stack([images[:EXTREMES] for images in ranked]),
+        "worst": np.stack([images[-EXTREMES:] for images in ranked]),
+        "class_means": e.learners.reference.class_means[:columns, None],
+        "fixed_z": e.under_each_label(z, e.labels[:1].repeat(SAMPLES, 0), few),
+    }
+    gallery: Gallery = {}
+    if e.tested.encoder:
+        rows = np.unique(e.labels[:, 0], return_index=True)[1][:SAMPLES]
+        swapped = e.under_each_label(e.posterior.z[rows], e.labels[rows], few)
+        grids["swap"] = np.concatenate([floats(e.split.images[rows])[None], swapped])
+        points = e.posterior.z[:POINTS] @ _plane(e.learners.posterior)
+        gallery = {"scatter": points.astype(np.float32), "scatter_labels": e.labels[:POINTS, 0]}
+    for name, grid in grids.items():
+        images = grid.reshape(*grid.shape[:2], *e.tested.data.shape).swapaxes(0, 1)
+        gallery[name] = (255 * images).round().astype(np.uint8)
+    return {name: np.ascontiguousarray(array) for name, array in gallery.items()}
+
+
+def _plane(posterior: Posterior) -> Floats:
+    """The two directions of z that best separate the classes of the training images."""
+    z, classes = posterior.z.astype(float), posterior.labels[:, 0]
+    if z.shape[1] <= 2:
+        return np.eye(z.shape[1], 2)
+    counts = np.bincount(classes).clip(1)
+    centres = np.stack([np.bincount(classes, column) / counts for column in z.T], 1)[classes]
+    total = np.cov(z.T)
+    ridge = (1e-6 * total.trace() + 1e-12) * np.eye(len(total))
+    return np.asarray(eigh(np.cov(centres.T), total + ridge)[1][:, :-3:-1])

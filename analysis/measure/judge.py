@@ -1,0 +1,126 @@
+"""The judge: a small CNN, trained on real images, that reads samples."""
+
+import math
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...core.data.dataset import Data, Split
+from ...core.files import cache_dir, publish
+from ...core.models import kernels
+from ...core.models.layers import Dense, halved
+from ...core.store.records import DataInfo
+from ...core.store.study import UNSEEN_BY_JUDGE, Study, judge_hash, lock
+from .distances import Floats
+
+RECIPE = 1  # names the cached judges; a study keeps the one that it has
+FEATURES = 128
+BATCH = 128
+
+
+class Judge(nn.Module):
+    scale: Tensor
+    hash = ""
+
+    def __init__(self, data: DataInfo) -> None:
+        super().__init__()
+        self.shape = data.shape
+        self.sizes = [len(attribute.classes) for attribute in data.attributes]
+        self.first = nn.Conv2d(data.shape[0], 16, 5, stride=2, padding=2)
+        self.second = nn.Conv2d(16, 32, 3, stride=2, padding=1)
+        self.dense = Dense(32 * math.prod(halved(data.shape, 2)), (FEATURES,))
+        self.head = nn.Linear(FEATURES, sum(self.sizes))
+        self.register_buffer("scale", torch.ones(()))
+
+    def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Features, and each attribute's logits."""
+        x = images.reshape(-1, *self.shape).to(memory_format=torch.channels_last)
+        x = self.second(self.first(x).relu_()).relu_()
+        features = self.dense(x.movedim(1, -1)).relu()
+        logits = self.head(features)
+        return features / self.scale, logits.split(self.sizes, 1)
+
+    @torch.no_grad()
+    def read(self, images: Floats) -> tuple[Floats, list[Floats]]:
+        parts = [self(part) for part in torch.from_numpy(images).split(250)]
+        features, logits = zip(*parts, strict=True)
+        by_attribute = zip(*logits, strict=True)
+        return torch.cat(features).numpy(), [torch.cat(a).numpy() for a in by_attribute]
+
+
+def train_judge(data: DataInfo, split: Split) -> Judge:
+    images, labels = torch.from_numpy(split.images), torch.from_numpy(split.labels)
+    steps = int(np.clip(5 * len(split) / BATCH, 600, 3000))
+    with kernels.repeatable(0), torch.enable_grad():
+        judge = Judge(data)
+        adam = kernels.Adam(list(judge.parameters()), 0.0, (0.9, 0.999))
+        # A rare class counts as much as a common one.
+        weights = [
+            1 / column.bincount(minlength=size).clamp(min=1)
+            for column, size in zip(labels.T, judge.sizes, strict=True)
+        ]
+        for step in range(steps):
+            adam.rate = 0.005 * min(10 * (step + 1) / steps, 1 - step / steps)
+            rows = torch.randint(len(split), (BATCH,))
+            _, logits = judge(images[rows] / 255)
+            parts = zip(logits, labels[rows].T, weights, strict=True)
+            adam.minimise(torch.stack([F.cross_entropy(*part) for part in parts]).sum())
+        # Features of unit size, so that distances mean about the same under every judge.
+        features, _ = judge.eval()(images[:1000] / 255)
+        judge.scale.copy_(features.detach().square().mean().sqrt().clamp(min=1e-6))
+    return judge
+
+
+def _load(path: Path, data: DataInfo) -> Judge | None:
+    try:
+        content = path.read_bytes()
+        state = safetensors.torch.load(content)
+    except (FileNotFoundError, safetensors.SafetensorError):
+        return None
+    with kernels.repeatable(0):
+        judge = Judge(data).eval()
+    judge.load_state_dict(state)
+    judge.hash = judge_hash(content)
+    return judge
+
+
+def keep_judge(path: Path, content: bytes, data: DataInfo) -> Judge:
+    """Stores this judge in a study unless it has one, and returns the one that it then has."""
+    with lock(path.parent.parent / "locks" / path.name):
+        while not (judge := _load(path, data)):
+            publish(path, content)
+    return judge
+
+
+def judge_for(data: Data, study: Study | None = None, val_fraction: float = 0.0) -> Judge:
+    """The study's judge; else the user's cached one, trained if need be, which the study keeps.
+
+    It has seen none of the validation images that `val_fraction` holds out.
+    """
+    fingerprint = data.info.fingerprint
+    if study and (judge := _load(study.judge(fingerprint, val_fraction), data.info)):
+        return judge
+    path = Study(cache_dir()).judge(f"{fingerprint}-{RECIPE}", val_fraction)
+    with lock(path.with_suffix(".lock")):
+        while not (judge := _load(path, data.info)):
+            kept, _ = data.hold_out(max(val_fraction, UNSEEN_BY_JUDGE))
+            state = train_judge(data.info, data.train[kept]).state_dict()
+            publish(path, safetensors.torch.save(state))
+    if study:
+        return keep_judge(study.judge(fingerprint, val_fraction), path.read_bytes(), data.info)
+    return judge
+
+
+def start_judges(data: Data, study: Study, val_fraction: float) -> None:
+    """Make each judge now unless another worker is at it, so that neither waits for it later."""
+    for fraction in (0.0, val_fraction):
+        if not (path := study.judge(data.info.fingerprint, fraction)).exists():
+            making = lock(study.path / "locks" / f"making-{path.stem}")
+            with suppress(TimeoutError), making.acquire(timeout=0):
+                judge_for(data, study, fraction)

@@ -1,0 +1,206 @@
+"""Runs every metric on a model, for each split, attribute and class, and applies the rules."""
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ...core.data.dataset import Indices
+from ...core.store.records import Finding, Measurements
+from . import findings
+from .gallery import Gallery, collect
+from .metrics import METRICS, VERSION, Metric, metric_of
+from .model_outputs import Evidence, Labelling, Learners, Samples
+from .model_under_test import ModelUnderTest
+from .real_images import RealClass, Reference, floats
+
+Values = dict[str, float]
+FLOOR_SETS = 5  # of training images, each as large as the held-out class
+
+
+@dataclass
+class Scores:
+    """One attribute's values on one split."""
+
+    overall: Values
+    by_class: list[Values]
+
+
+def _mean(values: Iterable[float]) -> float:
+    known = [value for value in values if not math.isnan(value)]
+    return float(np.mean(known)) if known else math.nan
+
+
+def _score(a: Labelling, metrics: list[Metric], of_run: dict[str, Any]) -> Scores:
+    scores = Scores({}, [{} for _ in a.classes])
+    measurable = [real.index for real in a.classes if real.measurable]
+    for metric in metrics:
+        if metric.scope == "class":
+            per_class = {index: metric.compute(a.samples[index]) for index in measurable}
+            overall = _mean(per_class.values())
+        else:
+            result = of_run[metric.name] if metric.scope == "run" else metric.compute(a)
+            if isinstance(result, np.ndarray):
+                result = result, a.truth[: len(result)]
+            overall, per_class = (result, {}) if isinstance(result, float) else _group(*result)
+        scores.overall[metric.name] = overall
+        for index in per_class.keys() & measurable:
+            scores.by_class[index][metric.name] = per_class[index]
+    return scores
+
+
+def _group(values: Any, classes: Indices) -> tuple[float, dict[int, float]]:
+    sums, counts = np.bincount(classes, values), np.bincount(classes)
+    return float(values.mean()), {int(c): float(sums[c] / counts[c]) for c in counts.nonzero()[0]}
+
+
+def _score_split(evidence: Evidence, metrics: list[Metric]) -> list[Scores]:
+    of_run = {m.name: m.compute(evidence) for m in metrics if m.scope == "run"}
+    return [_score(labelling, metrics, of_run) for labelling in evidence.attributes]
+
+
+def _columns(scores: list[Scores], names: list[str], prefix: str) -> Values:
+    """Each metric's mean over the attributes and, with several, `metric.attribute` too."""
+    columns = {}
+    for metric in scores[0].overall:
+        columns[prefix + metric] = _mean(one.overall[metric] for one in scores)
+        if len(names) > 1 and METRICS[metric].scope != "run":
+            for name, one in zip(names, scores, strict=True):
+                columns[f"{prefix}{metric}.{name}"] = one.overall[metric]
+    return columns
+
+
+def _floor(real: RealClass) -> Values:
+    """Real against real: training images stand in for the samples."""
+    key, held = (real.attribute, real.index), real.held
+    if key not in held.floors:
+        stand_in = Samples(
+            real,
+            floats(
+                held.train.images[real.train_rows[: min(real.draws, FLOOR_SETS * len(real.rows))]]
+            ),
+        )
+        held.floors[key] = {m.name: m.compute(stand_in) for m in METRICS.values() if m.floor}
+    return held.floors[key]
+
+
+def measure_one(tested: ModelUnderTest, reference: Reference, column: str) -> float:
+    """One validation measurement, for decisions during training."""
+    metric = metric_of(column)
+    assert metric
+    with threadpool_limits(1, "blas"):
+        evidence = Evidence(Learners(tested, reference), reference.splits["val_"])
+        names = [attribute.name for attribute in tested.data.attributes]
+        return _columns(_score_split(evidence, [metric]), names, "val_")[column]
+
+
+def measure(
+    tested: ModelUnderTest, reference: Reference, full: bool
+) -> tuple[Measurements, Gallery]:
+    start = time.thread_time()
+    metrics = [
+        m for m in METRICS.values() if (tested.encoder or not m.encoder) and (full or not m.slow)
+    ]
+    names = [attribute.name for attribute in tested.data.attributes]
+    learners, val_findings = Learners(tested, reference), []
+    with threadpool_limits(1, "blas"):
+        test = Evidence(learners, reference.splits[""])
+        scores = _score_split(test, metrics)
+        columns, found = _columns(scores, names, ""), _findings(test, scores)
+        if "val_" in reference.splits:
+            val = Evidence(learners, reference.splits["val_"])
+            on_val = _score_split(val, metrics)
+            columns |= _columns(on_val, names, "val_")
+            val_findings = [finding.name for finding in _findings(val, on_val)]
+        rows = [
+            row for a, one in zip(test.attributes, scores, strict=True) for row in _rows(a, one)
+        ]
+        gallery = collect(test)
+
+    record = Measurements(
+        judge=reference.judge.hash,
+        version=VERSION,
+        val_fraction=reference.val_fraction,
+        val_judge=reference.val_judge.hash,
+        full=full,
+        seconds=time.thread_time() - start,
+        metrics=columns,
+        real=_mean_floor([real for a in test.attributes for real in a.classes]),
+        per_class=rows,
+        findings=found,
+        val_findings=val_findings,
+        weak_judge=any(
+            findings.weak_judge(one.overall["judge_accuracy"], len(one.by_class)) for one in scores
+        ),
+        conditional=tested.conditional,
+        unvalidated=reference.unvalidated,
+        kl_profile=test.posterior.kl.mean(0).tolist() if tested.encoder else [],
+        confusion={
+            name: [np.bincount(s.seen, minlength=len(a.classes)).tolist() for s in a.samples]
+            for name, a in zip(names, test.attributes, strict=True)
+        },
+    )
+    return record, gallery
+
+
+def _mean_floor(classes: list[RealClass]) -> Values:
+    floors = [_floor(real) for real in classes if real.measurable]
+    return {name: _mean(f[name] for f in floors) for name in (floors[0] if floors else ())}
+
+
+def _as_real(floor: Values) -> Values:
+    return {f"real_{name}": value for name, value in floor.items()}
+
+
+def _rows(a: Labelling, scores: Scores) -> list[dict[str, Any]]:
+    tested = a.evidence.tested
+    attribute = tested.data.attributes[a.index]
+    rows = []
+    for real, values in zip(a.classes, scores.by_class, strict=True):
+        row = {"attribute": attribute.name, "class": attribute.classes[real.index]}
+        if not real.measurable:
+            rows.append(row | {"test_images": real.size, "note": "too small to measure"})
+            continue
+        own = values | _as_real(_floor(real))
+        found = findings.find_in_class(
+            scores.overall | own, len(a.classes), conditional=tested.conditional
+        )
+        rows.append(row | {"test_images": real.size} | own | {"findings": ";".join(found)})
+    return rows
+
+
+def _findings_of(a: Labelling, scores: Scores) -> list[Finding]:
+    tested, by_class = a.evidence.tested, {}
+    names = tested.data.attributes[a.index].classes
+    for name, real, values in zip(names, a.classes, scores.by_class, strict=True):
+        if real.measurable:
+            by_class[name] = values | _as_real(_floor(real))
+        else:  # too small for distances, but a label that is ignored still shows
+            simple = ("label_accuracy", "judge_accuracy") if real.size else ()
+            by_class[name] = {m: METRICS[m].compute(a.samples[real.index]) for m in simple}
+    overall = scores.overall | _as_real(_mean_floor(a.classes))
+    if not tested.conditional and "real_quality" in overall:  # it owes no class its samples
+        pooled = a.pooled()
+        overall["quality"] = math.sqrt(math.prod(pooled.mixing))
+        overall |= {"precision": pooled.precision, "recall": pooled.recall}
+    return findings.find(overall, by_class, conditional=tested.conditional)
+
+
+def _findings(evidence: Evidence, scores: list[Scores]) -> list[Finding]:
+    found: dict[str, Finding] = {}
+    attributes = evidence.tested.data.attributes
+    for attribute, a, one in zip(attributes, evidence.attributes, scores, strict=True):
+        for new in _findings_of(a, one):
+            if len(scores) > 1 and new.name != "posterior_collapse":
+                new.evidence = f"{attribute.name}: {new.evidence}"
+                if old := found.get(new.name):
+                    new.evidence = f"{old.evidence} {new.evidence}"
+                    new.doubtful |= old.doubtful
+            found[new.name] = new
+    if found.keys() - {"poor_samples", "weak_classes"}:  # another attribute shows the cause
+        found.pop("poor_samples", None)
+    return list(found.values())

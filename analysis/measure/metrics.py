@@ -1,0 +1,242 @@
+"""Every measurement, each defined once. Importing this needs no torch.
+
+A metric's scope says what it is given and what it returns:
+  run        the `Evidence` of a split; a number, or a value for each image
+  attribute  one attribute's `Labelling`; a number, or values with the class of each
+  class      one class's `Samples`; a number, and the run's figure is the mean over classes
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import numpy as np
+
+from ...core.store.records import ACTIVE_VARIANCE
+from .distances import Floats, farther_share
+
+if TYPE_CHECKING:
+    from ...core.data.dataset import Indices
+    from .model_outputs import Evidence, Labelling, Samples
+
+    Rows = tuple[Any, Indices]
+
+VERSION = 2  # raise it when a measurement or a finding changes: runs are then measured again
+OLDEST_COMPARABLE = 1  # until then, reports leave out what is older than this
+NEAR_COPY = 0.7
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    compute: Callable[..., Any]
+    scope: Literal["run", "attribute", "class"]
+    better: Literal["maximize", "minimize"] | None = None
+    margin: float | None = None  # a smaller difference counts as none
+    encoder: bool = False
+    slow: bool = False
+    floor: bool = False  # also taken with real images in place of the samples
+
+
+METRICS: dict[str, Metric] = {}
+
+
+def metric(*facts: Any, **more: Any) -> Callable[[Function], Function]:
+    def declare(function: Function) -> Function:
+        METRICS[function.__name__] = Metric(function.__name__, function, *facts, **more)
+        return function
+
+    return declare
+
+
+def metric_of(column: str) -> Metric | None:
+    """The metric behind a column such as `val_probe_z.smiling`."""
+    return METRICS.get(column.removeprefix("val_").partition(".")[0])
+
+
+@metric("run", "minimize", 1.0, encoder=True)
+def recon(e: Evidence) -> Floats:
+    return e.recon
+
+
+@metric("run", None, 1.0, encoder=True)
+def kl(e: Evidence) -> Floats:
+    return np.asarray(e.posterior.kl.sum(1))
+
+
+@metric("run", "minimize", 1.0, encoder=True, slow=True)
+def nll(e: Evidence) -> Floats:
+    return e.importance_bound()
+
+
+@metric("run", None, 1.0, encoder=True)
+def active_units(e: Evidence) -> float:
+    return float((e.posterior.mean.var(0) > ACTIVE_VARIANCE).sum())
+
+
+@metric("run", None, 1.0, encoder=True)
+def active_units_within_class(e: Evidence) -> float:
+    mean, groups = e.posterior.mean, e.held.groups
+    counts = np.bincount(groups)
+    centres = np.stack([np.bincount(groups, column) / counts for column in mean.T], 1)
+    variance = np.square(mean - centres[groups]).sum(0) / max(1, len(mean) - len(counts))
+    return float((variance > ACTIVE_VARIANCE).sum())
+
+
+@metric("run", "maximize", 2.0, encoder=True)
+def latent_use(e: Evidence) -> Floats:
+    # Each image gets the z of the next image of its class.
+    groups = e.held.groups
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)
+    start, size = np.repeat(sizes.cumsum() - sizes, sizes), np.repeat(sizes, sizes)
+    partner = np.empty_like(order)
+    partner[order] = order[start + (np.arange(len(order)) - start + 1) % size]
+    return e.recon_loss(e.posterior.z[partner]) - e.recon
+
+
+@metric("attribute", "minimize", 0.05, encoder=True)
+def probe_z(a: Labelling) -> Rows:
+    return a.probe("z").argmax(1) == a.truth, a.truth
+
+
+@metric("attribute", "minimize", 0.05, encoder=True)
+def probe_z_balanced(a: Labelling) -> float:
+    hits = a.probe("z", balanced=True).argmax(1) == a.truth
+    counts = np.bincount(a.truth)
+    return float((np.bincount(a.truth, hits)[counts > 0] / counts[counts > 0]).mean())
+
+
+@metric("attribute", None, 0.05, encoder=True)
+def probe_mu(a: Labelling) -> Rows:
+    return a.probe("mean").argmax(1) == a.truth, a.truth
+
+
+@metric("attribute", "minimize", 0.05, encoder=True)
+def probe_z_linear(a: Labelling) -> Rows:
+    return a.probe("z", linear=True).argmax(1) == a.truth, a.truth
+
+
+@metric("attribute", None, 0.05, encoder=True)
+def probe_mu_linear(a: Labelling) -> Rows:
+    return a.probe("mean", linear=True).argmax(1) == a.truth, a.truth
+
+
+@metric("attribute", encoder=True)
+def probe_baseline(a: Labelling) -> float:
+    return float((a.truth == a.shares.argmax()).mean())
+
+
+@metric("attribute", "minimize", 0.1, encoder=True)
+def leak_nats(a: Labelling) -> Rows:
+    on_truth = a.probe("z")[np.arange(len(a.truth)), a.truth]
+    return np.log(on_truth.clip(1e-6) / a.shares[a.truth]), a.truth
+
+
+@metric("attribute", "maximize", 0.02, encoder=True)
+def swap_accuracy(a: Labelling) -> Rows:
+    _, asked, seen = a.swap
+    return seen == asked, asked
+
+
+@metric("attribute", "minimize", 0.02, encoder=True)
+def source_accuracy(a: Labelling) -> Rows:
+    source, _, seen = a.swap
+    return seen == source, source
+
+
+@metric("class", "maximize", 0.02)
+def label_accuracy(s: Samples) -> float:
+    return float((s.seen == s.real.index).mean())
+
+
+@metric("class")
+def judge_accuracy(s: Samples) -> float:
+    return s.real.judge_accuracy
+
+
+@metric("class", "maximize", 0.03, floor=True)
+def quality(s: Samples) -> float:
+    of_real, of_samples = s.mixing
+    obeyed = min(1.0, label_accuracy(s) / judge_accuracy(s)) if judge_accuracy(s) else 1.0
+    return min(1.0, math.sqrt(of_real * of_samples)) * obeyed
+
+
+@metric("class", "maximize", 0.03, floor=True)
+def coverage(s: Samples) -> float:
+    return s.against_real.coverage
+
+
+@metric("class", "maximize", 0.05, floor=True)
+def density(s: Samples) -> float:
+    return s.against_real.density
+
+
+@metric("class", "maximize", 0.03, floor=True)
+def precision(s: Samples) -> float:
+    return s.against_real.precision
+
+
+@metric("class", "maximize", 0.03, floor=True)
+def recall(s: Samples) -> float:
+    return s.against_real.recall
+
+
+@metric("class", "minimize", 0.05, floor=True)
+def class_kid(s: Samples) -> float:
+    return s.against_real.kid
+
+
+@metric("class", "minimize", 1.0, floor=True)
+def class_fid(s: Samples) -> float:
+    return s.against_real.fid
+
+
+@metric("class", None, 0.05, floor=True)
+def variety(s: Samples) -> float:
+    real = s.real.cloud.inner.width
+    return s.against_real.fake.inner.width / real if real > 1e-4 else 1.0
+
+
+@metric("class", None, 0.05)
+def copying(s: Samples) -> float:
+    return farther_share(s.nearness, s.real.own_nearness)
+
+
+@metric("class", "minimize", 0.05)
+def near_copies(s: Samples) -> float:
+    return float((s.nearness < NEAR_COPY).mean() - (s.real.own_nearness < NEAR_COPY).mean())
+
+
+@metric("attribute", "maximize", 0.02, slow=True)
+def cas(a: Labelling) -> Rows:
+    return a.student_answers() == a.truth, a.truth
+
+
+def _agreement(e: Evidence, trait: str) -> float:
+    """Mean correlation between classes over z. Shuffling z would make it 0 in expectation."""
+    covariance = np.cov(e.traits[trait])
+    # Without a floor, the invisible tremor of a collapsed model would correlate perfectly.
+    spread = np.sqrt(covariance.diagonal().clip(e.held.trait_variance[trait] / 16 + 1e-12))
+    correlation = covariance / np.outer(spread, spread)
+    return float(correlation[np.triu_indices(len(spread), 1)].mean())
+
+
+@metric("run", "maximize", 0.1)
+def style_thickness(e: Evidence) -> float:
+    return _agreement(e, "thickness")
+
+
+@metric("run", "maximize", 0.1)
+def style_slant(e: Evidence) -> float:
+    return _agreement(e, "slant")
+
+
+@metric("run", "maximize", 0.1)
+def style_position(e: Evidence) -> float:
+    return _agreement(e, "position")

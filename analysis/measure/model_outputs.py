@@ -1,0 +1,209 @@
+"""What a model does on one held-out split. Each piece is computed when a metric first asks."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ...core.data.dataset import Indices, Split
+from ...core.data.strokes import strokes
+from . import probes
+from .distances import Cloud, Comparison, Floats
+from .judge import train_judge
+from .model_under_test import ModelUnderTest
+from .real_images import NEARNESS, HeldOut, RealClass, Reference, chunks, floats, noise
+
+NLL_IMAGES, NLL_DRAWS = 1000, 500
+CAS_IMAGES = 20_000
+POOLED = 1000
+SWAPS = 3000
+STYLE_DRAWS, STYLE_CLASSES = 100, 10
+
+
+class Posterior:
+    """The encoder's answer for some images, and one z drawn for each."""
+
+    def __init__(self, tested: ModelUnderTest, split: Split, purpose: str) -> None:
+        parts = [
+            tested.encode(floats(split.images[rows]), split.labels[rows])
+            for rows in chunks(len(split))
+        ]
+        self.labels = split.labels
+        self.mean, self.log_var = (np.concatenate(part) for part in zip(*parts, strict=True))
+        self.z = self.mean + np.exp(self.log_var / 2) * noise(*self.mean.shape, "z", purpose)
+
+    @cached_property
+    def kl(self) -> Floats:
+        """For each image and dimension."""
+        mean, log_var = self.mean.astype(float), self.log_var.astype(float)
+        return np.asarray(0.5 * (mean * mean + np.exp(log_var) - log_var - 1))
+
+
+class Learners:
+    """Classifiers that learn from the model's output on training images, for both splits."""
+
+    def __init__(self, tested: ModelUnderTest, reference: Reference) -> None:
+        self.tested, self.reference = tested, reference
+        self._probes: dict[tuple[str, int, bool, bool], probes.Probe] = {}
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        rows = self.reference.kept[: probes.IMAGES]
+        return Posterior(self.tested, self.reference.data.train[rows], "probe")
+
+    def probe(self, source: str, attribute: int, linear: bool, balanced: bool) -> probes.Probe:
+        if (key := (source, attribute, linear, balanced)) not in self._probes:
+            x, y = getattr(self.posterior, source), self.posterior.labels[:, attribute]
+            classes = self.reference.judge.sizes[attribute]
+            self._probes[key] = probes.Probe(x, y, classes, linear=linear, balanced=balanced)
+        return self._probes[key]
+
+    @cached_property
+    def student(self) -> Callable[[Floats], tuple[Floats, list[Floats]]]:
+        """A classifier like the judge, trained on samples alone."""
+        data, tested = self.reference.data, self.tested
+        labels = data.train.labels[self.reference.kept[:CAS_IMAGES]]
+        z = noise(len(labels), tested.latent_dim, "cas")
+        drawn = [
+            (255 * tested.decode(z[r], labels[r])).round().astype(np.uint8) for r in chunks(len(z))
+        ]
+        return train_judge(data.info, Split(np.concatenate(drawn), labels)).read
+
+
+class Samples:
+    """Images that are meant to be of one class, as the judge sees them."""
+
+    def __init__(self, real: RealClass, images: Floats) -> None:
+        self.real, self.images = real, images[:NEARNESS].copy()
+        self.features, logits = real.held.judge.read(images)
+        self.logits = logits[real.attribute]
+
+    @cached_property
+    def seen(self) -> Indices:
+        return np.asarray(self.logits.argmax(1))
+
+    @cached_property
+    def against_real(self) -> Comparison:
+        return Comparison(self.real.cloud, Cloud(self.features[: len(self.real.rows)]))
+
+    @cached_property
+    def mixing(self) -> tuple[float, float]:
+        """With few real images, the mean over several equally large sets of samples."""
+        size = len(self.real.rows)
+        starts = range(size, len(self.features) - size + 1, size)
+        more = [Comparison(self.real.cloud, Cloud(self.features[s : s + size])) for s in starts]
+        of_real, of_samples = np.mean([one.mixing for one in (self.against_real, *more)], 0)
+        return float(of_real), float(of_samples)
+
+    @cached_property
+    def nearness(self) -> Floats:
+        return self.real.nearness(self.images)
+
+
+class Evidence:
+    def __init__(self, learners: Learners, held: HeldOut) -> None:
+        self.learners, self.tested, self.held = learners, learners.tested, held
+        self.split, self.labels = held.split, held.split.labels
+        self.attributes = [Labelling(self, index) for index in range(len(held.classes))]
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return Posterior(self.tested, self.split, self.held.name)
+
+    def recon_loss(self, z: Floats) -> Floats:
+        images, tested = self.split.images, self.tested
+        return np.concatenate(
+            [tested.recon_loss(z[r], self.labels[r], floats(images[r])) for r in chunks(len(z))]
+        ).astype(float)
+
+    @cached_property
+    def recon(self) -> Floats:
+        return self.recon_loss(self.posterior.z)
+
+    def importance_bound(self) -> Floats:
+        """Burda et al. (2016), equation 8, for the first images of the split."""
+        mean, log_var = self.posterior.mean[:NLL_IMAGES], self.posterior.log_var[:NLL_IMAGES]
+        weights = []
+        for draw in range(NLL_DRAWS):
+            epsilon = noise(*mean.shape, "nll", draw)
+            z = mean + np.exp(log_var / 2) * epsilon
+            weights.append(0.5 * (epsilon**2 + log_var - z**2).sum(1) - self.recon_loss(z))
+        return np.asarray(math.log(NLL_DRAWS) - logsumexp(weights, axis=0))
+
+    def under_each_label(self, z: Floats, labels: Indices, classes: int) -> Floats:
+        """classes × len(z) images: the first attribute varies and the others stay."""
+        every = np.repeat(np.arange(classes), len(z))
+        asked = self.held.relabelled(np.tile(labels, (classes, 1)), 0, every)
+        return self.tested.decode(np.tile(z, (classes, 1)), asked).reshape(classes, len(z), -1)
+
+    @cached_property
+    def traits(self) -> dict[str, Floats]:
+        """classes × draws values of each stroke trait, with the same z down each column."""
+        classes = min(STYLE_CLASSES, len(self.held.classes[0]))
+        z = noise(STYLE_DRAWS, self.tested.latent_dim, "style", self.held.name)
+        labels = self.labels[:1].repeat(STYLE_DRAWS, 0)
+        images = self.under_each_label(z, labels, classes).reshape(-1, *self.tested.data.shape)
+        return {name: values.reshape(classes, -1) for name, values in strokes(images).items()}
+
+
+class Labelling:
+    """The evidence about one attribute."""
+
+    def __init__(self, evidence: Evidence, index: int) -> None:
+        self.evidence, self.index = evidence, index
+        self.classes = evidence.held.classes[index]
+        self.truth = evidence.labels[:, index]
+
+    @cached_property
+    def samples(self) -> list[Samples]:
+        tested, held = self.evidence.tested, self.evidence.held
+        drawn = []
+        for real in self.classes:
+            z = noise(real.draws, tested.latent_dim, "prior", held.name, self.index, real.index)
+            drawn.append(Samples(real, tested.decode(z, real.labels)))
+        return drawn
+
+    def pooled(self) -> Comparison:
+        """Samples against real images whatever their class."""
+        tested, held = self.evidence.tested, self.evidence.held
+        real = held.split[:POOLED]
+        drawn = tested.decode(noise(len(real), tested.latent_dim, "pooled"), real.labels)
+        return Comparison(*(Cloud(held.judge.read(x)[0]) for x in (floats(real.images), drawn)))
+
+    def probe(self, source: str, *, linear: bool = False, balanced: bool = False) -> Floats:
+        """Class probabilities for each image, read from `z` or from `mean`."""
+        balanced &= bool(self.shares.max() > 1.5 * self.shares.min())  # else one probe serves both
+        probe = self.evidence.learners.probe(source, self.index, linear, balanced)
+        return probe.probabilities(getattr(self.evidence.posterior, source))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """How often each class occurs in the training images."""
+        counts = np.array([len(real.train_rows) for real in self.classes])
+        return np.asarray(counts / counts.sum())
+
+    @cached_property
+    def swap(self) -> tuple[Indices, Indices, Indices]:
+        """For each swap: the image's class, the one that its z was decoded with, and the one seen.
+
+        Few images are each decoded with several other classes.
+        """
+        e, size = self.evidence, len(self.classes)
+        turns = int(np.clip(SWAPS // len(self.truth), 1, size - 1))
+        turn, rows = np.divmod(np.arange(turns * len(self.truth)), len(self.truth))
+        first = np.random.default_rng(0).integers(1, size, len(self.truth)) - 1
+        other = (self.truth[rows] + 1 + (first[rows] + turn) % (size - 1)) % size
+        asked, z = e.held.relabelled(e.labels[rows], self.index, other), e.posterior.z[rows]
+        seen = [
+            e.held.judge.read(e.tested.decode(z[r], asked[r]))[1][self.index].argmax(1)
+            for r in chunks(len(asked))
+        ]
+        return self.truth[rows], other, np.concatenate(seen)
+
+    def student_answers(self) -> Indices:
+        read, images = self.evidence.learners.student, self.evidence.split.images
+        return np.concatenate(
+            [read(floats(images[r]))[1][self.index].argmax(1) for r in chunks(len(images))]
+        )

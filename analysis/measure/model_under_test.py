@@ -1,0 +1,140 @@
+"""The model being measured, ours or a user's, as functions of arrays that check their output."""
+
+import gc
+import math
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...core.data.dataset import Indices
+from ...core.errors import InputError
+from ...core.models.cvae import CVAE
+from ...core.models.network import Model
+from ...core.store.records import DataInfo
+from .distances import Floats
+
+
+class NotFinite(InputError):
+    """The model returned NaN or infinity."""
+
+
+@dataclass(frozen=True)
+class ModelUnderTest:
+    data: DataInfo
+    latent_dim: int
+    decoder: Callable[..., Any]
+    encoder: Callable[..., Any] | None = None
+    likelihood: Callable[..., Any] | None = None  # -log p(x | z, y); else cross-entropy on decode
+    conditional: bool = True
+    device: torch.device | str = "cpu"
+
+    @classmethod
+    def of(cls, model: Model, data: DataInfo) -> "ModelUnderTest":
+        def decode(z: Tensor, y: Tensor) -> Tensor:
+            return model.generate(z, model.one_hot(y))
+
+        size, conditional = model.settings.latent_dim, model.settings.conditioning != "none"
+        if not isinstance(model, CVAE):
+            return cls(data, size, decode, conditional=conditional)
+        return cls(
+            data,
+            size,
+            decode,
+            lambda x, y: model.encode(x.flatten(1), model.one_hot(y)),
+            lambda z, y, x: model.recon_loss(z, model.one_hot(y), x, each=True),
+            conditional,
+        )
+
+    def _call(self, function: Callable[..., Any], x: Floats, labels: Indices, *more: Floats) -> Any:
+        labels = labels[:, 0] if labels.shape[1] == 1 else labels
+        with torch.no_grad():  # on copies, since a user's function may write into its arguments
+            return function(*(torch.tensor(a, device=self.device) for a in (x, labels, *more)))
+
+    def decode(self, z: Floats, labels: Indices) -> Floats:
+        """Flat images in 0..1."""
+        images = _array(self._call(self.decoder, z, labels), "decode")
+        shape, flat = self.data.shape, (math.prod(self.data.shape),)
+        allowed = [shape, flat, shape[1:]] if shape[0] == 1 else [shape, flat]
+        if images.shape not in [(len(z), *one) for one in allowed]:
+            raise InputError(
+                f"decode returned shape {images.shape} for {len(z)} labels; expected "
+                f"{(len(z), *shape)}, channels first, or {(len(z), *flat)}"
+            )
+        low, high = images.min(), images.max()
+        if low < -1e-3 or high > 1 + 1e-3:
+            if low >= -1.001 and high <= 1.001:
+                cause = "a tanh's output: return (x + 1) / 2"
+            elif low >= 0 and 32 < high <= 255:
+                cause = "0..255: divide by 255"
+            else:
+                cause = "logits or a linear output: apply a sigmoid, or clamp"
+            raise InputError(
+                f"decode returned values from {low:.3g} to {high:.3g}, not 0..1. They look like "
+                f"{cause}."
+            )
+        return images.reshape(len(z), -1).clip(0, 1)
+
+    def encode(self, images: Floats, labels: Indices) -> tuple[Floats, Floats]:
+        assert self.encoder
+        out = self._call(self.encoder, images.reshape(-1, *self.data.shape), labels)
+        if not (isinstance(out, tuple | list) and len(out) == 2):
+            raise InputError("encode must return two values: the mean and the log-variance")
+        mean, log_var = (_array(part, "encode") for part in out)
+        if not mean.shape == log_var.shape == (len(images), self.latent_dim):
+            raise InputError(
+                f"encode returned shapes {mean.shape} and {log_var.shape}; with "
+                f"latent_dim={self.latent_dim} each should be {(len(images), self.latent_dim)}"
+            )
+        # No VAE is wider than its prior in every dimension for every image.
+        if not self.likelihood and log_var.min() > 0 and log_var.mean() > 0.02:
+            raise InputError(
+                "encode's second value is positive throughout, like a standard deviation or a "
+                "variance. Return the log-variance."
+            )
+        return mean, log_var
+
+    def recon_loss(self, z: Floats, labels: Indices, images: Floats) -> Floats:
+        """-log p(x | z, y) for each image."""
+        if self.likelihood:
+            return _array(self._call(self.likelihood, z, labels, images), "the likelihood")
+        p = self.decode(z, labels).clip(1e-7, 1 - 1e-7)
+        return np.asarray(-(images * np.log(p) + (1 - images) * np.log1p(-p)).sum(1))
+
+
+def _array(out: Any, who: str) -> Floats:
+    if not isinstance(out, Tensor | np.ndarray):
+        raise InputError(f"{who} returned a {type(out).__name__}, not a tensor")
+    array: Floats = torch.as_tensor(out).detach().float().cpu().numpy().copy()
+    if not np.isfinite(array).all():
+        raise NotFinite(f"{who} returned NaN or infinity; the model may have diverged")
+    return array
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """Every module in eval mode and every random stream seeded inside; all as it was afterwards.
+
+    A plain function can reach any module, so the only way to find them all is to ask for all.
+    """
+    modules = [o for o in gc.get_objects() if issubclass(type(o), nn.Module)]
+    training = [module for module in modules if getattr(module, "training", False)]
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
+    try:
+        with torch.random.fork_rng(gpus):
+            for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+                seed(0)
+            for module in training:
+                module.training = False
+            yield
+    finally:
+        for module in training:
+            module.training = True
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

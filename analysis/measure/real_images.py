@@ -1,0 +1,191 @@
+"""What measuring needs from the real images. It is computed once and serves every run."""
+
+import itertools
+import zlib
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ...core.data.dataset import Data, Indices, Pixels, Split, rows_by_class, stratify
+from ...core.data.strokes import strokes
+from ...core.models import kernels
+from ...core.store.study import Study
+from .distances import MIN_CLASS, MIN_VALIDATION, Cloud, Floats, K
+from .judge import Judge, judge_for
+
+HELD_OUT = 10_000  # most images of a split that are encoded
+NEARNESS = 100  # images of a class whose nearest training images are sought
+CHUNK = 1000
+UNUSUAL = 0.1  # of the count that two unrelated attributes would give a pair of classes
+
+
+def floats(images: Pixels) -> Floats:
+    return images.reshape(len(images), -1).astype(np.float32) / np.float32(255)
+
+
+def noise(rows: int, columns: int, *purpose: object) -> Floats:
+    """Standard normal values that depend on their purpose alone, so all runs share them."""
+    random = np.random.default_rng(zlib.crc32(repr(purpose).encode()))
+    return np.ascontiguousarray(random.standard_normal((columns, rows), np.float32).T)
+
+
+def chunks(count: int) -> list[slice]:
+    return [slice(start, min(start + CHUNK, count)) for start in range(0, count, CHUNK)]
+
+
+class RealClass:
+    """One class of one attribute in one held-out split."""
+
+    def __init__(
+        self, held: "HeldOut", attribute: int, index: int, rows: Indices, train_rows: Indices
+    ) -> None:
+        self.held, self.attribute, self.index, self.train_rows = held, attribute, index, train_rows
+        self.size = len(rows)
+        fewest = MIN_VALIDATION if held.name == "val_" else MIN_CLASS
+        self.measurable = len(rows) >= fewest and len(train_rows) >= MIN_CLASS
+        # Fixed by the dataset, because coverage and its kin depend on the counts.
+        self.draws = int(np.clip(10_000 // held.judge.sizes[attribute], 20, 500))
+        self.rows = rows[: min(self.draws, len(train_rows))]
+        self._all_rows = rows
+
+    @property
+    def labels(self) -> Indices:
+        """What to ask the model for: this class, with the other attributes as in real images."""
+        return self.held.train.labels[np.resize(self.train_rows, self.draws)]
+
+    @cached_property
+    def _reading(self) -> tuple[Cloud, float]:
+        features, logits = self.held.judge.read(
+            floats(self.held.whole.images[self._all_rows[:2000]])
+        )
+        accuracy = (logits[self.attribute].argmax(1) == self.index).mean()
+        return Cloud(features[: len(self.rows)]), float(accuracy)
+
+    @property
+    def cloud(self) -> Cloud:
+        return self._reading[0]
+
+    @property
+    def judge_accuracy(self) -> float:
+        return self._reading[1]
+
+    @cached_property
+    def own_nearness(self) -> Floats:
+        rows, own, trained = self._all_rows, self.held.whole.copies, self.held.train.copies
+        if (
+            own is not None and trained is not None
+        ):  # a user's test split may repeat training images
+            unseen = rows[~np.isin(own[rows], trained[self.train_rows])]
+            rows = unseen if len(unseen) else rows
+        return self.nearness(floats(self.held.whole.images[rows[: min(NEARNESS, len(self.rows))]]))
+
+    def nearness(self, images: Floats) -> Floats:
+        """Distance to the class's nearest training image, over that to the next few.
+
+        Blur brings an image closer to all its neighbours alike, and so cancels.
+        """
+        x, nearest = torch.from_numpy(images), []
+        for part in chunks(len(self.train_rows)):
+            y = torch.from_numpy(self.held.train.images[self.train_rows[part]]).flatten(1) / 255
+            partial = kernels.product(-2 * x, y, torch.linalg.vector_norm(y, dim=1).square())
+            nearest.append(partial.topk(min(K, len(y)), largest=False).values)
+        squares = torch.cat(nearest, 1).topk(K, largest=False).values + (x * x).sum(1, True)
+        distances = squares.clamp(min=1e-3).sqrt()
+        return (distances[:, 0] / distances[:, 1:].mean(1)).numpy()
+
+
+class HeldOut:
+    """The test or the validation split, beside the training images."""
+
+    def __init__(self, name: str, split: Split, data: Data, kept: Indices, judge: Judge) -> None:
+        self.name, self.whole, self.split = name, split, split[:HELD_OUT]
+        self.train, self.judge = data.train, judge
+        kept = data.train.distinct(kept)
+        self.classes = [
+            [
+                RealClass(self, attribute, index, rows, kept[train_rows])
+                for index, (rows, train_rows) in enumerate(
+                    zip(
+                        rows_by_class(split.labels[:, attribute], size),
+                        rows_by_class(data.train.labels[kept, attribute], size),
+                        strict=True,
+                    )
+                )
+            ]
+            for attribute, size in enumerate(judge.sizes)
+        ]
+        self.floors: dict[tuple[int, int], dict[str, float]] = {}
+
+    @cached_property
+    def groups(self) -> Indices:
+        """One number for each combination of labels."""
+        return np.unique(self.split.labels, axis=0, return_inverse=True)[1].ravel()
+
+    @cached_property
+    def unusual_pairs(self) -> dict[tuple[int, int], NDArray[np.bool_]]:
+        """For two attributes, the pairs of classes that training images hardly ever have."""
+        labels, sizes, found = self.train.labels, self.judge.sizes, {}
+        for a, b in itertools.permutations(range(len(sizes)), 2):
+            counts = np.bincount(labels[:, a] * sizes[b] + labels[:, b], None, sizes[a] * sizes[b])
+            table = counts.reshape(sizes[a], sizes[b])
+            found[a, b] = table < UNUSUAL * np.outer(table.sum(1), table.sum(0)) / len(labels)
+        return found
+
+    def relabelled(self, labels: Indices, attribute: int, classes: Indices) -> Indices:
+        """With these classes for one attribute. The others stay, unless they contradict it."""
+        asked = labels.copy()
+        asked[:, attribute] = classes
+        odd = np.zeros(len(asked), bool)
+        for other in set(range(asked.shape[1])) - {attribute}:
+            odd |= self.unusual_pairs[attribute, other][classes, asked[:, other]]
+        for row in np.flatnonzero(odd):
+            if len(real := self.classes[attribute][classes[row]].train_rows):
+                asked[row] = self.train.labels[real[row % len(real)]]
+        return asked
+
+    @cached_property
+    def trait_variance(self) -> dict[str, float]:
+        return {name: float(v.var()) for name, v in strokes(self.split.images[:1000]).items()}
+
+
+class Reference:
+    def __init__(self, data: Data, judge: Judge, val_judge: Judge, val_fraction: float) -> None:
+        self.data, self.val_fraction = data, val_fraction
+        self.judge, self.val_judge = judge, val_judge
+        self.kept, held = data.hold_out(val_fraction)
+        # Shuffled, since a part of it is used: MNIST's two halves have different writers.
+        test = data.test[data.test.distinct(stratify(data.test, 0)[0])]
+        splits = {"": test} | ({"val_": data.train[data.train.distinct(held)]} if len(held) else {})
+        self.splits = {
+            prefix: HeldOut(prefix, split, data, self.kept, val_judge if prefix else judge)
+            for prefix, split in splits.items()
+        }
+
+    @property
+    def unvalidated(self) -> list[str]:
+        test, val = self.splits[""], self.splits.get("val_", self.splits[""])
+        return [
+            attribute.classes[real.index]
+            for attribute, reals in zip(self.data.attributes, test.classes, strict=True)
+            for real in reals
+            if real.measurable and not val.classes[real.attribute][real.index].measurable
+        ]
+
+    @cached_property
+    def class_means(self) -> Floats:
+        rows = [real.train_rows[:5000] for real in self.splits[""].classes[0]]
+        means = [self.data.train.images[some].mean(0, dtype=np.float32) for some in rows]
+        return np.asarray(np.stack(means) / 255)
+
+
+_latest: dict[tuple[object, ...], Reference] = {}
+
+
+def reference_for(data: Data, study: Study | None, val_fraction: float) -> Reference:
+    judge, val_judge = (judge_for(data, study, fraction) for fraction in (0.0, val_fraction))
+    if (key := (data.info.fingerprint, judge.hash, val_judge.hash, val_fraction)) not in _latest:
+        _latest.clear()
+        _latest[key] = Reference(data, judge, val_judge, val_fraction)
+    return _latest[key]

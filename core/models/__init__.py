@@ -1,0 +1,1 @@
+"""What a family is, and the parts that its networks are made of."""

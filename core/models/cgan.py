@@ -1,0 +1,71 @@
+"""The conditional GAN (Mirza and Osindero 2014). Its networks see pixels in -1..1."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.nn.utils.parametrizations import spectral_norm
+
+from ..settings import Settings
+from ..store.records import DataInfo
+from . import kernels
+from .conditioning import Conditioning
+from .network import Losses, Model, Network, frozen
+
+leaky_relu = partial(F.leaky_relu, negative_slope=0.1)
+
+
+class CGAN(Model):
+    betas = (0.5, 0.999)
+
+    def __init__(self, settings: Settings, data: DataInfo, method: type[Conditioning]) -> None:
+        super().__init__(settings, data)
+        s, classes = settings, sum(self.sizes)
+        self.generator = Network(
+            (s.latent_dim,), s.hidden, data.shape, method, classes, s, leaky_relu
+        )
+        self.discriminator = Network(
+            data.shape,
+            s.discriminator_hidden,
+            (1 + classes if s.projection else 1,),
+            method if s.discriminator_sees_label and not s.projection else Conditioning,
+            classes,
+            # Batch statistics would let it judge an image by the others in its batch.
+            s.model_copy(update={"batch_norm": False}),
+            leaky_relu,
+        )
+        if s.spectral_norm:  # Miyato et al. 2018
+            for layer in self.discriminator.layers:
+                spectral_norm(layer)
+        self._critic: list[Tensor] = []
+
+    def parameter_groups(self) -> list[list[Tensor]]:
+        self._critic = list(self.discriminator.parameters())
+        return [self._critic, list(self.generator.parameters())]
+
+    def generate(self, z: Tensor, label: Tensor) -> Tensor:
+        return (kernels.tanh(self.generator(z, label)) + 1) / 2
+
+    def score(self, x: Tensor, label: Tensor) -> Tensor:
+        """High for an image that looks real and fits its label."""
+        out: Tensor = self.discriminator(x, label)
+        if self.settings.projection:  # Miyato and Koyama 2018, equation 3
+            return out[:, 0] + (out[:, 1:] * label).sum(1) * self.settings.label_scale
+        return out.squeeze(1)
+
+    def losses(self, x: Tensor, label: Tensor, epoch: Tensor) -> Losses:
+        hinge = self.settings.gan_loss == "hinge"
+        z = torch.randn(len(x), self.settings.latent_dim, device=x.device)
+        fake = kernels.tanh(self.generator(z, label))
+
+        both = torch.cat([2 * x - 1, fake.detach()])
+        on_real, on_fake = self.score(both, torch.cat([label, label])).chunk(2)
+        wrong = torch.cat([-on_real, on_fake])
+        loss = (F.relu(1 + wrong) if hinge else F.softplus(wrong)).sum() / len(x)
+        yield loss, {"discriminator_loss": loss}
+
+        with frozen(self._critic):
+            wrong = -self.score(fake, label)
+        loss = (wrong if hinge else F.softplus(wrong)).mean()
+        yield loss, {"generator_loss": loss}

@@ -1,0 +1,224 @@
+"""What a study stores as JSON. Reading a record needs neither torch nor a user's code."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ..errors import InputError
+from ..files import digest, publish
+from ..settings import DATA_SETTINGS, Settings
+from ..values import show
+
+FORMAT = 1  # of the files
+MATHEMATICS = 1  # of training: raise it when the same settings would train another model
+# A dimension is active when its posterior mean varies more (Burda et al. 2016).
+ACTIVE_VARIANCE = 0.01
+
+Status = Literal["complete", "diverged", "pruned", "failed", "unfinished"]
+History = list[dict[str, float]]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    format: int = FORMAT
+
+    def write(self, path: Path) -> None:
+        publish(path, self.model_dump_json())
+
+    @classmethod
+    def read(cls, path: Path) -> Self | None:
+        """None for a file that is missing or damaged: its work counts as not done."""
+        try:
+            content = path.read_bytes()
+            if Record.model_validate_json(content).format > FORMAT:
+                raise InputError(f"{path} was written by a newer condlab; please upgrade")
+            return cls.model_validate_json(content)
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
+            return None
+
+
+class Attribute(BaseModel, frozen=True):
+    name: str
+    classes: tuple[str, ...]
+
+
+class DataInfo(BaseModel, frozen=True):
+    name: str
+    fingerprint: str = Field(pattern=r"^[0-9a-f]+$")
+    shape: tuple[int, int, int]
+    attributes: tuple[Attribute, ...]
+    train_size: int
+    test_size: int
+
+
+class Config(Record):
+    """config.json: what a run is."""
+
+    run_id: str = Field(pattern=r"^[0-9a-f]+$")
+    settings: dict[str, Any]
+    data: DataInfo
+    source: str | None = None  # of a user's conditioning
+    mathematics: int = MATHEMATICS
+    external: bool = False  # a user's own model: measured here, trained elsewhere
+
+    @classmethod
+    def of(cls, settings: Settings, data: DataInfo) -> Self:
+        """The run for these settings. A user's code is read, but not executed."""
+        resolved, source = settings.resolved(), None
+        identity = {k: v for k, v in settings.changes().items() if k not in DATA_SETTINGS}
+        file, _, title = settings.conditioning.rpartition(":")
+        if file:
+            try:
+                source = Path(file).read_text(encoding="utf-8-sig")
+            except (OSError, UnicodeError) as error:
+                raise InputError(f"conditioning: cannot read {file}: {error}") from None
+            resolved["conditioning"] = f"{Path(file).name}:{title}"
+            identity["conditioning"] = [title, source]
+        run_id = digest([identity, data.fingerprint, MATHEMATICS])
+        return cls(run_id=run_id, settings=resolved, data=data, source=source)
+
+
+class Training(Record):
+    """history.json: how training went."""
+
+    history: History = []
+    seconds: float = 0.0
+    parameters: int | None = None
+    device: str | None = None
+    versions: dict[str, str] = {}
+
+
+class Midway(Record):
+    """midway.json: objectives measured during training, by name and epoch."""
+
+    values: dict[str, dict[int, float]] = {}
+
+
+class Outcome(Record):
+    """status.json: written last, so a run that has it has everything else."""
+
+    status: Status
+    reason: str = ""
+
+
+class Finding(BaseModel):
+    name: str
+    evidence: str
+    advice: str
+    doubtful: bool = False  # it rests on a judge that is too weak
+    symptom: str = ""  # what a remedy has to cure: the name, or one of its kinds
+    change: dict[str, Any] = {}  # the settings to try next, for a model that has them
+
+    def sentence(self) -> str:
+        doubt = " This rests on a judge too weak to trust on this dataset." * self.doubtful
+        values = " and ".join(f"{name}={show(value)}" for name, value in self.change.items())
+        return f"{self.evidence}{doubt} {self.advice}" + f" Try {values}." * bool(values)
+
+
+class Measurements(Record):
+    """measurements.json. `judge` and `version` say which others it may be compared with."""
+
+    judge: str
+    version: int
+    val_fraction: float = 0.0
+    val_judge: str | None = None  # where `judge` has learnt from some of the validation images
+    full: bool = False
+    seconds: float = 0.0
+    metrics: dict[str, float]
+    real: dict[str, float]  # the same measurements with real images in place of samples
+    per_class: list[dict[str, Any]]
+    findings: list[Finding]
+    val_findings: list[str] | None = None  # the same rules, on validation images
+    weak_judge: bool
+    conditional: bool = True
+    unvalidated: list[str] = []  # classes scored on test images, but too small for validation
+    kl_profile: list[float] = []
+    confusion: dict[str, list[list[int]]] = {}
+
+    def sentences(self) -> list[str]:
+        lines = [f"{finding.name}: {finding.sentence()}" for finding in self.findings]
+        if all("note" in row for row in self.per_class):
+            return [*lines, "No class has enough test images to measure its samples."]
+        doubt = "The judge is too weak to trust on this dataset, and so is what rests on it."
+        small = [row["class"] for row in self.per_class if "note" in row]
+        unscored = f"These classes have too few test images for a score: {', '.join(small[:30])}."
+        lines = lines or ["No failure was found."]
+        return lines + [unscored] * bool(small) + [doubt] * self.weak_judge
+
+
+class Objective(BaseModel, frozen=True):
+    name: str = "val_quality"
+    goal: Literal["maximize", "minimize"] = "maximize"
+    target: float | None = None
+
+    def cost(self, value: float) -> float:
+        """The value turned so that lower is better."""
+        return -value if self.goal == "maximize" else value
+
+
+class Trial(Record):
+    """One point of a sweep: one run, or one for each repeat."""
+
+    key: str = Field(pattern=r"^[0-9a-f]+$")
+    number: int
+    params: dict[str, Any]
+    run_ids: list[str]
+    status: Status = "unfinished"
+    values: list[float] | None = None
+    fails: bool = False  # most of its runs show a finding on validation images
+    bands: dict[int, float] = {}  # the objective at each epoch where Hyperband decides
+    confirms: str | None = None  # the key of the trial that this one repeats on fresh seeds
+
+
+class Manifest(Record):
+    """What a sweep declared. Its trials lie beside it."""
+
+    sweep_id: str = Field(pattern=r"^[\w-]+$")
+    name: str
+    method: str
+    factors: list[str]
+    baseline: dict[str, Any] = {}
+    objectives: list[Objective]
+    command: str
+    definition: dict[str, Any]
+    planned: list[str] = []  # run ids, when they are known beforehand
+
+
+Verdict = Literal["reproduced", "partly", "not_reproduced", "inconclusive"]
+Side = Literal["above", "below", "shown"]  # a shown quantity decides nothing
+
+
+class Check(BaseModel):
+    """One rule of a claim, and how it came out."""
+
+    quantity: str
+    side: Side
+    bound: float
+    exact: bool
+    step: float
+    values: list[float]
+    mean: float | None
+    interval: tuple[float, float] | None
+    result: Literal["holds", "fails", "unclear", "shown"]
+
+
+class ClaimResult(Record):
+    """One item of claims.json."""
+
+    id: str = Field(pattern=r"^[\w-]+$")
+    verdict: Verdict
+    statement: str
+    experiment: str
+    setting: str
+    tutorial_setting: bool
+    checks: list[Check]
+    runs: list[str]
+    unmeasured: int  # runs that diverged or failed
+    weak_judge: bool
+    broken_control: str | None = None  # why the experiment could decide nothing
+    findings: dict[str, str] = {}  # in the seeds of each model that has any
+    picture: str | None  # how to read figures/claim-<id>.png
+    transcript: list[str]
+    command: str

@@ -1,0 +1,172 @@
+"""The study folder. Its run folders are the record; all else can be made again from them."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from ..errors import InputError
+from .records import Config, Manifest, Measurements, Midway, Outcome, Status, Training, Trial
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+UNSEEN_BY_JUDGE = 0.1  # of the training split: the default validation images
+
+
+def lock(path: Path) -> "BaseFileLock":
+    """An OS lock, which ends with its process however that dies."""
+    from filelock import FileLock  # slow to import, and `status` takes no lock
+
+    return FileLock(path)
+
+
+def judge_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+
+    @classmethod
+    def find(cls, where: str | os.PathLike[str], out: Path | None = None) -> Self:
+        """From a run's folder, a study with one run, or the start of an id."""
+        path = Path(where)
+        found = [path / "config.json"] if (path / "config.json").is_file() else []
+        found = found or list(path.glob("runs/*/config.json"))
+        if not found and path.name == str(where) and path.name.isalnum():
+            pattern = f"runs/{where}*/config.json"
+            found = list(out.glob(pattern) if out else Path("studies").glob(f"*/{pattern}"))
+        if len(found) != 1:
+            raise InputError(
+                f"'{where}' matches {len(found)} runs. Give one run's folder, STUDY/runs/RUN_ID; "
+                "results.csv lists the ids."
+            )
+        return cls(found[0].parent.resolve())
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @property
+    def study(self) -> "Study":
+        return Study(self.path.parent.parent)
+
+    @property
+    def weights(self) -> Path:
+        return self.path / "weights.safetensors"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def samples(self) -> Path:
+        return self.path / "samples.safetensors"
+
+    def files(self) -> list[Path]:
+        """What makes up the run. The status comes last, as it vouches for the rest."""
+        records = (
+            self.path / f"{name}.json" for name in ("history", "measurements", "config", "status")
+        )
+        return [path for path in (self.weights, self.samples, *records) if path.exists()]
+
+    def lock(self) -> "BaseFileLock":
+        return lock(self.study.path / "locks" / self.id)
+
+    def config(self) -> Config:
+        config = Config.read(self.path / "config.json")
+        if config is None:
+            raise InputError(f"{self.path / 'config.json'} is missing or damaged")
+        return config
+
+    def training(self) -> Training:
+        return Training.read(self.path / "history.json") or Training()
+
+    def measurements(self) -> Measurements | None:
+        return Measurements.read(self.path / "measurements.json")
+
+    def midway(self) -> Midway:
+        return Midway.read(self.path / "midway.json") or Midway()
+
+    def outcome(self) -> Outcome:
+        return Outcome.read(self.path / "status.json") or Outcome(status="unfinished")
+
+    def store(self, record: Config | Training | Measurements | Midway) -> None:
+        names = {
+            Config: "config",
+            Training: "history",
+            Measurements: "measurements",
+            Midway: "midway",
+        }
+        record.write(self.path / f"{names[type(record)]}.json")
+
+    def end(self, status: Status, reason: str = "") -> None:
+        Outcome(status=status, reason=reason).write(self.path / "status.json")
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+
+    @classmethod
+    def open(cls, where: "str | os.PathLike[str] | Study") -> "Study":
+        """An existing study."""
+        study = where if isinstance(where, Study) else cls(Path(where))
+        if not any((study.path / part).is_dir() for part in ("runs", "sweeps")):
+            below = min(study.path.glob("*/runs"), default=None)
+            hint = f" Did you mean {below.parent}?" if below else ""
+            raise InputError(f"{study.path} is not a study: it has no runs/ or sweeps/.{hint}")
+        return study
+
+    @classmethod
+    def at(cls, out: str | os.PathLike[str] | None, dataset: str) -> Self:
+        """Where new runs go."""
+        path = Path(out or os.environ.get("CONDLAB_OUT") or Path("studies") / dataset)
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file; a study needs a folder")
+        return cls(path.absolute())
+
+    def run(self, run_id: str) -> Run:
+        return Run(self.path / "runs" / run_id)
+
+    def runs(self) -> list[Run]:
+        return [Run(path.parent) for path in sorted(self.path.glob("runs/[!.]*/config.json"))]
+
+    def judge(self, fingerprint: str, val_fraction: float = 0.0) -> Path:
+        """The dataset's judge, or one that has seen none of so many validation images."""
+        larger = f"-{val_fraction:g}" * (val_fraction > UNSEEN_BY_JUDGE)
+        return self.path / "judges" / f"{fingerprint}{larger}.safetensors"
+
+    def data(self, fingerprint: str) -> Path:
+        """Where images that came as arrays are kept."""
+        return self.path / "data" / f"{fingerprint}.safetensors"
+
+    def sweep(self, sweep_id: str) -> Path:
+        return self.path / "sweeps" / sweep_id
+
+    def manifests(self) -> list[Manifest]:
+        found = map(Manifest.read, sorted(self.path.glob("sweeps/*/manifest.json")))
+        return [manifest for manifest in found if manifest]
+
+    def trials(self, sweep_id: str) -> list[Trial]:
+        found = map(Trial.read, self.sweep(sweep_id).glob("trials/*.json"))
+        return sorted((trial for trial in found if trial), key=lambda trial: trial.number)
+
+    def run_ids(self, manifest: Manifest, trials: list[Trial] | None = None) -> list[str]:
+        """Those that a sweep plans or, for a search, has tried. Give its trials if already read."""
+        if manifest.planned:
+            return manifest.planned
+        trials = self.trials(manifest.sweep_id) if trials is None else trials
+        return [run_id for trial in trials for run_id in trial.run_ids]
+
+    def store_manifest(self, manifest: Manifest) -> None:
+        path = self.sweep(manifest.sweep_id) / "manifest.json"
+        old = Manifest.read(path)
+        # A grid that is run again with fewer trials still has the others.
+        (old if old and len(old.planned) > len(manifest.planned) else manifest).write(path)
+
+    def store_trial(self, sweep_id: str, trial: Trial) -> None:
+        trial.write(self.sweep(sweep_id) / "trials" / f"{trial.key}.json")

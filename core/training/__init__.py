@@ -1,0 +1,1 @@
+"""The training loop, and the ways to repeat its step quickly."""

@@ -1,0 +1,18 @@
+"""results.csv and per_class.csv."""
+
+from ..analysis.compare.results import Entry, per_class_table, read_entries, results_table
+from ..core.files import publish
+from ..core.store.study import Study
+from .render.text import spreadsheet
+
+
+def write_tables(study: Study, entries: list[Entry] | None = None) -> None:
+    entries = read_entries(study) if entries is None else entries
+    for name, table in (
+        ("results", results_table(entries)),
+        ("per_class", per_class_table(entries)),
+    ):
+        words = table.select_dtypes(exclude="number").columns
+        table[words] = table[words].map(spreadsheet)
+        text = table.rename(columns=spreadsheet).to_csv(index=False, float_format="%.10g")
+        publish(study.path / f"{name}.csv", text)

@@ -1,0 +1,1 @@
+"""From blocks and plots to HTML, Markdown and images."""

@@ -1,0 +1,170 @@
+"""The look that all figures share."""
+
+import io
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import matplotlib
+import matplotlib.figure
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from ...analysis.compare.results import Entry
+from ...analysis.measure.findings import NAMES
+from ...core.data.dataset import Pixels
+from .page import Figure
+from .pictures import sheet
+from .text import spoken
+
+Canvas = matplotlib.figure.Figure
+WIDTH = 9.0
+INK, FAINT = "#222222", "#999999"
+HEALTHY = "no finding"
+# These colours, most of them Okabe and Ito's, stand for a run's state alone. Shapes repeat them.
+STATES = {
+    HEALTHY: ("#009E73", "o"),
+    "label_leakage": ("#D55E00", "^"),
+    "posterior_collapse": ("#0072B2", "v"),
+    "label_ignored": ("#CC79A7", "s"),
+    "mode_collapse": ("#E69F00", "D"),
+    "memorisation": ("#56B4E9", "P"),
+    "poor_samples": ("#8C6D31", "*"),
+    "weak_classes": ("#C9B800", "p"),
+    "unstable_training": ("#000000", "d"),
+    "diverged": ("#555555", "X"),
+}
+HEAT = "Purples"
+DASHES = ("-", "--", ":", "-.")
+# Classes are told by their mark; the colours only help. They are Paul Tol's muted set.
+CLASS_COLOURS = (
+    "#332288",
+    "#CC6677",
+    "#117733",
+    "#999933",
+    "#882255",
+    "#44AA99",
+    "#AA4499",
+    "#6699CC",
+    "#997700",
+    "#000000",
+)
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    look = sns.axes_style("ticks") | sns.plotting_context("paper", font_scale=1.05)
+    look |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+    look |= {
+        "text.parse_math": False,
+        "text.usetex": False,
+        "pdf.fonttype": 42,
+        "font.family": "DejaVu Sans",
+    }
+    with matplotlib.rc_context(look), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|constrained_layout")
+        yield
+
+
+def canvas(panels: int, height: float, columns: int | None = None) -> tuple[Canvas, list[Axes]]:
+    columns = min(panels, columns or panels)
+    rows = -(-panels // columns)
+    drawn = Canvas((WIDTH, min(height * rows, 30)), layout="constrained")
+    return drawn, [drawn.add_subplot(rows, columns, index + 1) for index in range(panels)]
+
+
+def as_figure(
+    drawn: Canvas,
+    name: str,
+    title: str,
+    reading: str,
+    entries: Iterable[Entry],
+    *,
+    pdf: bool = False,
+) -> Figure:
+    png, vector = io.BytesIO(), io.BytesIO()
+    drawn.savefig(png, format="png", dpi=150, metadata={"Software": None})
+    if pdf:
+        drawn.set_layout_engine("none")  # laid out already
+        drawn.savefig(vector, format="pdf", metadata={"CreationDate": None})
+    runs = list(dict.fromkeys(entry.run.id for entry in entries))
+    return Figure(name, title, reading, runs, png.getvalue(), vector.getvalue() or None)
+
+
+def state_of(entry: Entry) -> str:
+    if entry.outcome.status == "diverged":
+        return "diverged"
+    return next((name for name in NAMES if name in entry.findings), HEALTHY)
+
+
+def dots(axes: Axes, points: Sequence[tuple[float, float, Entry]]) -> None:
+    """One mark a run, in the colour and shape of its state."""
+    for state, (colour, mark) in STATES.items():
+        if some := [(x, y) for x, y, entry in points if state_of(entry) == state]:
+            x, y = zip(*some, strict=True)
+            sns.scatterplot(
+                x=x, y=y, color=colour, marker=mark, s=30, linewidth=0.3, ax=axes, zorder=3
+            )
+
+
+def state_legend(drawn: Canvas, entries: Iterable[Entry]) -> None:
+    present = set(map(state_of, entries))
+    handles = [
+        Line2D([], [], color=colour, marker=mark, linestyle="", label=spoken(state))
+        for state, (colour, mark) in STATES.items()
+        if state in present
+    ]
+    drawn.legend(handles=handles, loc="outside upper center", ncols=len(handles))
+
+
+def ramp(count: int) -> list[tuple[float, float, float]]:
+    """Light to dark, for the ordered levels of a factor."""
+    return list(sns.blend_palette(["#C3B3DC", "#7A51A8", "#1B0A33"], count + (count == 1)))[-count:]
+
+
+def short(text: str, most: int = 24) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def tick_labels(axes: Axes, labels: Sequence[str], room: int, offset: float = 0) -> None:
+    """Slanted when together they are more than `room` letters wide."""
+    names = [short(label) for label in labels]
+    tilt = len(names) * (1 + max(map(len, names))) > room
+    at = np.arange(len(names)) + offset
+    axes.set_xticks(
+        at, names, rotation=45 * tilt, ha="right" if tilt else "center", rotation_mode="anchor"
+    )
+
+
+def symlog(axes: Axes, axis: str, linear_below: float) -> None:
+    """A logarithmic axis on which zero has a place."""
+    getattr(axes, f"set_{axis}scale")("symlog", linthresh=linear_below, linscale=0.5)
+    getattr(axes, f"{axis}axis").set_major_formatter("{x:g}")
+
+
+def show_grid(
+    axes: Axes,
+    grid: Pixels,
+    title: str,
+    columns: Sequence[str],
+    rows: Sequence[str] = (),
+    room: int = 36,
+) -> None:
+    height, width = grid.shape[:2]
+    aspect = (grid.shape[3] + 1) / (grid.shape[4] + 1)
+    axes.imshow(
+        np.asarray(sheet(grid)),
+        cmap="gray",
+        vmin=0,
+        vmax=255,
+        interpolation="nearest",
+        extent=(-0.5, width - 0.5, height - 0.5, -0.5),
+        aspect=aspect,
+    )
+    tick_labels(axes, columns[:width], room)
+    axes.set_yticks(range(len(rows)), rows)
+    axes.tick_params(length=0)
+    axes.set_title(title)
+    axes.spines[:].set_visible(False)

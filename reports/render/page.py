@@ -1,0 +1,109 @@
+"""A report as a list of blocks, and its HTML and Markdown forms."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ...core.files import publish
+from . import text
+from .pictures import data_uri
+
+
+@dataclass
+class Heading:
+    title: str
+    level: int = 2
+
+
+@dataclass
+class Text:
+    words: str
+    lead: str = ""  # set in bold before the words
+    warning: bool = False
+
+
+@dataclass
+class Code:
+    lines: str
+    language: str = "sh"
+
+
+@dataclass
+class Table:
+    columns: list[str]
+    rows: list[list[str]]
+    caption: str = ""
+    latex: str | None = None  # the name under which it is also saved as LaTeX
+    folded: bool = False
+
+
+@dataclass
+class Figure:
+    name: str
+    title: str
+    reading: str
+    runs: list[str]
+    png: bytes
+    pdf: bytes | None = None
+
+
+@dataclass
+class Explorer:
+    data: dict[str, Any]
+
+
+Block = Heading | Text | Code | Table | Figure | Explorer
+
+
+@dataclass
+class Page:
+    title: str
+    subtitle: str
+    blocks: list[Block] = field(default_factory=list)
+
+    def _render(self, template: str) -> str:
+        environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+            autoescape=template.endswith(".html"),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+        )
+        environment.filters |= {
+            "md": text.markdown,
+            "uri": data_uri,
+            "kind": lambda block: type(block).__name__,
+            "fence": lambda code: "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))]),
+        }
+        return environment.get_template(template).render(page=self)
+
+    def html(self) -> str:
+        return self._render("page.html")
+
+    def write(self, folder: Path, stem: str) -> list[str]:
+        """Both forms, with figures and LaTeX tables beside them. Returns the files written."""
+        files: dict[str, bytes | str] = {}
+        for block in self.blocks:
+            if isinstance(block, Figure):
+                files[f"figures/{block.name}.png"] = block.png
+                files |= {f"figures/{block.name}.pdf": block.pdf} if block.pdf else {}
+            elif isinstance(block, Table) and block.latex:
+                files[f"tables/{block.latex}.tex"] = _latex(block)
+        files |= {f"{stem}.md": self._render("page.md"), f"{stem}.html": self.html()}
+        for name, content in files.items():
+            publish(folder / name, content)
+        return list(files)
+
+
+def _latex(table: Table) -> str:
+    head, *body = (
+        " & ".join(map(text.latex, row)) + r" \\" for row in (table.columns, *table.rows)
+    )
+    lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{'l' * len(table.columns)}}}"]
+    return "\n".join(
+        [*lines, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
+    )

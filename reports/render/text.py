@@ -1,0 +1,71 @@
+"""Numbers as a reader wants them, and users' words made harmless for each format."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from ...analysis.compare.inference import Estimate
+
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
+LATEX |= {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "*": "{*}", "\n": " ", "\r": " "}
+LATEX |= {"\N{NO-BREAK SPACE}": "~"}
+LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
+
+
+def rounded(value: float | None, *, signed: bool = False, like: float | None = None) -> str:
+    """With as many decimals as suit its own size, or that of `like`."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    size = abs(value if like is None else like)
+    form = ".3g" if size >= 1e6 else f".{1 if size >= 10 else 2 if size >= 1 else 3}f"
+    text = f"{value:{'+' * signed}{form}}"
+    return (text.lstrip("+-") if float(text) == 0 else text).replace("-", "−")
+
+
+def with_interval(estimate: Estimate, *, signed: bool = True) -> str:
+    low, high = (rounded(end, signed=signed) for end in estimate.interval)
+    bounds = f"[{low},\N{NO-BREAK SPACE}{high}]" if estimate.n > 1 else "(one seed)"
+    return f"{rounded(estimate.mean, signed=signed)} {bounds}" if estimate.n else "–"
+
+
+def with_spread(values: Iterable[float]) -> str:
+    estimate = Estimate.of(values)
+    return rounded(estimate.mean) + (
+        f" ± {rounded(estimate.sd, like=estimate.mean)}" if estimate.n > 1 else ""
+    )
+
+
+def listed(items: Iterable[str], word: str = "and", most: int = 6) -> str:
+    names = list(items)
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} more"]
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def spoken(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def markdown(text: str) -> str:
+    # An underscore inside a word is no emphasis, and reads better bare.
+    special = (
+        r"[\\`*\[\]<>|$~&#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )"
+    )
+    return re.sub(special, r"\\\g<0>", " ".join(str(text).split()))
+
+
+def latex(text: str) -> str:
+    return "".join(LATEX.get(sign, sign) for sign in text)
+
+
+def spreadsheet(value: object) -> object:
+    """A text that a spreadsheet would run as a formula gets the quote that marks it as text."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(
+        ("=", "+", "-", "@", "\t", "\r")
+    )
+    return f"'{value}" if risky and not re.fullmatch(r"-\d+(\.\d+)?", str(value)) else value

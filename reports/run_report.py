@@ -1,0 +1,156 @@
+"""The page of one run, or of one `diagnose` result."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..analysis.compare.results import Entry
+from ..core.files import publish
+from ..core.store.records import DataInfo, History, Measurements
+from ..core.store.study import Run
+from ..core.values import show
+from .render.canvas import FAINT, INK, as_figure, canvas, ramp, styled
+from .render.grids import GRIDS, SCATTER, Gallery, draw_scatter, grid_panels, marks
+from .render.page import Block, Code, Heading, Page, Table, Text
+from .render.text import counted, listed, rounded
+from .sections.classes import CLOSEUP, closeup
+from .sections.provenance import describe_data, versions
+from .view import MODELS, gallery_of
+
+if TYPE_CHECKING:
+    from ..analysis.diagnosis import Diagnosis
+
+BY_CLASS = ("label_accuracy", "swap_accuracy", "quality", "real_quality", "recall", "recon")
+
+
+def write_run_report(source: "Run | Diagnosis", path: str | os.PathLike[str] | None = None) -> Path:
+    """Write one HTML file: by default report.html, in the run's folder or else the current one."""
+    with styled():
+        if isinstance(source, Run):
+            page, target = _run_page(Entry.read(source)), Path(path or source.path / "report.html")
+        else:
+            page, target = (
+                Page(f"Your model on {source.data.name}", describe_data(source.data)),
+                Path(path or "report.html"),
+            )
+            page.blocks += _measured(source.measurements, source.gallery, source.data, [])
+    publish(target, page.html())
+    return target
+
+
+def _run_page(entry: Entry) -> Page:
+    data, history, model = entry.config.data, entry.training.history, entry.settings["model"]
+    length = f" after {counted(len(history), 'epoch')}" if history else ""
+    page = Page(
+        f"{MODELS.get(model, model)} on {data.name}",
+        f"Run {entry.run.id}: {entry.outcome.status}{length}.",
+    )
+    if entry.measured:
+        page.blocks += _measured(
+            entry.measured, gallery_of(entry), data, history, entry.next_command
+        )
+    else:
+        page.blocks += [
+            Text(f"Not measured: {entry.note or entry.outcome.status}.", warning=True),
+            *_history(history),
+        ]
+    settings = entry.settings | {"dataset": data.name}
+    page.blocks += [
+        Heading("How this was made"),
+        Text(", ".join(f"{name}={show(value)}" for name, value in settings.items()), "Settings."),
+        Text(describe_data(data), "Data."),
+        *versions([entry]),
+    ]
+    return page
+
+
+def _history(history: History) -> Iterator[Block]:
+    if not history:
+        return
+    names = [name for name in history[0] if name != "epoch" and not name.startswith("val_")]
+    drawn, panels = canvas(len(names), 2.3)
+    epochs = [row["epoch"] for row in history]
+    for axes, name in zip(panels, names, strict=True):
+        for key, colour, dash in ((name, INK, "-"), (f"val_{name}", FAINT, "--")):
+            if key in history[0]:
+                values = [row[key] if math.isfinite(row[key]) else math.nan for row in history]
+                axes.plot(
+                    epochs, values, dash, color=colour, marker="." if len(history) < 15 else ""
+                )
+        axes.set(title=name, xlabel="epoch")
+        axes.locator_params("x", integer=True, nbins=5)
+    yield Heading("Training")
+    reading = (
+        "Means over each epoch's batches. Dashed lines are up to 1,000 validation images, after "
+        "the epoch."
+    )
+    yield as_figure(drawn, "history", "Training history", reading, ())
+
+
+def _measured(
+    record: Measurements,
+    gallery: Gallery,
+    data: DataInfo,
+    history: History,
+    command: str | None = None,
+) -> Iterator[Block]:
+    yield from (
+        Text(sentence, warning=bool(record.findings) or record.weak_judge)
+        for sentence in record.sentences()
+    )
+    if command:
+        yield Code(command)
+    yield Heading("Samples")
+    for name, (title, reading) in GRIDS.items():
+        if name in gallery:
+            yield as_figure(grid_panels([("", gallery)], name, data), name, title, reading, ())
+    yield from _history(history)
+    if "scatter" in gallery:
+        drawn, (left, right) = canvas(2, 3.8)
+        draw_scatter(left, gallery, data, "Sampled z of test images")
+        right.bar(
+            range(1, len(record.kl_profile) + 1),
+            sorted(record.kl_profile, reverse=True),
+            color=ramp(3)[1],
+        )
+        right.set(xlabel="dimension, by rank", ylabel="nats", title="KL of each dimension")
+        reading = SCATTER
+        if marks(data) != list(data.attributes[0].classes):
+            key = (f"{index} {name}" for index, name in enumerate(data.attributes[0].classes))
+            reading += f" Marks: {listed(key, most=30)}."
+        yield Heading("The latent")
+        yield as_figure(drawn, "latent", "The latent", reading, ())
+    yield Heading("Per class")
+    yield as_figure(
+        closeup([record], gallery, data.attributes[0]), "confusion", "Errors", CLOSEUP, ()
+    )
+    metrics = [name for name in BY_CLASS if any(name in row for row in record.per_class)]
+    yield Table(
+        ["attribute", "class", *metrics, "findings"],
+        [
+            [
+                row["attribute"],
+                row["class"],
+                *(rounded(row.get(name)) for name in metrics),
+                row.get("note") or row["findings"],
+            ]
+            for row in record.per_class
+        ],
+        folded=len(record.per_class) > 30,
+    )
+    yield Heading("Measurements")
+    yield Table(
+        ["measurement", "test", "validation", "real against real"],
+        [
+            [
+                name,
+                rounded(value),
+                rounded(record.metrics.get(f"val_{name}")),
+                rounded(record.real.get(name)),
+            ]
+            for name, value in record.metrics.items()
+            if not name.startswith("val_")
+        ],
+    )

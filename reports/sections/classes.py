@@ -1,0 +1,166 @@
+"""The section on single classes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from ...analysis.compare.experiments import Cell
+from ...core.store.records import Attribute, Measurements
+from ..render.canvas import HEAT, Canvas, as_figure, canvas, short, show_grid, tick_labels
+from ..render.page import Block, Heading, Table, Text
+from ..render.text import listed, with_spread
+from ..view import View, gallery_of
+
+MOST_CLASSES = 50  # in a heat map
+PER_ATTRIBUTE = (
+    "label_accuracy",
+    "judge_accuracy",
+    "swap_accuracy",
+    "probe_z",
+    "probe_baseline",
+    "quality",
+)
+
+
+def _by_class(cell: Cell, attribute: Attribute, metric: str) -> pd.DataFrame:
+    rows = [
+        r
+        for e in cell.measured
+        if e.measured
+        for r in e.measured.per_class
+        if r["attribute"] == attribute.name
+    ]
+    frame = pd.DataFrame(
+        rows, columns=["class", "label_accuracy", metric, f"real_{metric}"]
+    ).set_index("class")
+    means = frame.astype(float).groupby("class").mean().reindex(attribute.classes)
+    return means.assign(relative=means[metric] / means[f"real_{metric}"].replace(0, np.nan))
+
+
+def _heat(
+    axes: Axes, values: Any, rows: list[str], columns: list[str], room: int, blank_below: float = -1
+) -> None:
+    table = np.asarray(values, float)
+    words = [[f"{100 * v:.0f}" if v >= blank_below else "" for v in row] for row in table]
+    fits = len(columns) <= room // 3
+    sns.heatmap(
+        table,
+        vmin=0,
+        vmax=1,
+        cmap=HEAT,
+        annot=np.array(words) if fits else False,
+        fmt="",
+        cbar=not fits,
+        annot_kws={"fontsize": 8},
+        linewidths=0.5,
+        xticklabels=False,
+        yticklabels=False,
+        ax=axes,
+    )
+    axes.set_facecolor("#BBBBBB")  # shows through where a class was not measured
+    tick_labels(axes, columns, room, 0.5)
+    axes.set_yticks(np.arange(len(rows)) + 0.5, [short(row, 30) for row in rows], rotation=0)
+    axes.tick_params(length=0, labelsize=9 if len(columns) <= 20 else 6.5)
+
+
+def closeup(
+    records: list[Measurements], gallery: Mapping[str, Any], attribute: Attribute
+) -> Canvas:
+    """The confusion matrix, and the best and worst samples of each class."""
+    names = list(attribute.classes[:MOST_CLASSES])
+    counts = np.sum([record.confusion[attribute.name] for record in records], 0)
+    shares = (counts / counts.sum(1, keepdims=True))[: len(names), : len(names)]
+    drawn, (left, right) = canvas(2, 3.7) if len(names) <= 12 else canvas(2, 4.5, 1)
+    _heat(left, shares, names, names, 45 if len(names) <= 12 else 100, blank_below=0.0051)
+    left.set(xlabel="the judge sees", ylabel="asked for", title="Confusion (%)")
+    both = np.concatenate([gallery["best"], gallery["worst"]])
+    rows = ["best"] * len(gallery["best"]) + ["worst"] * len(gallery["worst"])
+    show_grid(right, both, "Best and worst samples", names, rows, 45 if len(names) <= 12 else 100)
+    return drawn
+
+
+CLOSEUP = (
+    "Each row of the matrix is a class asked for, and what the judge saw in its samples. Best and "
+    "worst go by the judge's confidence, among at most 100 samples of the class."
+)
+
+
+def per_class(view: View) -> Iterator[Block]:
+    attributes, best = view.experiment.data.attributes, view.featured
+    yield Heading("Per digit" if attributes[0].name == "digit" else "Per class", 3)
+    if len(attributes) > 1:
+        metrics = [name for name in PER_ATTRIBUTE if view.has(name)]
+        yield Table(
+            ["setting", "attribute", *metrics],
+            [
+                [
+                    view.name(cell),
+                    a.name,
+                    *(with_spread(cell.by_seed(f"{m}.{a.name}").values()) for m in metrics),
+                ]
+                for cell in view.shown
+                for a in attributes
+            ],
+            "Control and leakage for each attribute; other figures average over "
+            f"them.{view.held_on_line}",
+        )
+    for number, attribute in enumerate(attributes[:8]):
+        yield from _heat_maps(
+            view, attribute, f"{view.slug}-classes" + f"-{number + 1}" * bool(number)
+        )
+    records = [entry.measured for entry in best.measured if entry.measured]
+    drawn = closeup(records, gallery_of(best.measured[0]), attributes[0])
+    reading = f"{CLOSEUP} The matrix pools the seeds; the pictures are of the first."
+    yield as_figure(
+        drawn, f"{view.slug}-confusion", f"Errors at {best.label}", reading, best.measured
+    )
+
+
+def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
+    metric = view.experiment.headline
+    own = _by_class(view.featured, attribute, metric)
+    if small := list(own.index[own[metric].isna()]):
+        yield Text(
+            f"Too small to measure, so their samples are not scored: {listed(small, most=12)}."
+        )
+    if len(scored := own["relative"].dropna().sort_values()) > 1:
+        yield Text(
+            f"At {view.featured.label}, {metric} as a share of what real images reach is lowest "
+            f"for {attribute.name} {scored.index[0]} ({scored.iloc[0]:.0%}) and highest for "
+            f"{scored.index[-1]} ({scored.iloc[-1]:.0%})."
+        )
+    elif scored.empty:
+        return
+    rows = {cell: view.name(cell) for cell in view.shown}
+    rows.setdefault(view.featured, view.featured_title)
+    cells = list(rows)
+    tables = [_by_class(cell, attribute, metric)[:MOST_CLASSES] for cell in cells]
+    names = list(tables[0].index)
+    drawn, panels = canvas(2, 0.8 + 0.26 * len(cells) + 0.5 * (max(map(len, names)) > 3), 1)
+    titles = {
+        "label_accuracy": "Label accuracy (%)",
+        "relative": f"{metric.capitalize()}, as % of real against real",
+    }
+    for axes, (column, title) in zip(panels, titles.items(), strict=True):
+        _heat(axes, [table[column] for table in tables], list(rows.values()), names, 90)
+        axes.set_title(title)
+    reading = "Means over seeds; darker is better."
+    if view.encoders:
+        reading += f" Read both: posterior collapse gives perfect label accuracy and poor {metric}."
+    reading += view.held_on_line
+    if view.featured not in view.shown:
+        reading += f" The last row is {view.featured.label} instead."
+    if len(attribute.classes) > MOST_CLASSES:
+        reading += f" These are the first {MOST_CLASSES} classes; per_class.csv has them all."
+    yield as_figure(
+        drawn,
+        name,
+        f"Quality by {attribute.name}",
+        reading,
+        [e for c in cells for e in c.measured],
+        pdf=True,
+    )

@@ -1,0 +1,132 @@
+"""The sections that compare ways of conditioning, and the two models."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ...analysis.compare.effects import difference
+from ...analysis.compare.experiments import Cell
+from ...core.values import show
+from ..render.canvas import INK, as_figure, canvas, dots, short, state_legend, tick_labels
+from ..render.grids import grid_panels
+from ..render.page import Block, Heading, Table, Text
+from ..render.text import with_interval, with_spread
+from ..view import View, gallery_of
+from .every_setting import parameters, tally
+
+
+def _compared(
+    named: dict[str, Cell], metrics: list[str], name: str, title: str, reading: str
+) -> Iterator[Block]:
+    entries = [entry for cell in named.values() for entry in cell.measured]
+    drawn, panels = canvas(len(metrics), 2.9)
+    for axes, metric in zip(panels, metrics, strict=True):
+        points = []
+        for position, cell in enumerate(named.values()):
+            axes.plot([position - 0.25, position + 0.25], [cell.mean(metric)] * 2, color=INK)
+            step = 0.4 / len(cell.measured)
+            points += [
+                (position - 0.2 + step * (i + 0.5), e.metrics.get(metric, math.nan), e)
+                for i, e in enumerate(cell.measured)
+            ]
+        dots(axes, points)
+        tick_labels(axes, list(named), 100 // len(metrics))
+        axes.set(ylabel=metric, xlim=(-0.6, len(named) - 0.4))
+    state_legend(drawn, entries)
+    yield as_figure(
+        drawn,
+        name,
+        title,
+        f"Marks are seeds and bars are their means. {reading}",
+        entries,
+        pdf=True,
+    )
+    yield Table(
+        ["", "parameters", "training (s)", *metrics, "findings"],
+        [
+            [
+                label,
+                parameters(cell),
+                with_spread(e.training.seconds for e in cell.measured if e.training.seconds),
+                *(with_spread(cell.by_seed(metric).values()) for metric in metrics),
+                tally(cell),
+            ]
+            for label, cell in named.items()
+        ],
+        "Mean ± SD over seeds. On a CPU, training time is the processor time of one core.",
+    )
+
+
+def conditioning(view: View) -> Iterator[Block]:
+    experiment = view.experiment
+    if experiment.adaptive or len(cells := view.along("conditioning")) < 2:
+        return
+    named = {show(cell.levels["conditioning"]): cell for cell in cells}
+    scaled = view.scale_controls
+    metrics = [
+        m
+        for m in dict.fromkeys([experiment.primary, "label_accuracy", "swap_accuracy"])
+        if view.has(m)
+    ]
+    if not metrics:
+        return
+    yield Heading("Conditioning compared", 3)
+    yield from _compared(
+        named | scaled,
+        metrics,
+        f"{view.slug}-conditioning",
+        "Ways to give the label",
+        view.held("conditioning").strip(),
+    )
+    others = [name for name in named if name not in ("concat", "none")]
+    if "concat" not in named or not others:
+        return
+    if not scaled:
+        yield Text(
+            "This study has no scale control, so a difference here cannot be credited to the "
+            "mechanism. An embedding starts √10 times longer than a one-hot vector, and that alone "
+            "can explain a gap. To test it, add label_scale with the values 1 and 3.16."
+        )
+    for label, control in scaled.items():
+        for other in others:
+            before, after = (
+                difference(named[other], c, "label_accuracy") for c in (named["concat"], control)
+            )
+            yield Text(
+                f"In label_accuracy, {other} minus concat is {with_interval(before)}; {other} "
+                f"minus {label} is {with_interval(after)}.",
+                "Scale control.",
+            )
+
+
+def models(views: list[View]) -> Iterator[Block]:
+    by_data: dict[str, dict[str, View]] = defaultdict(dict)
+    for view in (view for view in views if view.measured):
+        by_data[view.experiment.data.fingerprint].setdefault(view.model, view)
+    for number, some in enumerate(some for some in by_data.values() if len(some) > 1):
+        named, data = (
+            {model: view.featured for model, view in some.items()},
+            next(iter(some.values())).experiment.data,
+        )
+        yield Heading(f"{' against '.join(named)} on {data.name}")
+        chosen = "; ".join(f"{model} {v.epochs}: {v.featured.label}" for model, v in some.items())
+        reading = (
+            "Each model is at its best setting on validation, or at its baseline if it has none "
+            f"({chosen}). They were tuned over different ranges, so this describes and does not "
+            "test."
+        )
+        name = "models" + f"-{number + 1}" * bool(number)
+        headline = min(view.experiment.headline for view in some.values())  # coverage, if any has
+        yield from _compared(
+            named, [headline, "label_accuracy", "class_kid"], name, "The models compared", reading
+        )
+        firsts = [cell.measured[0] for cell in named.values()]
+        panels = [(short(model), gallery_of(e)) for model, e in zip(named, firsts, strict=True)]
+        reading = "The first seed of each, below the mean training image of each class."
+        yield as_figure(
+            grid_panels(panels, "samples", data),
+            f"{name}-samples",
+            "Their samples",
+            reading,
+            firsts,
+        )

@@ -1,0 +1,180 @@
+"""The section on what each factor does."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...analysis.compare.effects import SEEDS, Contrast, Interaction, difference
+from ...analysis.compare.experiments import Cell
+from ...analysis.compare.inference import ALPHA
+from ...core.values import show
+from ..render.canvas import DASHES, FAINT, INK, as_figure, canvas, ramp, short, tick_labels
+from ..render.page import Block, Heading, Table
+from ..render.text import counted, listed, with_interval
+from ..view import View
+from .every_setting import tally
+
+MOST_DRAWN = 40
+BESIDE = ("recall", "label_accuracy", "probe_z")
+
+
+def _p_value(test: Contrast | Interaction) -> str:
+    """Three digits, so that 0.0496 does not read as 0.05."""
+    return f"{test.p:.3g}" if test.estimate.n > 1 else "–"
+
+
+def effects(view: View) -> Iterator[Block]:
+    base = view.experiment.cell()
+    if not (view.contrasts and base):
+        return
+    yield Heading("Effects", 3)
+    yield _forest(view, base)
+    beside = [name for name in BESIDE if name != view.experiment.primary and view.has(name)]
+    yield Table(
+        ["change", "seeds", view.experiment.primary, "p (Holm)", "verdict", *beside, "findings"],
+        [
+            [
+                f"{c.factor}={show(c.level)}",
+                str(c.estimate.n),
+                with_interval(c.estimate),
+                _p_value(c),
+                c.verdict + (f" (needs about {c.seeds_needed} seeds)" if c.seeds_needed else ""),
+                *(with_interval(difference(c.cell, base, name)) for name in beside),
+                tally(c.cell),
+            ]
+            for c in view.contrasts
+        ],
+        f"Change from the baseline ({base.label}), with 95% intervals. Verdicts are on "
+        f"{view.experiment.primary} alone, after Holm's correction, so an interval can miss zero "
+        f"and still be inconclusive. Equivalent means within ±{view.margin:g} by two one-sided "
+        "tests.",
+        f"{view.slug}-effects",
+    )
+    yield from _interactions(view)
+
+
+def _forest(view: View, base: Cell) -> Block:
+    (shares, seeds), drawn_ones = view.shares, view.contrasts[:MOST_DRAWN]
+    terms = sorted(shares, key=lambda name: (name == SEEDS, -shares[name]))
+    terms = terms[:11] + terms[11:][-1:]
+    drawn, panels = canvas(1 + bool(shares), 1.1 + 0.26 * max(len(drawn_ones), len(terms), 3))
+    axes = panels[0]
+    axes.axvspan(-view.margin, view.margin, color="#EEEEEE")
+    axes.axvline(0, color=FAINT, linewidth=0.8)
+    for row, contrast in enumerate(drawn_ones):
+        estimate = contrast.estimate
+        axes.plot(estimate.interval, [row, row], color=INK)
+        axes.plot(
+            estimate.values,
+            [row + 0.25] * estimate.n,
+            "|",
+            color=FAINT,
+            markersize=5,
+            markeredgewidth=1,
+        )
+        decided = contrast.verdict != "inconclusive"
+        axes.plot(
+            estimate.mean,
+            row,
+            "o",
+            color=INK,
+            markerfacecolor=INK if decided else "white",
+            markeredgewidth=1,
+        )
+    axes.set_yticks(
+        range(len(drawn_ones)), [short(f"{c.factor}={show(c.level)}", 32) for c in drawn_ones]
+    )
+    axes.set(ylim=(len(drawn_ones) - 0.4, -0.6), xlabel=f"change in {view.experiment.primary}")
+    reading = (
+        "Each row changes one factor from the baseline, paired by seed. The line is the 95% t "
+        "interval, ticks are the seeds, a hollow dot is inconclusive, and the grey band is the "
+        "margin of equivalence."
+    )
+    if shares:
+        colours = [FAINT if name == SEEDS else ramp(3)[1] for name in terms]
+        bars = panels[1].barh(
+            [short(name, 36) for name in terms], [100 * shares[n] for n in terms], color=colours
+        )
+        panels[1].bar_label(bars, fmt="%.1f", padding=2)
+        panels[1].set(xlabel=f"% of the variance in {view.experiment.primary}", xlim=(0, 115))
+        panels[1].invert_yaxis()
+        reading += (
+            f" The shares (omega squared) use the {counted(seeds, 'seed')} that every cell has; "
+            "they depend on the levels that were swept."
+        )
+    else:
+        reading += (
+            " The variance is split only where it has a whole grid of one seed, and some spread."
+        )
+    entries = (
+        view.measured
+        if shares
+        else [e for c in (base, *(c.cell for c in drawn_ones)) for e in c.measured]
+    )
+    return as_figure(
+        drawn,
+        f"{view.slug}-effects",
+        f"What each factor does to {view.experiment.primary}",
+        reading,
+        entries,
+        pdf=True,
+    )
+
+
+def _interactions(view: View) -> Iterator[Block]:
+    experiment = view.experiment
+    pairs: dict[tuple[str, ...], Interaction] = {}
+    for one in sorted(view.interactions, key=lambda one: (one.p >= ALPHA, -abs(one.estimate.mean))):
+        pairs.setdefault(tuple(one.changes), one)
+    if not pairs:
+        return
+    chosen = sorted(pairs, key=lambda pair: set(pair) != {"latent_dim", "kl_weight"})[:3]
+    drawn, panels = canvas(len(chosen), 3.0)
+    entries = []
+    for axes, pair in zip(panels, chosen, strict=True):
+        hue, across = sorted(
+            pair, key=lambda name: (name == view.axis, len(experiment.levels[name]))
+        )
+        levels = experiment.levels[hue][:8]
+        for index, (level, colour) in enumerate(zip(levels, ramp(len(levels)), strict=True)):
+            cells = [
+                experiment.at(experiment.baseline | {hue: level, across: other})
+                for other in experiment.levels[across]
+            ]
+            means = [cell.mean(experiment.primary) if cell else np.nan for cell in cells]
+            axes.plot(means, color=colour, linestyle=DASHES[index % 4], label=short(show(level)))
+            for position, cell in enumerate(cells):
+                values = list(cell.by_seed(experiment.primary).values()) if cell else []
+                axes.plot([position] * len(values), values, ".", color=colour)
+                entries += cell.measured if cell else []
+        tick_labels(axes, [show(level) for level in experiment.levels[across]], 100 // len(chosen))
+        axes.set(xlabel=across, ylabel=experiment.primary)
+        axes.legend(
+            title=hue,
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            ncols=3,
+            columnspacing=0.8,
+            handlelength=1.5,
+            fontsize=8,
+        )
+    reading = (
+        "Lines that are not parallel mean that one factor's effect depends on the other, if only "
+        "because it shrinks near a floor or a ceiling. Dots are seeds. Other factors are at the "
+        "baseline."
+    )
+    yield as_figure(drawn, f"{view.slug}-interactions", "Interactions", reading, entries, pdf=True)
+    yield Table(
+        ["changed together", "beyond the two effects added", "p (Holm)"],
+        [
+            [
+                listed(f"{name}={show(level)}" for name, level in one.changes.items()),
+                with_interval(one.estimate),
+                _p_value(one),
+            ]
+            for one in pairs.values()
+        ],
+        f"For each pair of factors, the largest established interaction in {experiment.primary}, "
+        f"or else the largest. Holm's correction covers all {len(view.interactions)} that were "
+        "tested.",
+    )

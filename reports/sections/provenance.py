@@ -1,0 +1,51 @@
+"""Where a report's figures came from: data, judge, versions and commands."""
+
+from collections.abc import Iterator
+
+from ...analysis.compare.results import Entry
+from ...core.store.records import DataInfo
+from ...core.values import show
+from ..render.page import Block, Code, Heading, Text
+from ..render.text import listed, rounded
+from ..view import View
+
+
+def describe_data(data: DataInfo) -> str:
+    labels = listed(f"{a.name} ({len(a.classes)} classes)" for a in data.attributes)
+    return (
+        f"{data.name}: {data.train_size:,} training and {data.test_size:,} test images of "
+        f"{'×'.join(map(str, data.shape))}, labelled by {labels}; fingerprint {data.fingerprint}."
+    )
+
+
+def versions(entries: list[Entry]) -> Iterator[Block]:
+    used = sorted(
+        {f"{name} {number}" for e in entries for name, number in e.training.versions.items()}
+    )
+    if used:
+        devices = sorted({entry.training.device for entry in entries if entry.training.device})
+        yield Text(f"{', '.join(used)}; trained on {listed(devices)}.", "Versions.")
+
+
+def provenance(entries: list[Entry], views: list[View]) -> Iterator[Block]:
+    yield Heading("How this was made")
+    judged = {e.config.data.fingerprint: e for e in sorted(entries, key=lambda e: bool(e.measured))}
+    for entry in judged.values():
+        words = describe_data(entry.config.data)
+        if entry.measured:
+            accuracy = rounded(entry.metrics["judge_accuracy"])
+            words += (
+                f" The judge ({entry.measured.judge}) has accuracy {accuracy} on real test images."
+            )
+        yield Text(words, "Data.")
+    yield from versions(entries)
+    for view in views:
+        fixed = ", ".join(f"{name}={show(value)}" for name, value in view.experiment.fixed.items())
+        yield Text(f"Alike in all its runs: {fixed or 'nothing'}.", f"{view.title}.")
+    if commands := dict.fromkeys(
+        view.experiment.manifest.command for view in views if view.experiment.manifest
+    ):
+        yield Text(
+            "To reproduce it (the study folder keeps each sweep's definition under sweeps/):"
+        )
+        yield Code("\n".join(commands))

@@ -1,0 +1,123 @@
+"""The study's page: its summary, each experiment's sections, and every run."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ..analysis.compare.results import Entry
+from ..analysis.measure.findings import MEANINGS
+from ..core.values import show
+from .render.canvas import styled
+from .render.grids import best_samples, side_by_side
+from .render.page import Block, Heading, Page, Table, Text
+from .render.text import counted, listed, rounded
+from .sections import classes, comparisons, factor_effects, latent
+from .sections.every_setting import every_setting
+from .sections.explorer import explorer
+from .sections.failure_map import regions
+from .sections.provenance import provenance
+from .sections.search_history import search
+from .summary.answers import summary
+from .summary.failure_examples import failure_examples
+from .view import View
+
+EXPLORER_BYTES = 16_000_000
+RUN_METRICS = (
+    "val_quality",
+    "quality",
+    "coverage",
+    "label_accuracy",
+    "recon",
+    "kl",
+    "probe_z",
+    "swap_accuracy",
+)
+GLOSSARY = (
+    "A small classifier, the judge, reads the samples. Quality is 1 when its features cannot tell "
+    "a class's samples from real images, and falls with blur, noise, repeats and wrong classes. "
+    "Coverage is the share of real images with a sample nearby. Recall is the same, but falls when "
+    "the samples look alike. Label accuracy is how often the judge sees the class asked for."
+)
+
+
+def study_page(entries: list[Entry], views: list[View], not_started: int) -> Page:
+    names = listed(dict.fromkeys(entry.config.data.name for entry in entries))
+    statuses = Counter(entry.outcome.status for entry in entries) + Counter(
+        {"not started": not_started}
+    )
+    page = Page(
+        f"Ablation study on {names}" if entries else "Ablation study",
+        f"Runs: {listed(f'{n:,} {s}' for s, n in statuses.items()) or 'none yet'}. Settings are "
+        "chosen on validation images (val_…); all other figures are from test images.",
+    )
+    if statuses.keys() & {"unfinished", "failed", "not started"}:
+        words = "This study is not finished. Only runs that share a seed are compared."
+        page.blocks.append(Text(words, warning=True))
+    if stale := sum(entry.stale for entry in entries):
+        words = (
+            f"Left out: {counted(stale, 'run')} measured by another judge or under older "
+            "definitions. Run condlab analyze."
+        )
+        page.blocks.append(Text(words, warning=True))
+    if outdated := sum(entry.outdated for entry in entries):
+        words = (
+            f"An earlier condlab measured {counted(outdated, 'run')} and looked for fewer "
+            "failures. Run condlab analyze to measure again without training."
+        )
+        page.blocks.append(Text(words, warning=True))
+    cells = sum(len(view.experiment.cells) for view in views)
+    with styled():
+        for view in views:
+            page.blocks += summary(view)
+        found = {name for entry in entries for name in entry.findings}
+        terms = [GLOSSARY, *(words for name, words in MEANINGS.items() if name in found)]
+        page.blocks.append(Text(" ".join(terms), "Terms."))
+        page.blocks += [
+            block for view in views if view.measured for block in failure_examples(view)
+        ]
+        for view in (view for view in views if view.measured):
+            page.blocks += _sections(view, EXPLORER_BYTES * len(view.experiment.cells) // cells)
+        page.blocks += comparisons.models(views)
+    page.blocks += [*_runs(entries), *provenance(entries, views)]
+    return page
+
+
+def _sections(view: View, budget: int) -> Iterator[Block]:
+    yield Heading(view.title)
+    for section in (search, regions, factor_effects.effects):
+        yield from section(view)
+    yield Heading("Samples", 3)
+    yield from best_samples(view)
+    yield side_by_side(view, "samples")
+    if view.encoders:
+        yield from latent.collapse(view.encoders)
+        yield from latent.leakage(view.encoders)
+    yield from comparisons.conditioning(view)
+    yield from classes.per_class(view)
+    yield from explorer(view, budget)
+    yield from every_setting(view)
+
+
+def _runs(entries: list[Entry]) -> Iterator[Block]:
+    keys = dict.fromkeys(key for entry in entries for key in entry.settings)
+    rows = [e.settings | {"dataset": e.config.data.name} for e in entries]
+    varying = [
+        k for k in keys if k in ("model", "seed") or len({show(r[k]) for r in rows if k in r}) > 1
+    ]
+    metrics = [name for name in RUN_METRICS if any(name in entry.metrics for entry in entries)]
+    yield Heading("All runs")
+    yield Table(
+        ["run", "status", *varying, *metrics, "findings", "note"],
+        [
+            [
+                entry.run.id,
+                entry.outcome.status,
+                *(show(row[key]) if key in row else "" for key in varying),
+                *(rounded(entry.metrics.get(name)) for name in metrics),
+                ", ".join(entry.findings),
+                entry.note,
+            ]
+            for entry, row in zip(entries, rows, strict=True)
+        ],
+        "results.csv has every setting and measurement.",
+        folded=True,
+    )

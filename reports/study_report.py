@@ -1,0 +1,131 @@
+"""Writes a study's report from its stored records alone, unless it is up to date."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..analysis.compare.experiments import Experiment
+from ..analysis.compare.grouping import experiments
+from ..analysis.compare.results import Entry, read_entries
+from ..analysis.measure.metrics import METRICS, metric_of
+from ..core.errors import InputError, suggest
+from ..core.files import digest
+from ..core.store.records import Record
+from ..core.store.study import Study, lock
+from ..core.values import number, show, word
+from .csv_files import write_tables
+from .view import View
+
+
+class Stamp(Record):
+    """What the last report was drawn from, and the files that it consists of."""
+
+    signature: str
+    files: list[str]
+
+
+def write_report(
+    study: str | os.PathLike[str] | Study,
+    *,
+    baseline: Mapping[str, Any] | None = None,
+    margins: Mapping[str, Any] | None = None,
+    force: bool = False,
+) -> Path:
+    """Write results.csv, per_class.csv, report.html, report.md, figures/ and tables/.
+
+    A report that is up to date is kept, unless `force` is given.
+    """
+    folder = Study(Study.open(study).path.absolute())
+    with lock(folder.path / "locks" / "report"):
+        entries = read_entries(folder)
+        found = experiments(folder, entries)
+        for key, value in (baseline or {}).items():
+            _set_baseline(found, key, value)
+        chosen = _margins(margins or {})
+
+        runs = [
+            (e.run.id, e.outcome.status, e.note, e.measured and e.measured.seconds) for e in entries
+        ]
+        sweeps = [
+            [r.model_dump_json() for r in (experiment.manifest, *experiment.trials) if r]
+            for experiment in found
+        ]
+        signature = digest([version("condlab"), runs, sweeps, str(baseline or ""), chosen])
+        old = Stamp.read(folder.path / ".report.json")
+        kept = (
+            old
+            and old.signature == signature
+            and all((folder.path / f).exists() for f in old.files)
+        )
+        if force or not kept:
+            write_tables(folder, entries)
+            files = [*_draw(folder, entries, found, chosen), "results.csv", "per_class.csv"]
+            for path in (
+                path for part in ("figures", "tables") for path in folder.path.glob(f"{part}/*")
+            ):
+                name = path.relative_to(folder.path).as_posix()
+                if old and name in old.files and name not in files:
+                    path.unlink()
+            Stamp(signature=signature, files=files).write(folder.path / ".report.json")
+    return folder.path / "report.html"
+
+
+def _draw(
+    study: Study, entries: list[Entry], found: list[Experiment], margins: dict[str, float]
+) -> list[str]:
+    from .study_page import study_page  # seaborn takes seconds to import
+
+    views, stems = [View(experiment, margins) for experiment in found], Counter[str]()
+    for view in views:
+        stems[view.stem] += 1
+        view.slug = view.stem + (f"_{stems[view.stem]}" if stems[view.stem] > 1 else "")
+    planned = {run_id for manifest in study.manifests() for run_id in manifest.planned}
+    waiting = len(planned - {entry.run.id for entry in entries})
+    return study_page(entries, views, waiting).write(study.path, "report")
+
+
+def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:
+    def plain(level: Any) -> str:
+        return str(word(show(number(level)).replace(" ", ""))).strip("[]")
+
+    factors = [
+        (experiment, name)
+        for experiment in found
+        for name in experiment.factors
+        if word(name) == word(key)
+    ]
+    if not factors:
+        known = dict.fromkeys(name for experiment in found for name in experiment.factors)
+        hint = suggest(word(key), known) if known else "It has none."
+        raise InputError(f"--baseline: '{key}' is not a factor of this study. {hint}")
+    matches = [
+        (experiment, name, level)
+        for experiment, name in factors
+        for level in experiment.levels[name]
+        if plain(level) == plain(value)
+    ]
+    if not matches:
+        levels = dict.fromkeys(
+            show(level) for experiment, name in factors for level in experiment.levels[name]
+        )
+        raise InputError(f"--baseline: no run has {key}={value}. Choose from: {', '.join(levels)}.")
+    for experiment, name, level in matches:
+        experiment.baseline[name] = level
+
+
+def _margins(given: Mapping[str, Any]) -> dict[str, float]:
+    margins = {}
+    for key, text in given.items():
+        if not (metric := metric_of(word(key))):
+            raise InputError(
+                f"--margin: '{key}' is not a measurement. {suggest(word(key), METRICS)}"
+            )
+        value = number(text)
+        if not isinstance(value, int | float) or not 0 < value < math.inf:
+            raise InputError(f"--margin: {key} should be a number above 0, not '{text}'")
+        margins[metric.name] = float(value)
+    return margins

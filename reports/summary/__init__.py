@@ -1,0 +1,1 @@
+"""The first screen: what matters, what to use, and where it breaks."""

@@ -1,0 +1,135 @@
+"""Which setting to use, and how far to trust that choice."""
+
+from collections.abc import Iterator
+
+from ...analysis.compare.experiments import Cell, Experiment
+from ...analysis.compare.inference import Estimate
+from ...analysis.compare.selection import front
+from ...core.store.records import Trial
+from ..render.text import counted, listed, rounded, spoken, with_interval, with_spread
+from ..sections.every_setting import tally
+from ..view import View, margin_of
+
+FEW_IMAGES = 50  # in a class of the validation split
+MOST_NAMED = 3
+
+
+def fresh_seeds(view: View, trial: Trial) -> Cell:
+    """The runs that repeated a search's trial."""
+    trials, fresh = view.experiment.trials, view.experiment.confirming
+    ids = [run_id for t in trials if t.confirms == trial.key for run_id in t.run_ids]
+    return Cell({}, [fresh[run_id] for run_id in ids if run_id in fresh])
+
+
+def confirmed(view: View, trial: Trial, metric: str) -> Estimate:
+    return Estimate.of(fresh_seeds(view, trial).by_seed(metric).values())
+
+
+def what_to_use(view: View) -> str:
+    experiment, objectives = view.experiment, view.experiment.objectives
+    if len(objectives) > 1 and experiment.adaptive:
+        names = listed(o.name for o in objectives)
+        size = counted(len(front(experiment.trials, objectives)), "trial")
+        return f"It depends on how you weigh {names}: the Pareto front below has {size}."
+    if not experiment.ranked:
+        return (
+            f"No setting is recommended: none has {objectives[0].name} and no diverged seed, and "
+            "the test split must not choose."
+        )
+    best = experiment.ranked[0]
+    return " ".join([_choice(view, best), _on_test(view, best), *_doubts(view, best)])
+
+
+def _choice(view: View, best: Cell) -> str:
+    experiment, objective = view.experiment, view.experiment.objectives[0]
+    costs = {cell: objective.cost(experiment.score(cell)) for cell in experiment.scores}
+    among = ""
+    ahead = [cell for cell in costs if costs[cell] < costs[best]]
+    if ahead:
+        reasons = ["do not fail"] * any(c.fails_validation > best.fails_validation for c in ahead)
+        reasons += ["lost the fewest seeds"] * any(c.lost for c in ahead)
+        among = f" of the settings that {listed(reasons)}"
+    elif any(cell.diverged for cell in experiment.cells):
+        among = " of the settings that do not diverge"
+    if any(c.measured and not c.diverged and c not in costs for c in experiment.cells):
+        among += " among those that share its seed"
+    return (
+        f"{best.label} has the best {objective.name}{among}, {rounded(experiment.score(best))} "
+        f"over {counted(len(experiment.scores[best]), 'seed')}."
+    )
+
+
+def _on_test(view: View, best: Cell) -> str:
+    primary, ids = view.experiment.primary, {entry.run.id for entry in best.entries}
+    trial = next(
+        (t for t in view.experiment.trials if not t.confirms and ids >= {*t.run_ids}), None
+    )
+    if trial:
+        fresh, sentences = confirmed(view, trial, primary), []
+        if fresh.n:
+            value = with_interval(fresh, signed=False)
+            sentences.append(f"On {counted(fresh.n, 'fresh seed')} its test {primary} is {value}.")
+        if failures := tally(fresh_seeds(view, trial)):
+            sentences.append(f"Fresh seeds fail: {failures}.")
+        if sentences:
+            return " ".join(sentences)
+    real = next(entry.measured.real for entry in best.measured if entry.measured)
+    figures = [
+        f"{name} is {with_spread(best.by_seed(name).values())}"
+        + (f" (real images: {rounded(real[name])})" if name in real else "")
+        for name in dict.fromkeys([primary, *["recall"] * bool(best.by_seed("recall"))])
+    ]
+    return f"Its test {' and '.join(figures)}."
+
+
+def _doubts(view: View, best: Cell) -> Iterator[str]:
+    experiment = view.experiment
+    close = [
+        cell
+        for cell in experiment.ranked[1:]
+        if abs(experiment.score(cell) - experiment.score(best)) <= view.margin
+        and experiment.rank(cell)[:2] == experiment.rank(best)[:2]
+    ]
+    first = min(experiment.scores, key=lambda cell: experiment.rank(cell)[2])
+    if experiment.rank(first)[2] < experiment.rank(best)[2] - view.margin:
+        yield (
+            f"{first.label} scores {rounded(experiment.score(first))}, but is passed over: "
+            f"{tally(first) or 'it fails on the validation images'}."
+        )
+    if best.lost:
+        yield f"It has lost seeds itself, which flatters it: {tally(best)}."
+    if close:
+        words = counted(len(close), "other setting")
+        if not experiment.adaptive and len(close) <= MOST_NAMED:
+            words = "the same with " + "; with ".join(_rival(view, cell, best) for cell in close)
+        yield f"Within {view.margin:g} of it on validation: {words}."
+    if others := [objective.name for objective in experiment.objectives[1:]]:
+        yield f"This choice leaves out {listed(others)}; results.csv has every objective."
+    if edges := [name for name in experiment.factors if _at_edge(experiment, best, name)]:
+        yield f"It lies at an end of the range of {listed(edges)}, so a wider sweep may do better."
+    if share := best.measured[0].settings.get("val_fraction"):
+        data = experiment.data
+        each = round(share * data.train_size / len(data.attributes[0].classes))
+        if each < FEW_IMAGES:
+            yield f"With about {each} validation images a class, this choice is rough."
+    if small := next(e.measured.unvalidated for e in best.measured if e.measured):
+        yield f"These classes have too few validation images to count in it: {listed(small)}."
+    for name, count in best.findings.items():
+        seeds = counted(len(best.measured), "seed")
+        yield f"Even so, it shows {spoken(name)} in {count} of {seeds}."
+
+
+def _rival(view: View, cell: Cell, best: Cell) -> str:
+    recall, wanted = cell.mean("val_recall"), best.mean("val_recall")
+    poorer = recall < wanted - margin_of("recall", view.margins)
+    warning = f" (but val_recall {rounded(recall)} against {rounded(wanted)})"
+    return cell.changes_from(best) + warning * poorer
+
+
+def _at_edge(experiment: Experiment, cell: Cell, factor: str) -> bool:
+    """Only a finished grid has ends. Nothing lies below 0, or a count of 1."""
+    levels, level, manifest = experiment.levels[factor], cell.levels[factor], experiment.manifest
+    if not manifest or experiment.adaptive or any(type(one) not in (int, float) for one in levels):
+        return False
+    lowest = level == 0 or (level == 1 and isinstance(level, int))
+    return experiment.finished and not lowest and level in (levels[0], levels[-1])

@@ -1,0 +1,89 @@
+"""Sentences on which runs fail, and on the factor levels that account for it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ...analysis.compare.results import Entry
+from ...analysis.measure.findings import NAMES
+from ...core.values import show
+from ..render.page import Block, Code, Text
+from ..render.text import counted, listed, spoken
+from ..view import View
+
+LOST = {
+    "diverged": "Training diverged",
+    "pruned": "Hyperband stopped training early",
+    "failed": "Training failed with an error",
+}
+
+
+def _level(level: Any) -> str:
+    return "not applying" if level is None else show(level)
+
+
+def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> str:
+    """How many runs are hit, and the levels of the factors that account for them."""
+    experiment, among = view.experiment, set(entries)
+    runs = [(cell.levels, hit(e)) for cell in experiment.cells for e in cell.entries if e in among]
+    total = sum(was_hit for _, was_hit in runs)
+    count = f"in {total} of {counted(len(runs), 'run')}"
+    if experiment.adaptive or total == len(runs):
+        return count
+
+    def within(box: dict[str, list[Any]]) -> list[bool]:
+        return [h for levels, h in runs if all(levels[name] in box[name] for name in box)]
+
+    def words(box: dict[str, list[Any]]) -> str:
+        return " and ".join(f"{name} {listed(map(_level, box[name]), 'or')}" for name in box)
+
+    ever, always = {}, {}
+    for name in experiment.factors:
+        hits = defaultdict(list)
+        for levels, was_hit in runs:
+            hits[levels[name]].append(was_hit)
+        always[name] = [level for level in hits if all(hits[level])]
+        if not all(map(any, hits.values())):
+            ever[name] = [level for level in hits if any(hits[level])]
+    boxes = [{name: always[name]} for name in always] + [ever] * all(within(ever))
+    best = max(boxes, key=lambda box: len(within(box)), default={})
+    if best and (covered := len(within(best))):
+        rest = f", and {total - covered} more" * (total > covered)
+        return f"{count}: every run with {words(best)}{rest}"
+    return f"{count}, only with {words(ever)}" if ever else count
+
+
+def _unmeasured(view: View) -> Iterator[str]:
+    experiment = view.experiment
+    for status, words in LOST.items():
+        if any(entry.outcome.status == status for entry in experiment.entries):
+            place = _where(view, experiment.entries, lambda e: e.outcome.status == status)  # noqa: B023
+            yield f"{words} {place}."
+    unknown = [c.label for c in experiment.cells if c.lost > c.diverged and not c.measured]
+    if unknown and not experiment.adaptive:
+        yield f"So these settings were never measured: {'; '.join(unknown[:6])}" + (
+            f"; and {len(unknown) - 6} more." if len(unknown) > 6 else "."
+        )
+
+
+def where_it_breaks(view: View) -> Iterator[str]:
+    found = [name for name in NAMES if any(name in entry.findings for entry in view.measured)]
+    for name in found:
+        place = _where(view, view.measured, lambda entry: name in entry.findings)  # noqa: B023
+        yield f"{spoken(name).capitalize()} {place}."
+    if not view.has("coverage"):
+        yield "No class has enough test images to measure its samples."
+    elif not found:
+        which = "run of the search itself" if view.experiment.confirming else "measured run"
+        yield f"No {which} shows any of the failures that condlab looks for."
+    yield from _unmeasured(view)
+
+
+def what_to_try(view: View) -> Iterator[Block]:
+    """The advice for the featured setting, if most of its seeds fail."""
+    failing = [entry for entry in view.featured.measured if entry.findings]
+    if 2 * len(failing) > len(view.featured.measured) and (found := failing[0].measured):
+        words = " ".join(finding.sentence() for finding in found.findings)
+        yield Text(f"At {view.featured.label}: {words}", "What to try.")
+        if command := failing[0].next_command:
+            yield Code(command)
