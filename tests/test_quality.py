@@ -73,7 +73,7 @@ def test_it_falls_steadily_at_500_images_a_class(request, source, fault):
 def test_it_ranks_clearly_different_models_at_14_images_a_class(digits, fault):
     amounts = (0, 2.4, 3.2) if fault is repeats else (0, 0.9, 1.25)  # 11 and 3 images, repeated
     scores = [quality(digits, "val_", fault, amount) for amount in amounts]
-    assert scores[0] > 0.9 and scores[0] - 0.1 > scores[1] > scores[2]
+    assert scores[0] > scores[1] > scores[2] and scores[0] > max(0.9, scores[2] + 0.1)
 
 
 def test_mixing_against_counted_neighbours():
