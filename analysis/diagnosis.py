@@ -11,11 +11,12 @@ import pandas as pd
 import safetensors.torch
 import torch
 
+from ..core.data.info import DataInfo
 from ..core.data.loading import Where, load_data
 from ..core.errors import InputError
 from ..core.files import digest
-from ..core.settings import Settings
-from ..core.store.records import Config, DataInfo, Finding, Measurements
+from ..core.models.family import parse_value
+from ..core.store.records import Config, Finding, Measurements
 from ..core.store.study import Run, Study
 from .compare.results import RESERVED
 from .measure.freshness import comparable, up_to_date
@@ -147,17 +148,16 @@ def diagnose(
     `encode(images, labels)` takes N×C×H×W in 0..1 and returns the mean and the log-variance.
     `study` names a study whose judge to use. `full` adds `nll` and `cas`.
     """
-    checked = Settings.parse({"latent_dim": latent_dim, "val_fraction": val_fraction})
+    size, fraction = (
+        parse_value("latent_dim", latent_dim),
+        parse_value("val_fraction", val_fraction),
+    )
     with undisturbed():
         data = load_data(dataset, data_dir=data_dir, image_size=image_size, labels=labels)
         where = device or _device_of(decode)
-        tested = ModelUnderTest(
-            data.info, checked.latent_dim, decode, encode, None, conditional, where
-        )
+        tested = ModelUnderTest(data.info, size, decode, encode, None, conditional, where)
         folder = Study(Path(study)) if study else None
-        reference = reference_for(data, folder, checked.val_fraction)
+        reference = reference_for(data, folder, fraction)
         measurements, gallery = measure(tested, reference, full)
-    judges = {0.0: reference.judge, checked.val_fraction: reference.val_judge}
-    return Diagnosis(
-        measurements, gallery, data.info, judges, checked.latent_dim, checked.val_fraction
-    )
+    judges = {0.0: reference.judge, fraction: reference.val_judge}
+    return Diagnosis(measurements, gallery, data.info, judges, size, fraction)

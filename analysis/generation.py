@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..core.data.dataset import Indices, Pixels
+from ..core.data.info import DataInfo
 from ..core.errors import InputError
 from ..core.models.building import load_model
-from ..core.store.records import DataInfo
 from ..core.store.study import Run
 from .measure.model_under_test import ModelUnderTest
 from .measure.real_images import chunks
@@ -33,7 +33,7 @@ def generate(
     if not 1 <= count <= MAX_SAMPLES or seed < 0:
         raise InputError(f"count must be 1 to {MAX_SAMPLES}, and seed 0 or more")
     info, model = run.config().data, load_model(run, trust_code=trust_code)
-    if label not in (None, {}) and model.settings.conditioning == "none":
+    if label not in (None, {}) and not model.settings.conditional:
         raise InputError("this run has no conditioning, so it cannot be asked for a class")
     labels = _labels(info, label, count)
     tested = ModelUnderTest.of(model, info)

@@ -18,8 +18,9 @@ from joblib import cpu_count
 from torch.utils.flop_counter import FlopCounterMode
 
 from condlab.ablations.execute.pool import worker_environment
-from condlab.core import Settings, Trainer, load_data
+from condlab.core import Trainer, load_data
 from condlab.core.models import kernels
+from condlab.core.models.family import parse_settings
 from condlab.core.store.records import Config
 
 ROUNDS = 3
@@ -49,7 +50,7 @@ def prepare(case):
         shape, classes = source
         images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
         source = images, np.arange(len(images)) % classes
-    return load_data(source), Settings.parse(given | {"val_fraction": 0, "epochs": 1000})
+    return load_data(source), parse_settings(given | {"val_fraction": 0, "epochs": 1000})
 
 
 def seconds(work):
@@ -75,7 +76,7 @@ def contestant(name):
         }
     for case in CASES:
         data, settings = prepare(case)
-        taught = settings.conditioning == Settings(model=settings.model).conditioning
+        taught = settings.conditioning == parse_settings({"model": settings.model}).conditioning
         if name == "condlab":
             results[case] = seconds(Trainer(Config.of(settings, data.info), data).epoch)
         elif taught and (name == "tutorial" or settings.model == "cvae"):

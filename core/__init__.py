@@ -1,4 +1,4 @@
-"""Settings, data, the two models, the training loop and the run folder."""
+"""Settings, data, the families of models, the training loop and the study folder."""
 
 import lazy_loader
 

@@ -2,7 +2,7 @@ from .data.dataset import Data as Data
 from .data.loading import load_data as load_data
 from .errors import InputError as InputError
 from .models.building import load_model as load_model
-from .models.conditioning import Conditioning as Conditioning
+from .models.conditioning.base import Conditioning as Conditioning
 from .settings import Settings as Settings
 from .store.study import Run as Run
 from .store.study import Study as Study

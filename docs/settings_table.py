@@ -2,18 +2,14 @@
 
 from pathlib import Path
 
-from condlab.core.settings import APPLIES, Settings, default_text
+from condlab.core.models.family import describe_setting, owners
 
 PAGE = Path(__file__).with_name("settings.md")
 HEAD = "| setting | default | applies to | meaning |\n| --- | --- | --- | --- |\n"
 
 
 def updated():
-    rows = "".join(
-        f"| `{name}` | {default_text(name)} | {', '.join(only.text for only in APPLIES[name])} "
-        f"| {field.description} |\n"
-        for name, field in Settings.model_fields.items()
-    )
+    rows = "".join(f"| `{name}` | {' | '.join(describe_setting(name))} |\n" for name in owners())
     before, _, rest = PAGE.read_text().partition(HEAD)
     return before + HEAD + rows + rest[rest.index("\n## ") :]
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..analysis.compare.results import Entry
+from ..core.data.info import DataInfo
 from ..core.files import publish
-from ..core.store.records import DataInfo, History, Measurements
+from ..core.store.records import History, Measurements
 from ..core.store.study import Run
 from ..core.values import show
 from .render.canvas import FAINT, INK, as_figure, canvas, ramp, styled
@@ -17,7 +18,7 @@ from .render.page import Block, Code, Heading, Page, Table, Text
 from .render.text import counted, listed, rounded
 from .sections.classes import CLOSEUP, closeup
 from .sections.provenance import describe_data, versions
-from .view import MODELS, gallery_of
+from .view import gallery_of, title_of
 
 if TYPE_CHECKING:
     from ..analysis.diagnosis import Diagnosis
@@ -44,7 +45,7 @@ def _run_page(entry: Entry) -> Page:
     data, history, model = entry.config.data, entry.training.history, entry.settings["model"]
     length = f" after {counted(len(history), 'epoch')}" if history else ""
     page = Page(
-        f"{MODELS.get(model, model)} on {data.name}",
+        f"{title_of(model)} on {data.name}",
         f"Run {entry.run.id}: {entry.outcome.status}{length}.",
     )
     if entry.measured:

@@ -13,11 +13,15 @@ from ..analysis.compare.experiments import Cell, Experiment
 from ..analysis.compare.results import Entry
 from ..analysis.compare.selection import evenly_spaced
 from ..analysis.measure.metrics import metric_of
+from ..core.models.family import families
 from ..core.values import show
 from .render.text import counted, listed
 
-MODELS = {"cvae": "CVAE", "cgan": "cGAN"}
 MOST_SHOWN = 6
+
+
+def title_of(model: str) -> str:
+    return families()[model].title if model in families() else model
 
 
 def gallery_of(entry: Entry) -> dict[str, Any]:
@@ -38,7 +42,7 @@ class View:
 
     @property
     def model(self) -> str:
-        return MODELS.get(self.experiment.model, self.experiment.model)
+        return title_of(self.experiment.model)
 
     @property
     def title(self) -> str:
@@ -125,14 +129,18 @@ class View:
             and cell.measured
         }
 
+    @cached_property
+    def factors(self) -> list[str]:
+        """With the family's own axes first."""
+        family, factors = self.experiment.family, self.experiment.factors
+        return [
+            n for n in dict.fromkeys([*(family.axes if family else ()), *factors]) if n in factors
+        ]
+
     @property
     def axis(self) -> str | None:
         """The factor along which failures are shown."""
-        return (
-            "kl_weight"
-            if "kl_weight" in self.experiment.factors
-            else next(iter(self.experiment.factors), None)
-        )
+        return next(iter(self.factors), None)
 
     @cached_property
     def crossed(self) -> bool:

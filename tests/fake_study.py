@@ -6,17 +6,10 @@ from pathlib import Path
 from condlab.analysis.compare.experiments import Experiment
 from condlab.analysis.compare.results import Entry
 from condlab.analysis.measure.metrics import VERSION
-from condlab.core import Run, Settings
-from condlab.core.store.records import (
-    Attribute,
-    Config,
-    DataInfo,
-    Manifest,
-    Measurements,
-    Objective,
-    Outcome,
-    Training,
-)
+from condlab.core import Run
+from condlab.core.data.info import Attribute, DataInfo
+from condlab.core.models.family import parse_settings
+from condlab.core.store.records import Config, Manifest, Measurements, Objective, Outcome, Training
 
 DATA = DataInfo(
     name="made-up",
@@ -30,7 +23,7 @@ DATA = DataInfo(
 
 def entry(settings, value, val_findings=(), **more):
     """A run whose quality is `value`. None makes it diverged, and a word is its status."""
-    config = Config.of(Settings.parse(settings), DATA)
+    config = Config.of(parse_settings(settings), DATA)
     status = "diverged" if value is None else value if isinstance(value, str) else "complete"
     metrics = {
         "quality": value,

@@ -4,8 +4,9 @@ import struct
 import time
 from pathlib import Path
 
-from condlab.core import Settings, Study, Trainer
+from condlab.core import Study, Trainer
 from condlab.core.data.idx import FILES
+from condlab.core.models.family import parse_settings
 from condlab.core.store.records import Config
 
 ROOT = Path(__file__).parents[1]
@@ -43,7 +44,7 @@ def idx_files(folder, arrays, packed=False):
 
 
 def trainer(data, **settings):
-    return Trainer(Config.of(Settings.parse(TINY | settings), data.info), data)
+    return Trainer(Config.of(parse_settings(TINY | settings), data.info), data)
 
 
 def weights(folder):

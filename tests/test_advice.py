@@ -17,8 +17,8 @@ from condlab.ablations.cli import main
 from condlab.analysis import diagnose, load_results
 from condlab.analysis.measure import judge
 from condlab.analysis.measure.findings import NAMES
-from condlab.core import InputError, Settings, Study, load_data
-from condlab.core.remedies import remedy
+from condlab.core import InputError, Study, load_data
+from condlab.core.models.family import parse_settings
 from condlab.reports import write_report
 
 FULL_SIZE = {"epochs": 50, "hidden": [256, 256], "latent_dim": 16}
@@ -71,9 +71,9 @@ def test_an_exploding_loss_is_named_and_its_advice_runs(tasks, capsys, model):
 @pytest.mark.parametrize("model", ["cvae", "cgan"])
 @pytest.mark.parametrize("more", [{}, {"kl_weight": 0}, {"latent_dim": 2, "conditioning": "none"}])
 def test_advice_changes_only_settings_that_the_model_has(digits, model, more):
-    settings = Settings.parse({"model": model} | more)
+    settings = parse_settings({"model": model} | more)
     for symptom in (*NAMES, "too_alike", "unlike_real"):
-        change = remedy(settings, symptom, digits.info)
+        change = settings.remedy(symptom, digits.info)
         assert change and all(settings.resolved()[name] != value for name, value in change.items())
 
 

@@ -8,14 +8,15 @@ import pytest
 
 from condlab.analysis.measure.distances import Cloud, Comparison
 from condlab.analysis.measure.trained_run import measure_run
-from condlab.core import Settings, Study, Trainer, load_data
+from condlab.core import Study, Trainer, load_data
+from condlab.core.models.family import parse_settings
 from condlab.core.store.records import Config
 
 pytestmark = pytest.mark.slow
 
 
 def measured(data, **given):
-    config = Config.of(Settings.parse(given | {"val_fraction": 0}), data.info)
+    config = Config.of(parse_settings(given | {"val_fraction": 0}), data.info)
     run = Study(Path("study")).run(config.run_id)
     run.store(config)
     Trainer(config, data).fit(run, given["epochs"])

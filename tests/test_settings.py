@@ -7,8 +7,10 @@ from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from condlab.core import InputError, Settings
-from condlab.core.store.records import Config, DataInfo, Outcome
+from condlab.core import InputError
+from condlab.core.data.info import DataInfo
+from condlab.core.models.family import parse_settings
+from condlab.core.store.records import Config, Outcome
 
 LAYERS = ["ablations", "reports", "analysis", "core"]
 DATA = DataInfo(
@@ -17,7 +19,7 @@ DATA = DataInfo(
 
 
 def run_id(data=DATA, **settings):
-    return Config.of(Settings.parse(settings), data).run_id
+    return Config.of(parse_settings(settings), data).run_id
 
 
 def test_identity_is_pinned():
@@ -56,7 +58,7 @@ def test_a_number_and_its_text_are_one_value(weight):
 )
 def test_bad_settings_are_named(given, words):
     with pytest.raises(InputError, match=words):
-        Settings.parse(given)
+        parse_settings(given)
 
 
 def test_a_damaged_record_is_absent_and_a_newer_one_is_refused(tmp_path):

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from condlab.core import Run, load_data
 from condlab.core.models import kernels
 from condlab.core.models.building import epoch_seed
-from condlab.core.settings import CONDITIONINGS
+from condlab.core.models.conditioning import CONDITIONINGS
 
 
 def plain_layers(network):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...analysis.compare.results import Entry
-from ...core.settings import setting_name
+from ...core.models.family import setting_name
 from ...core.store.records import History
 from ...core.store.study import Run, Study
 from ..execute.executor import settle

@@ -14,7 +14,8 @@ from ...analysis.compare.results import load_results, read_entries, results_tabl
 from ...analysis.compare.selection import best_trials
 from ...core.data.loading import data_for
 from ...core.errors import InputError
-from ...core.settings import DATA_SETTINGS, Settings, setting_name
+from ...core.models.family import parse_settings, setting_name
+from ...core.settings import DATA_SETTINGS
 from ...core.store.records import Trial
 from ...core.store.study import Study, lock
 from ...core.values import show
@@ -132,7 +133,7 @@ def dry_run(
 def _check_objectives(plan: Plan, options: Options) -> None:
     """A search cannot work without its objective. A grid can, but recommends nothing."""
     firsts = {(c.data, c.settings["val_fraction"]): c for job in plan.jobs for c in job.configs}
-    for settings in (Settings.parse(config.settings) for config in firsts.values()):
+    for settings in (parse_settings(config.settings) for config in firsts.values()):
         data = data_for(settings, options.data_dir)
         for objective in plan.sweep.objectives:
             try:

@@ -6,9 +6,9 @@ from functools import cached_property
 import pandas as pd
 
 from ...analysis.compare.results import Entry
+from ...core.data.info import DataInfo
 from ...core.data.loading import data_for
-from ...core.settings import Settings
-from ...core.store.records import DataInfo
+from ...core.models.family import parse_settings
 from ..execute.options import Options
 from .mistakes import Attempt, make_mistakes
 from .weight_experiments import WeightExperiments
@@ -34,7 +34,7 @@ class MeasuredArms:
         if arm not in self._experiments:
             some = [
                 WeightExperiments(
-                    e.run, data_for(Settings.parse(e.settings), self.options.data_dir)
+                    e.run, data_for(parse_settings(e.settings), self.options.data_dir)
                 )
                 for e in self.measured(arm)
             ]

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from ...core.data.info import DataInfo
+from ...core.families.cvae import CVAE
+from ...core.families.cvae.model import CVAEModel
 from ...core.models.building import build_model
-from ...core.models.cvae import CVAE
-from ...core.settings import Settings
-from ...core.store.records import Config, DataInfo
+from ...core.models.family import parse_settings
+from ...core.store.records import Config
 
 BATCH = 128
 
@@ -33,9 +35,9 @@ class Attempt:
         return result
 
 
-def _parts(data: DataInfo, latent_dim: int) -> tuple[CVAE, Tensor, Tensor]:
-    model = build_model(Config.of(Settings.parse({"latent_dim": latent_dim}), data))
-    assert isinstance(model, CVAE)
+def _parts(data: DataInfo, latent_dim: int) -> tuple[CVAEModel, Tensor, Tensor]:
+    model = build_model(Config.of(parse_settings({"latent_dim": latent_dim}), data))
+    assert isinstance(model, CVAEModel)
     labels = torch.zeros(BATCH, len(data.attributes), dtype=torch.long)
     return model, torch.zeros(BATCH, latent_dim), model.one_hot(labels)
 
@@ -53,7 +55,7 @@ def _along_dim0(data: DataInfo, latent_dim: int) -> Attempt:
 
 
 def _as_number(data: DataInfo, *, column: bool) -> Attempt:
-    model, z, label = _parts(data, Settings().latent_dim)
+    model, z, label = _parts(data, CVAE().latent_dim)
     numbers = label.argmax(1, keepdim=column).float()
     shapes = {"z": tuple(z.shape), "wanted": tuple(label.shape), "given": tuple(numbers.shape)}
     attempt = Attempt("numbers as a column" if column else "numbers as a flat vector", shapes)
@@ -66,7 +68,7 @@ def _as_number(data: DataInfo, *, column: bool) -> Attempt:
 def make_mistakes(data: DataInfo) -> dict[str, Attempt]:
     return {
         "dim0_equal": _along_dim0(data, sum(len(a.classes) for a in data.attributes)),
-        "dim0_default": _along_dim0(data, Settings().latent_dim),
+        "dim0_default": _along_dim0(data, CVAE().latent_dim),
         "scalar_column": _as_number(data, column=True),
         "scalar_flat": _as_number(data, column=False),
     }

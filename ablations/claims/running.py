@@ -9,7 +9,8 @@ from typing import Any
 from ...analysis.compare.experiments import Cell
 from ...analysis.compare.results import Entry
 from ...core.errors import InputError, suggest
-from ...core.settings import BASE_DATASETS, setting_name
+from ...core.models.family import setting_name
+from ...core.settings import BASE_DATASETS
 from ...core.store.records import ClaimResult, Config
 from ...core.store.study import Study
 from ...core.values import show

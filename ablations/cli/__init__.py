@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any, NoReturn
 
 from ...core.errors import DISK_FULL, InputError
-from ...core.settings import APPLIES, Settings, default_text
+from ...core.models.family import default_model, describe_setting, first_owner, owners
 from . import commands
 
 Flags = dict[str, Any]  # each flag, and the options of its add_argument
@@ -47,11 +47,11 @@ TRAINING: Flags = (
 
 def _setting_flags() -> Flags:
     flags: Flags = {}
-    for name, field in Settings.model_fields.items():
-        only = "".join(f"{mark.text}; " for mark in APPLIES[name][:1])
+    for name, field in ((name, first_owner(name).model_fields[name]) for name in owners()):
+        default, where, meaning = describe_setting(name)
         flag: dict[str, Any] = {
             "metavar": "X",
-            "help": f"{field.description} ({only}{default_text(name)})",
+            "help": f"{meaning} ({where}; {default})",
         }
         if field.annotation is bool:
             flag |= {"nargs": "?", "const": "true", "metavar": "true|false"}
@@ -70,7 +70,7 @@ def _grammar() -> dict[str, tuple[str, Flags]]:
                 "sources": {
                     "nargs": "+",
                     "metavar": "FILE_OR_NAME",
-                    "help": "quick, cvae, cgan, a file",
+                    "help": "a built-in name, or a file",
                 }
             }
             | SET
@@ -130,7 +130,7 @@ def _grammar() -> dict[str, tuple[str, Flags]]:
         ),
         "init": (
             "write a built-in sweep out as a file to edit",
-            {"name": {"nargs": "?", "default": "cvae", "metavar": "NAME"}},
+            {"name": {"nargs": "?", "default": default_model(), "metavar": "NAME"}},
         ),
     }
 

@@ -132,7 +132,7 @@ def generate(run: str, label: list[str], out: str | None, **rest: Any) -> int:
         for t in label
     ]
     asked = _pairs("--label", named)
-    if suffix == ".npz" and found.config().settings.get("conditioning") == "none":
+    if suffix == ".npz" and not found.config().parsed.conditional:
         raise InputError("this run has no conditioning, so its samples have no labels to save")
     images = generation.generate(found, asked, **rest)
     stem = re.sub(r"[^\w-]+", "_", "-".join([found.id, *asked.values(), f"seed{rest['seed']}"]))

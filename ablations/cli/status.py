@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...core.settings import DEFAULTS
+from ...core.models.family import defaults
 from ...core.store.records import Config
 from ...core.store.study import Study
 from ...core.values import show
@@ -26,10 +26,8 @@ def status(study: Study) -> Iterator[str]:
         if outcome.status in ("failed", "diverged"):
             config = Config.read(study.run(run_id).path / "config.json")
             settings = config.settings if config else {}
-            defaults = DEFAULTS.get(settings.get("model", ""), {})
+            usual = defaults(settings.get("model", ""))
             changed = " ".join(
-                f"{k}={show(v)}"
-                for k, v in settings.items()
-                if k == "model" or v != defaults.get(k)
+                f"{k}={show(v)}" for k, v in settings.items() if k == "model" or v != usual.get(k)
             )
             yield f"{outcome.status} {run_id} ({changed}): {outcome.reason}"

@@ -11,7 +11,7 @@ from ...analysis.measure.trained_run import measure_run, objective_now, remeasur
 from ...core.data.dataset import Data
 from ...core.data.loading import data_for
 from ...core.errors import DISK_FULL, InputError
-from ...core.remedies import calmer_rate
+from ...core.models.family import parse_settings
 from ...core.settings import DATA_SETTINGS, Settings
 from ...core.store.records import History
 from ...core.store.study import Run, Study
@@ -53,7 +53,7 @@ def _has_weights(run: Run) -> bool:
 
 def _advance(run: Run, task: Task, on_epoch: Callable[[History], None] | None) -> None:
     config = task.config
-    chosen = Settings.parse({k: v for k, v in config.settings.items() if k in DATA_SETTINGS})
+    chosen = parse_settings({k: v for k, v in config.settings.items() if k in DATA_SETTINGS})
     data = _data(chosen, task.data_dir, config.data.fingerprint)
     if data.info.fingerprint != config.data.fingerprint:
         raise InputError(f"{chosen.dataset} changed while the sweep ran")
@@ -66,7 +66,8 @@ def _advance(run: Run, task: Task, on_epoch: Callable[[History], None] | None) -
         trainer.fit(run, task.until or trainer.settings.epochs, on_epoch)
         if trainer.diverged:
             reason = f"the loss stopped being finite in epoch {len(trainer.history)}"
-            run.end("diverged", f"{reason}; try learning_rate={calmer_rate(trainer.settings):g}")
+            calmer = trainer.settings.remedy("unstable_training", data.info)["learning_rate"]
+            run.end("diverged", f"{reason}; try learning_rate={calmer:g}")
             return
         if task.objective and len(trainer.history) == task.until:
             value = objective_now(trainer.model.cpu(), data, run.study, task.objective)

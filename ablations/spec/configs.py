@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...core.data.info import DataInfo
 from ...core.data.loading import Where, data_for, load_data
 from ...core.errors import InputError
 from ...core.files import digest
-from ...core.settings import DATA_SETTINGS, DATASETS, Settings
-from ...core.store.records import Config, DataInfo
+from ...core.models.family import parse_settings
+from ...core.settings import DATA_SETTINGS, DATASETS
+from ...core.store.records import Config
 from ...core.store.study import Study
 from ..execute.options import Options
 from .sweepfile import anchored
@@ -24,7 +26,7 @@ class Configs:
     def __call__(
         self, given: Mapping[str, Any], repeats: int = 1, folder: Path = Path()
     ) -> list[Config]:
-        first = Settings.parse(anchored(given, folder))
+        first = parse_settings(anchored(given, folder))
         key = tuple(getattr(first, name) for name in DATA_SETTINGS)
         if key not in self._infos:
             if self.load or first.dataset not in DATASETS:
@@ -47,7 +49,7 @@ def check_code(configs: Iterable[Config]) -> None:
     for name, source in {
         (c.settings["conditioning"], c.source) for c in configs if c.source is not None
     }:
-        from ...core.models.conditioning import find_method
+        from ...core.models.conditioning.base import find_method
 
         try:
             find_method(name, source)

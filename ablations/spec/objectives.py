@@ -10,6 +10,7 @@ from ...analysis.measure.distances import MIN_CLASS, MIN_VALIDATION
 from ...analysis.measure.metrics import METRICS, metric_of
 from ...core.data.dataset import Data
 from ...core.errors import InputError, suggest
+from ...core.models.family import families
 from ...core.store.records import Objective
 from ...core.values import number, word
 from .yaml_file import section
@@ -113,9 +114,12 @@ def check(objectives: list[Objective], models: Collection[str], factors: Collect
     for objective in objectives:
         metric = metric_of(objective.name)
         assert metric
-        if metric.encoder and "cgan" in models:
-            raise InputError(f"objective '{objective.name}' needs an encoder, and a cGAN has none")
-        changed = {"likelihood", "noise_variance", "binarize"}.intersection(factors)
+        chosen = [families()[model] for model in models]
+        for title in (f.title for f in chosen if metric.encoder and not f.has_encoder):
+            raise InputError(
+                f"objective '{objective.name}' needs an encoder, and a {title} has none"
+            )
+        changed = {name for family in chosen for name in family.changes_units if name in factors}
         if metric.name in ON_LIKELIHOOD and changed:
             raise InputError(
                 f"objective '{objective.name}' changes its units with {min(changed)}, so it "

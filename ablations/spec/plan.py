@@ -11,7 +11,8 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.files import digest
-from ...core.settings import DATA_SETTINGS, DEFAULTS, Settings
+from ...core.models.family import defaults, parse_settings, parse_value
+from ...core.settings import DATA_SETTINGS
 from ...core.store.records import Config, Manifest, Trial
 from ...core.values import show
 from . import space
@@ -59,10 +60,10 @@ class Plan:
     def try_job(self, drawn: Mapping[str, Any]) -> Job | None:
         """None for a draw from a distribution's tail that is no valid setting."""
         try:
-            values = Settings.parse(self.sweep.fixed | dict(drawn)).model_dump(mode="json")
+            parse_settings(self.sweep.fixed | dict(drawn))
         except InputError:
             return None
-        return self.job({name: values[name] for name in drawn})
+        return self.job({name: parse_value(name, value) for name, value in drawn.items()})
 
     def draws(self) -> Iterator[Job]:
         """Distinct random points, always in the same order."""
@@ -114,6 +115,7 @@ class Plan:
             else [p.draw(u / 7) for u in range(1, 7)]
             for name, p in given.items()
         }
+        # Stored sweeps are found by this hash, so these two classes' reprs must stay as they are.
         rules = [sweep.method, sweep.repeats, str(sweep.objectives), str(sweep.hyperband)]
         about = [rules, spaces, list(sweep.varied), self.jobs[0].key]
         return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', sweep.name)[:40].strip('-')}-{digest(about)[:8]}"
@@ -141,7 +143,7 @@ def manifest_of(sweep: SweepFile, sweep_id: str, command: str, planned: list[str
         method=sweep.method,
         factors=factors,
         baseline={
-            model: {name: DEFAULTS[model][name] for name in factors} for model in sweep.models
+            model: {name: defaults(model).get(name) for name in factors} for model in sweep.models
         },
         objectives=sweep.objectives,
         command=command,

@@ -8,7 +8,8 @@ from typing import Any
 
 from ...core.data.loading import check_not_shadowed
 from ...core.errors import InputError, suggest
-from ...core.settings import DATA_SETTINGS, DATASETS, Settings, setting_name
+from ...core.models.family import default_model, first_owner, parse_value, setting_name
+from ...core.settings import DATA_SETTINGS, DATASETS
 from ...core.store.records import Objective
 from ...core.values import number, word
 from ..execute.options import Options
@@ -42,7 +43,11 @@ class SweepFile:
     @property
     def models(self) -> tuple[str, ...]:
         varied = self.varied.get("model")
-        return varied.values if isinstance(varied, Choice) else (self.fixed.get("model", "cvae"),)
+        return (
+            varied.values
+            if isinstance(varied, Choice)
+            else (self.fixed.get("model", default_model()),)
+        )
 
     def options_under(self, given: Options) -> Options:
         """The options in the file's command, where the caller has not chosen otherwise."""
@@ -87,7 +92,7 @@ def canonical(name: str, value: Any) -> Any:
         return value
     if name == "dataset":
         check_not_shadowed(value)
-    return Settings.parse({name: value}).model_dump(mode="json")[name]
+    return parse_value(name, value)
 
 
 def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -124,9 +129,11 @@ def _checked(name: str, parameter: Parameter) -> Parameter:
             raise InputError(f"{name} is the same for the whole sweep: give it as value")
         values = tuple(canonical(name, value) for value in parameter.values)
         return Choice(values, parameter.probabilities)
-    if name in EXTRA or Settings.model_fields[name].annotation not in (int, float):
+    if name in EXTRA or first_owner(name).model_fields[name].annotation not in (int, float):
         raise InputError(f"{name} is not a number to draw: give it as value or values")
-    if Settings.model_fields[name].annotation is int and (parameter.q is None or parameter.q % 1):
+    if first_owner(name).model_fields[name].annotation is int and (
+        parameter.q is None or parameter.q % 1
+    ):
         raise InputError(f"{name} is a whole number: use int_uniform or a q_ distribution")
     # The tails of an unbounded distribution are drawn again when they are no valid setting.
     for u in (0.0, 1.0) if parameter.bounded else (0.5,):

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from ...core.errors import InputError, suggest
+from ...core.models.family import default_model
 from ...core.values import word
 
 MAX_BYTES = 256_000
@@ -16,7 +17,7 @@ MAX_DEPTH = 20
 def built_in() -> dict[str, Path]:
     here = Path(__file__).parents[1]
     named = {path.stem: path for path in sorted(here.glob("sweeps/*.yaml"))}
-    return {"cvae": here.parent / "sweep.yaml"} | named
+    return {default_model(): here.parent / "sweep.yaml"} | named
 
 
 def locate(source: str) -> Path:

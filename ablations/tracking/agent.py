@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...analysis.compare.results import Entry
 from ...core.errors import InputError
-from ...core.settings import setting_name
+from ...core.models.family import setting_name
 from ...core.store.records import Config, History, Objective, Trial
 from ...core.store.study import Study
 from ..execute.executor import settle

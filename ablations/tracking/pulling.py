@@ -9,7 +9,7 @@ from typing import Any
 from ...analysis.compare.results import Entry
 from ...core.errors import InputError
 from ...core.files import publish
-from ...core.settings import Settings
+from ...core.models.family import parse_settings
 from ...core.store.study import Run, Study
 from ...reports.study_report import write_report
 from ..api.remeasuring import analyze
@@ -70,7 +70,7 @@ def _download(remote: Any, scratch: Path) -> list[Run]:
 
 def _keep(fetched: Run, study: Study) -> Entry:
     config = fetched.config()
-    Settings.parse(config.settings)
+    parse_settings(config.settings)
     run = study.run(config.run_id)
     with run.lock():
         if run.outcome().status not in ("complete", "diverged"):

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ...core.data.info import DataInfo
 from ...core.files import digest
-from ...core.settings import DATA_SETTINGS, DEFAULTS
-from ...core.store.records import DataInfo, Manifest, Objective, Trial
+from ...core.models.family import defaults, families
+from ...core.settings import DATA_SETTINGS
+from ...core.store.records import Manifest, Objective, Trial
 from ...core.values import show
 from .results import Entry, most_fail
 
@@ -91,6 +93,7 @@ class Experiment:
         self.manifest, self.trials, self.finished = manifest, list(trials), finished
         self.data: DataInfo = entries[0].config.data
         self.model = str(entries[0].settings["model"])
+        self.family = families().get(self.model)
         # Fresh seeds confirm a search's choice, so they must have no part in it.
         fresh = {run_id for trial in self.trials if trial.confirms for run_id in trial.run_ids}
         self.confirming = {entry.run.id: entry for entry in entries if entry.run.id in fresh}
@@ -157,12 +160,10 @@ class Experiment:
 
     def _default_baseline(self) -> Levels:
         """The default settings, or the measured cell that comes closest to them."""
-        defaults = DEFAULTS.get(self.model, {}) | (
+        usual = defaults(self.model) | (
             self.manifest.baseline.get(self.model, {}) if self.manifest else {}
         )
-        wanted = {
-            n: _nearest(levels, _hashable(defaults.get(n))) for n, levels in self.levels.items()
-        }
+        wanted = {n: _nearest(levels, _hashable(usual.get(n))) for n, levels in self.levels.items()}
         closest = max(
             self.cells,
             key=lambda c: (

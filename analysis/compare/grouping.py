@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+from ...core.models.family import default_model
 from ...core.store.records import Manifest, Trial
 from ...core.store.study import Study
 from .experiments import Experiment
@@ -47,7 +48,11 @@ def experiments(
         for entry in (by_id[run_id] for run_id in sorted(ids) if run_id in by_id):
             model, config = str(entry.settings["model"]), entry.config
             groups[
-                config.data.name, config.data.fingerprint, model != "cvae", model, config.external
+                config.data.name,
+                config.data.fingerprint,
+                model != default_model(),
+                model,
+                config.external,
             ].append(entry)
         finished = all(run_id in by_id and by_id[run_id].ended for run_id in ids)
         found += [

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from ...core.errors import InputError
-from ...core.settings import DEFAULTS, Settings
+from ...core.models.family import defaults, owners, parse_settings
 from ...core.store.records import Config, Measurements, Outcome, Training
 from ...core.store.study import Run, Study
 from ...core.values import show
@@ -45,7 +45,7 @@ class Entry:
         """With any setting added since the run was stored at its default."""
         stored = self.config.settings
         with suppress(InputError):  # a setting or a value that this condlab does not know
-            return stored if self.config.external else Settings.parse(stored).resolved()
+            return stored if self.config.external else parse_settings(stored).resolved()
         return stored
 
     @property
@@ -76,9 +76,9 @@ class Entry:
 
     def command(self, change: Mapping[str, Any]) -> str:
         """The command that trains this run with some settings changed."""
-        defaults, words = DEFAULTS.get(self.settings["model"], {}), []
+        usual, words = defaults(self.settings["model"]), []
         for name, value in (self.settings | dict(change)).items():
-            if name in ("model", *change) or value != defaults.get(name):
+            if name in ("model", *change) or value != usual.get(name):
                 text = ",".join(value) if name == "labels" else show(value)
                 words += [f"--{name.replace('_', '-')}", text]
         study = self.run.study.path.absolute()
@@ -123,7 +123,7 @@ def _keys(rows: Iterable[dict[str, Any]]) -> list[str]:
 
 def results_table(entries: list[Entry]) -> pd.DataFrame:
     """One row a run."""
-    settings = _keys([dict.fromkeys(Settings.model_fields), *(e.settings for e in entries)])
+    settings = _keys([dict.fromkeys(owners()), *(e.settings for e in entries)])
     metrics = sorted(_keys(e.metrics for e in entries), key=lambda name: name.startswith("val_"))
     rows = [
         {"run_id": e.run.id, "status": e.outcome.status}

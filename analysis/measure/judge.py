@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.data.dataset import Data, Split
+from ...core.data.info import DataInfo
 from ...core.files import cache_dir, publish
 from ...core.models import kernels
 from ...core.models.layers import Dense, halved
-from ...core.store.records import DataInfo
 from ...core.store.study import UNSEEN_BY_JUDGE, Study, judge_hash, lock
 from .distances import Floats
 

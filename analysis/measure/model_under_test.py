@@ -13,10 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from ...core.data.dataset import Indices
+from ...core.data.info import DataInfo
 from ...core.errors import InputError
-from ...core.models.cvae import CVAE
-from ...core.models.network import Model
-from ...core.store.records import DataInfo
+from ...core.models.model import Model
 from .distances import Floats
 
 
@@ -39,8 +38,8 @@ class ModelUnderTest:
         def decode(z: Tensor, y: Tensor) -> Tensor:
             return model.generate(z, model.one_hot(y))
 
-        size, conditional = model.settings.latent_dim, model.settings.conditioning != "none"
-        if not isinstance(model, CVAE):
+        size, conditional = model.latent_dim, model.settings.conditional
+        if not model.settings.has_encoder:
             return cls(data, size, decode, conditional=conditional)
         return cls(
             data,

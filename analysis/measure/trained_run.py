@@ -11,9 +11,8 @@ from ...core.errors import InputError
 from ...core.files import publish
 from ...core.models import kernels
 from ...core.models.building import build_model, load_model
-from ...core.models.network import Model
-from ...core.remedies import remedy
-from ...core.settings import Settings
+from ...core.models.family import parse_settings
+from ...core.models.model import Model
 from ...core.store.records import Config, Measurements
 from ...core.store.study import Run, Study
 from .findings import instability
@@ -56,7 +55,7 @@ def measure_run(run: Run, data: Data, *, full: bool, trust_code: bool) -> None:
     if unstable := instability(run.training().history, untrained):  # the rest follows from it
         found.findings, found.val_findings = [unstable], [unstable.name]
     for finding in found.findings:
-        finding.change = remedy(model.settings, finding.symptom, data.info)
+        finding.change = model.settings.remedy(finding.symptom, data.info)
     store(run, found, gallery)
 
 
@@ -73,7 +72,7 @@ def data_of(run: Run, data_dir: Where) -> Data:
     config = run.config()
     if (copy := run.study.data(config.data.fingerprint)).exists():
         return Data.read(copy)
-    settings = Settings.parse(config.settings)
+    settings = parse_settings(config.settings)
     names = [settings.dataset]
     if (path := Path(settings.dataset)).is_absolute():
         tails = [Path(*path.parts[start:]) for start in range(1, len(path.parts))]

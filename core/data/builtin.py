@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..store.records import Attribute
 from ..store.study import lock
 from .dataset import Data, Split, stratify
 from .idx import FILES, find_idx, read_idx
+from .info import Attribute
 from .strokes import strokes
 
 TORCHVISION = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "kmnist": "KMNIST"}

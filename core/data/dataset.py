@@ -13,7 +13,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from ..files import publish
-from ..store.records import Attribute, DataInfo
+from .info import Attribute, DataInfo
 
 Pixels = NDArray[np.uint8]
 Indices = NDArray[np.int64]

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, suggest
-from ..store.records import Attribute
 from .copies import find_copies
 from .dataset import Data, Indices, Pixels, Split, stratify
+from .info import Attribute
 
 MAX_CLASSES = 1000
 MAX_ATTRIBUTES = 64

@@ -13,6 +13,7 @@ import safetensors
 
 from ..errors import InputError, suggest
 from ..files import cache_dir, digest
+from ..models.family import parse_settings
 from ..settings import BASE_DATASETS, DATASETS, Settings
 from ..store.study import lock
 from .arrays import from_python, read_idx_folder, read_npz
@@ -39,8 +40,8 @@ def load_data(
     options = {"image_size": image_size, "labels": labels}
     if isinstance(dataset, str | os.PathLike):
         check_not_shadowed(dataset)
-        return data_for(Settings.parse({"dataset": dataset} | options), data_dir)
-    parsed = Settings.parse(options)
+        return data_for(parse_settings({"dataset": dataset} | options), data_dir)
+    parsed = parse_settings(options)
     if isinstance(dataset, Data):
         return _adapt(dataset, parsed.image_size, parsed.labels)
     return assemble("arrays", from_python(dataset, parsed.image_size, parsed.labels), "dataset")
@@ -48,7 +49,7 @@ def load_data(
 
 def check_not_shadowed(typed: object) -> None:
     """A folder of the user's images must not pass for the built-in set of the same name."""
-    if isinstance(typed, str) and Settings.parse({"dataset": typed}).dataset in DATASETS:
+    if isinstance(typed, str) and parse_settings({"dataset": typed}).dataset in DATASETS:
         files = [*Path(typed).glob("*/*"), *Path(typed).glob("t*/*/*")]
         if not Path(typed, "runs").exists() and any(f.suffix.lower() in SUFFIXES for f in files):
             raise InputError(

@@ -5,14 +5,11 @@ import safetensors
 import safetensors.torch
 
 from ..errors import InputError
-from ..settings import Settings
 from ..store.records import Config
 from ..store.study import Run
 from . import kernels
-from .cgan import CGAN
-from .conditioning import find_method
-from .cvae import CVAE
-from .network import Model
+from .family import defined_in
+from .model import Model
 
 
 def epoch_seed(seed: int, epoch: int) -> int:
@@ -20,10 +17,10 @@ def epoch_seed(seed: int, epoch: int) -> int:
 
 
 def build_model(config: Config, *, trust_code: bool = False) -> Model:
-    settings = Settings.parse(config.settings)
+    settings = config.parsed
     with kernels.repeatable(epoch_seed(settings.seed, 0)):
-        method = find_method(settings.conditioning, config.source if trust_code else None)
-        return {"cvae": CVAE, "cgan": CGAN}[settings.model](settings, config.data, method)
+        model_type = defined_in(f"{type(settings).__module__}.model", Model)
+        return model_type(settings, config.data, config.source if trust_code else None)
 
 
 def load_model(run: Run, *, trust_code: bool = False) -> Model:

@@ -1,16 +1,13 @@
-"""A conditioned network, and what the training loop asks of a model made of them."""
+"""A network that a label can steer."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..settings import Settings
-from ..store.records import DataInfo
-from .conditioning import Conditioning
+from .conditioning.base import Conditioning
 from .layers import Shape, stack
+from .network_family import NetworkFamily
 
 
 class Network(nn.Module):
@@ -23,7 +20,7 @@ class Network(nn.Module):
         target: Shape,
         method: type[Conditioning],
         classes: int,
-        settings: Settings,
+        settings: NetworkFamily,
         activation: Callable[[Tensor], Tensor],
     ) -> None:
         super().__init__()
@@ -51,52 +48,3 @@ class Network(nn.Module):
                 h = F.dropout(h, settings.dropout, self.training)
             h = layer(h)
         return h
-
-
-Losses = Iterator[tuple[Tensor, dict[str, Tensor]]]
-
-
-class Model(nn.Module):
-    """Images are flat and in 0..1. Labels are the vectors that `one_hot` makes."""
-
-    betas = (0.9, 0.999)
-
-    def __init__(self, settings: Settings, data: DataInfo) -> None:
-        super().__init__()
-        self.settings = settings
-        self.sizes = [len(attribute.classes) for attribute in data.attributes]
-
-    def one_hot(self, labels: Tensor) -> Tensor:
-        """From class indices, (batch,) or (batch, attributes)."""
-        columns = labels.reshape(len(labels), -1).unbind(1)
-        parts = [F.one_hot(column, n) for column, n in zip(columns, self.sizes, strict=True)]
-        return torch.cat(parts, 1).float()
-
-    def parameter_groups(self) -> list[list[Tensor]]:
-        """The parameters of each optimiser."""
-        raise NotImplementedError
-
-    def losses(self, x: Tensor, label: Tensor, epoch: Tensor) -> Losses:
-        """Each group's loss and figures to log. A group is updated before the next is asked.
-
-        `epoch` is how far training has come: 2.5 is halfway through the third. The step is
-        recorded once and replayed, so branch on settings, never on a tensor's value.
-        """
-        raise NotImplementedError
-
-    def generate(self, z: Tensor, label: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def monitor(self, x: Tensor, label: Tensor, *, held_out: bool) -> dict[str, Tensor]:
-        """More figures for the history, taken after each epoch."""
-        return {}
-
-
-@contextmanager
-def frozen(parameters: list[Tensor]) -> Iterator[None]:
-    """Gradients pass through these parameters, but none are computed for them."""
-    for parameter in parameters:
-        parameter.requires_grad = False
-    yield
-    for parameter in parameters:
-        parameter.requires_grad = True

@@ -5,9 +5,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ..data.info import DataInfo
 from ..errors import InputError
 from ..files import digest, publish
-from ..settings import DATA_SETTINGS, Settings
+from ..models.family import Family, defaults, parse_settings
+from ..settings import DATA_SETTINGS
 from ..values import show
 
 FORMAT = 1  # of the files
@@ -39,20 +41,6 @@ class Record(BaseModel):
             return None
 
 
-class Attribute(BaseModel, frozen=True):
-    name: str
-    classes: tuple[str, ...]
-
-
-class DataInfo(BaseModel, frozen=True):
-    name: str
-    fingerprint: str = Field(pattern=r"^[0-9a-f]+$")
-    shape: tuple[int, int, int]
-    attributes: tuple[Attribute, ...]
-    train_size: int
-    test_size: int
-
-
 class Config(Record):
     """config.json: what a run is."""
 
@@ -64,20 +52,30 @@ class Config(Record):
     external: bool = False  # a user's own model: measured here, trained elsewhere
 
     @classmethod
-    def of(cls, settings: Settings, data: DataInfo) -> Self:
+    def of(cls, settings: Family, data: DataInfo) -> Self:
         """The run for these settings. A user's code is read, but not executed."""
         resolved, source = settings.resolved(), None
-        identity = {k: v for k, v in settings.changes().items() if k not in DATA_SETTINGS}
-        file, _, title = settings.conditioning.rpartition(":")
+        file, _, title = resolved.get("conditioning", "").rpartition(":")
         if file:
             try:
                 source = Path(file).read_text(encoding="utf-8-sig")
             except (OSError, UnicodeError) as error:
                 raise InputError(f"conditioning: cannot read {file}: {error}") from None
             resolved["conditioning"] = f"{Path(file).name}:{title}"
-            identity["conditioning"] = [title, source]
-        run_id = digest([identity, data.fingerprint, MATHEMATICS])
+        run_id = _identity(resolved, source, data)
         return cls(run_id=run_id, settings=resolved, data=data, source=source)
+
+    @property
+    def parsed(self) -> Family:
+        return parse_settings(self.settings)
+
+
+def _identity(settings: dict[str, Any], source: str | None, data: DataInfo) -> str:
+    usual = defaults(settings["model"]) | {"model": None}
+    changed = {k: v for k, v in settings.items() if v != usual[k] and k not in DATA_SETTINGS}
+    if source is not None:
+        changed["conditioning"] = [settings["conditioning"].rpartition(":")[2], source]
+    return digest([changed, data.fingerprint, MATHEMATICS])
 
 
 class Training(Record):

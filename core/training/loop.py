@@ -40,6 +40,7 @@ class Trainer:
         self.device = pick_device(device)
         self.model = build_model(config, trust_code=True).to(self.device)
         self.settings = s = self.model.settings
+        self.batch_norm = bool(config.settings.get("batch_norm"))
         self.optimisers = [
             kernels.Adam(group, s.learning_rate, self.model.betas)
             for group in self.model.parameter_groups()
@@ -99,7 +100,7 @@ class Trainer:
         self.model.train()
         order = self.kept[torch.randperm(len(self.kept))].to(self.device)
         batches = list(order.split(self.settings.batch_size))
-        if self.settings.batch_norm and len(batches[-1]) == 1:  # one image has no variance
+        if self.batch_norm and len(batches[-1]) == 1:  # one image has no variance
             batches[-2:] = [torch.cat(batches[-2:])]
         epochs = done + torch.arange(len(batches), device=self.device) / len(batches)
         logged = []

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...analysis.compare.results import Entry
-from ...core.store.records import DataInfo
+from ...core.data.info import DataInfo
 from ..view import MOST_SHOWN, View, gallery_of
 from .canvas import CLASS_COLOURS, WIDTH, Canvas, as_figure, canvas, short, show_grid
 from .page import Figure

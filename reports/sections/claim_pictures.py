@@ -8,8 +8,8 @@ from matplotlib.patches import Rectangle
 
 from ...analysis.compare.results import Entry
 from ...core.data.dataset import Pixels
+from ...core.data.info import DataInfo
 from ...core.files import publish
-from ...core.store.records import DataInfo
 from ...core.store.study import Study
 from ..render.canvas import FAINT, Canvas, as_figure, canvas, ramp, show_grid, styled, tick_labels
 from ..render.grids import GRIDS, SCATTER, draw_scatter, grid_panels

@@ -9,7 +9,8 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from ...analysis.compare.experiments import Cell
-from ...core.store.records import Attribute, Measurements
+from ...core.data.info import Attribute
+from ...core.store.records import Measurements
 from ..render.canvas import HEAT, Canvas, as_figure, canvas, short, show_grid, tick_labels
 from ..render.page import Block, Heading, Table, Text
 from ..render.text import listed, with_spread

@@ -20,7 +20,6 @@ TITLES = {
     "fixed_z": "One z a row, under every label",
     "swap": "A real image (left), decoded with every label",
 }
-CURVES = ("recon", "kl", "active_units", "discriminator_loss", "generator_loss")
 FACTS = ("label_accuracy", "kl", "probe_z")
 POINTS, EPOCHS = 250, 40
 
@@ -40,7 +39,7 @@ def _facts(view: View, cell: Cell) -> dict[str, Any]:
     }
 
 
-def _details(cell: Cell) -> dict[str, Any]:
+def _details(cell: Cell, curves: tuple[str, ...]) -> dict[str, Any]:
     entry = (cell.measured or cell.entries)[0]
     history = [row for row in entry.training.history if all(abs(v) < 1e30 for v in row.values())]
     rows = [history[index] for index in evenly_spaced(len(history), EPOCHS)]
@@ -48,7 +47,7 @@ def _details(cell: Cell) -> dict[str, Any]:
         "epochs": [row["epoch"] for row in rows],
         "curves": [
             [name, [float(f"{row[name]:.4g}") for row in rows]]
-            for name in CURVES
+            for name in curves
             if rows and name in rows[0]
         ],
     }
@@ -99,7 +98,7 @@ def explorer(view: View, budget: int) -> Iterator[Block]:
     for cell, place in zip(cells, places, strict=True):
         record: dict[str, Any] = _facts(view, cell) | {"at": place}
         if budget > 0:
-            record |= _details(cell)
+            record |= _details(cell, experiment.family.curves if experiment.family else ())
             budget -= len(json.dumps(record))
         else:
             record["facts"] += (

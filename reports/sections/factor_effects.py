@@ -128,7 +128,7 @@ def _interactions(view: View) -> Iterator[Block]:
         pairs.setdefault(tuple(one.changes), one)
     if not pairs:
         return
-    chosen = sorted(pairs, key=lambda pair: set(pair) != {"latent_dim", "kl_weight"})[:3]
+    chosen = sorted(pairs, key=lambda pair: set(pair) != {*view.factors[:2]})[:3]
     drawn, panels = canvas(len(chosen), 3.0)
     entries = []
     for axes, pair in zip(panels, chosen, strict=True):

@@ -36,10 +36,9 @@ def regions(view: View) -> Iterator[Block]:
         return
     others = [
         name
-        for name in experiment.factors
+        for name in view.factors
         if name != across and len(experiment.levels[name]) <= MOST_LEVELS
     ]
-    others.sort(key=lambda name: name != "latent_dim")
     down = others[0] if others else None
     facet = next((name for name in others[1:] if len(experiment.levels[name]) <= 6), None)
     rows, facets = (experiment.levels[name] if name else [None] for name in (down, facet))

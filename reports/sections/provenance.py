@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...analysis.compare.results import Entry
-from ...core.store.records import DataInfo
+from ...core.data.info import DataInfo
 from ...core.values import show
 from ..render.page import Block, Code, Heading, Text
 from ..render.text import listed, rounded

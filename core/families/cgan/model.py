@@ -1,27 +1,40 @@
-"""The conditional GAN (Mirza and Osindero 2014). Its networks see pixels in -1..1."""
+"""The cGAN's networks and losses. The networks see pixels in -1..1."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
-from ..settings import Settings
-from ..store.records import DataInfo
-from . import kernels
-from .conditioning import Conditioning
-from .network import Losses, Model, Network, frozen
+from ...data.info import DataInfo
+from ...models import kernels
+from ...models.conditioning.base import Conditioning, find_method
+from ...models.model import Losses, Model
+from ...models.network import Network
+from . import CGAN
 
 leaky_relu = partial(F.leaky_relu, negative_slope=0.1)
 
 
-class CGAN(Model):
+@contextmanager
+def frozen(network: nn.Module) -> Iterator[None]:
+    """Gradients pass through its parameters, but none are computed for them."""
+    network.requires_grad_(False)
+    yield
+    network.requires_grad_(True)
+
+
+class CGANModel(Model):
+    settings: CGAN
     betas = (0.5, 0.999)
 
-    def __init__(self, settings: Settings, data: DataInfo, method: type[Conditioning]) -> None:
-        super().__init__(settings, data)
+    def __init__(self, settings: CGAN, data: DataInfo, code: str | None) -> None:
+        super().__init__(settings, data, code)
         s, classes = settings, sum(self.sizes)
+        self.latent_dim, method = s.latent_dim, find_method(s.conditioning, code)
         self.generator = Network(
             (s.latent_dim,), s.hidden, data.shape, method, classes, s, leaky_relu
         )
@@ -38,11 +51,9 @@ class CGAN(Model):
         if s.spectral_norm:  # Miyato et al. 2018
             for layer in self.discriminator.layers:
                 spectral_norm(layer)
-        self._critic: list[Tensor] = []
 
     def parameter_groups(self) -> list[list[Tensor]]:
-        self._critic = list(self.discriminator.parameters())
-        return [self._critic, list(self.generator.parameters())]
+        return [list(self.discriminator.parameters()), list(self.generator.parameters())]
 
     def generate(self, z: Tensor, label: Tensor) -> Tensor:
         return (kernels.tanh(self.generator(z, label)) + 1) / 2
@@ -65,7 +76,7 @@ class CGAN(Model):
         loss = (F.relu(1 + wrong) if hinge else F.softplus(wrong)).sum() / len(x)
         yield loss, {"discriminator_loss": loss}
 
-        with frozen(self._critic):
+        with frozen(self.discriminator):
             wrong = -self.score(fake, label)
         loss = (wrong if hinge else F.softplus(wrong)).mean()
         yield loss, {"generator_loss": loss}

@@ -1,4 +1,4 @@
-"""The conditional variational autoencoder (Sohn et al. 2015). Losses are in nats per image."""
+"""The CVAE's networks and losses. Losses are in nats per image."""
 
 import math
 
@@ -6,11 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..settings import Settings
-from ..store.records import ACTIVE_VARIANCE, DataInfo
-from . import kernels
-from .conditioning import Conditioning
-from .network import Losses, Model, Network
+from ...data.info import DataInfo
+from ...models import kernels
+from ...models.conditioning.base import Conditioning, find_method
+from ...models.model import Losses, Model
+from ...models.network import Network
+from ...store.records import ACTIVE_VARIANCE
+from . import CVAE
 
 
 def sample(mean: Tensor, log_var: Tensor) -> Tensor:
@@ -22,10 +24,13 @@ def divergence(mean: Tensor, log_var: Tensor) -> Tensor:
     return 0.5 * (mean * mean + log_var.exp() - log_var - 1)
 
 
-class CVAE(Model):
-    def __init__(self, settings: Settings, data: DataInfo, method: type[Conditioning]) -> None:
-        super().__init__(settings, data)
+class CVAEModel(Model):
+    settings: CVAE
+
+    def __init__(self, settings: CVAE, data: DataInfo, code: str | None) -> None:
+        super().__init__(settings, data, code)
         s, classes = settings, sum(self.sizes)
+        self.latent_dim, method = s.latent_dim, find_method(s.conditioning, code)
         self.encoder = Network(
             data.shape,
             s.hidden,
@@ -61,7 +66,6 @@ class CVAE(Model):
         return out.sigmoid() if self.settings.likelihood == "bernoulli" else out.clamp(0, 1)
 
     def recon_loss(self, z: Tensor, label: Tensor, x: Tensor, *, each: bool = False) -> Tensor:
-        """-log p(x | z, y): the mean over the batch, or one value for `each` image."""
         out: Tensor = self.decoder(z, label)
         x = self.pixels(x)
         if self.settings.likelihood == "gaussian":

@@ -1,0 +1,58 @@
+"""What training and measuring ask of a family's networks."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..data.info import DataInfo
+from .family import Family
+
+Losses = Iterator[tuple[Tensor, dict[str, Tensor]]]
+
+
+class Model(nn.Module):
+    """Images are flat and in 0..1. Labels are the vectors that `one_hot` makes."""
+
+    betas = (0.9, 0.999)
+    latent_dim: int
+
+    def __init__(self, settings: Family, data: DataInfo, code: str | None) -> None:
+        """`code` is the text of a user's file that the settings name."""
+        super().__init__()
+        self.settings = settings
+        self.sizes = [len(attribute.classes) for attribute in data.attributes]
+
+    def one_hot(self, labels: Tensor) -> Tensor:
+        """From class indices, (batch,) or (batch, attributes)."""
+        columns = labels.reshape(len(labels), -1).unbind(1)
+        parts = [F.one_hot(column, n) for column, n in zip(columns, self.sizes, strict=True)]
+        return torch.cat(parts, 1).float()
+
+    def parameter_groups(self) -> list[list[Tensor]]:
+        """The parameters of each optimiser."""
+        raise NotImplementedError
+
+    def losses(self, x: Tensor, label: Tensor, epoch: Tensor) -> Losses:
+        """Each group's loss and figures to log. A group is updated before the next is asked.
+
+        `epoch` is how far training has come: 2.5 is halfway through the third. The step is
+        recorded once and replayed, so branch on settings, never on a tensor's value.
+        """
+        raise NotImplementedError
+
+    def generate(self, z: Tensor, label: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def encode(self, x: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
+        """With an encoder: the mean and the log-variance of z."""
+        raise NotImplementedError
+
+    def recon_loss(self, z: Tensor, label: Tensor, x: Tensor, *, each: bool = False) -> Tensor:
+        """With an encoder: -log p(x | z, y), as the batch's mean or for `each` image."""
+        raise NotImplementedError
+
+    def monitor(self, x: Tensor, label: Tensor, *, held_out: bool) -> dict[str, Tensor]:
+        """More figures for the history, taken after each epoch."""
+        return {}
