@@ -32,7 +32,7 @@ class Settings(BaseModel):
     a new `MATHEMATICS`.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     model: str = Field("", description="the family of models")
     dataset: str = Field(

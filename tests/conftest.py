@@ -10,6 +10,7 @@ from hypothesis import settings
 from condlab.ablations.api import sweeping
 from condlab.ablations.execute import pool, steps
 from condlab.core import load_data
+from condlab.core.training.loop import Trainer
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -53,12 +54,12 @@ def mnist():
 
 @pytest.fixture
 def tasks(monkeypatch):
-    """Sweeps run in this process, with one worker and no report. Lists the tasks performed."""
+    """Sweeps run in this process, with one worker and no report. Lists each run taken up."""
     performed = []
 
-    def perform(_, task):
-        performed.append(task)
-        return steps.perform(task)
+    def perform(_, task, on_epoch=None):
+        performed.extend([task] * (task.step != "measure"))
+        return steps.perform(task, on_epoch)
 
     monkeypatch.setattr(pool.Pool, "perform", perform)
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)
@@ -77,3 +78,16 @@ def condlab():
         return done.stdout + done.stderr
 
     return run
+
+
+@pytest.fixture
+def epochs(tasks, monkeypatch):
+    """Lists the number of every epoch that is trained in this process."""
+    trained, epoch = [], Trainer.epoch
+
+    def counted(self):
+        trained.append(len(self.history) + 1)
+        return epoch(self)
+
+    monkeypatch.setattr(Trainer, "epoch", counted)
+    return trained

@@ -9,7 +9,14 @@ from condlab.analysis.measure.metrics import VERSION
 from condlab.core import Run
 from condlab.core.data.info import Attribute, DataInfo
 from condlab.core.models.family import parse_settings
-from condlab.core.store.records import Config, Manifest, Measurements, Objective, Outcome, Training
+from condlab.core.store.records import (
+    Config,
+    Manifest,
+    Measurements,
+    Objective,
+    Outcome,
+    TrainingLog,
+)
 
 DATA = DataInfo(
     name="made-up",
@@ -46,7 +53,7 @@ def entry(settings, value, val_findings=(), **more):
         )
     )
     outcome = Outcome(status=status)
-    return Entry(Run(Path(config.run_id)), config, outcome, Training(), measured)
+    return Entry(Run(Path(config.run_id)), config, outcome, TrainingLog(), measured)
 
 
 def grid(truth, seeds=3, skip=lambda **_: False, **factors):

@@ -60,7 +60,7 @@ def test_kills_interrupts_and_a_full_disk_lose_nothing(tasks, condlab):
     assert "make room" in condlab("sweep", *words, expect=1, preexec_fn=small_disk)
 
     process = start(*words)
-    wait_for(lambda: list(Path("s").glob("runs/*/checkpoint.safetensors")))
+    wait_for(lambda: list(Path("s").glob("trainings/*/checkpoint.safetensors")))
     children = workers(process)
     process.kill()
     assert len(children) == 2 and gone(children)
@@ -79,7 +79,7 @@ def test_kills_interrupts_and_a_full_disk_lose_nothing(tasks, condlab):
     )  # it shares the folder
     condlab("sweep", *words)
     assert other.wait(120) == 0
-    assert not list(Path("s/runs").rglob("*.part"))  # a killed writer's draft goes on resuming
+    assert not list(Path("s").glob("[rt]*/*/*.part"))  # a killed writer's draft goes on resuming
     assert finished.items() <= stamps("s").items()
     assert weights("s") == weights("twin") and measurements("s") == measurements("twin")
 

@@ -302,3 +302,13 @@ def test_runs_of_other_mathematics_share_no_cell():
     runs = [entry({"seed": seed}, 0.5) for seed in (0, 1)]
     runs[1].config.mathematics += 1
     assert Experiment(runs).factors == ["mathematics"]
+
+
+@pytest.mark.parametrize("late", [0.2, -0.2])
+def test_verdicts_that_change_with_training_length_are_told(late):
+    def truth(epochs, kl_weight, seed):
+        return 0.5 + (kl_weight == 4) * ((0.2 if epochs == 5 else late) + seed / 1000)
+
+    words = said(grid(truth, epochs=(5, 20), kl_weight=(1, 4)))
+    assert ("kl_weight=4 is better at 5 epochs and worse at 20 epochs" in words) == (late < 0)
+    assert ("No verdict changes with training length" in words) == (late > 0)

@@ -92,6 +92,7 @@ def test_divergence_is_a_result_and_failure_stops_no_other_run(tasks, capsys):
     main(["status", "s"])
     said = capsys.readouterr().out
     assert "1 complete, 1 failed" in said and "RuntimeError: planted fault" in said
+    assert 'in modulate\n    raise RuntimeError("planted fault")' in said
 
 
 def test_a_users_conditioning_competes_but_never_runs_unasked(tasks):
@@ -185,7 +186,9 @@ def test_hyperband_prunes_and_another_sweep_finishes_the_run(tasks):
     table = sweep(definition(top=top, **given), out="s").results.set_index("learning_rate")
     assert dict(table["status"]) == {0.01: "complete", 1e-6: "pruned"}
     pruned = Study(Path("s")).run(table.loc[1e-6, "run_id"])
-    assert len(pruned.training().history) == 2 and pruned.checkpoint.exists()
+    assert len(pruned.training().history) == 2 and pruned.study.training(
+        pruned.config()
+    ).kept() == [2]
     assert [t.state.name for t in journal()[1].trials] == ["COMPLETE", "PRUNED"]
     for name in ("s", "whole"):
         sweep(definition(**given), out=name)

@@ -10,13 +10,15 @@ import torch
 from helpers import trainer
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import save
 from torch import nn
 from torch.nn import functional as F
 
-from condlab.core import Run, load_data
+from condlab.core import load_data
 from condlab.core.models import kernels
 from condlab.core.models.building import epoch_seed
 from condlab.core.models.conditioning import CONDITIONINGS
+from condlab.core.store.study import Training
 
 
 def plain_layers(network):
@@ -154,18 +156,28 @@ EVERYTHING = [
 
 @pytest.mark.parametrize("settings", EVERYTHING)
 def test_replaying_and_resuming_change_no_bit(digits, settings):
-    whole, resumed = Run(Path("a")), Run(Path("b"))
+    whole, resumed = Training(Path("a")), Training(Path("b"))
     replayed = trainer(digits, epochs=3, **settings)
     replayed.replays = True
     replayed.fit(whole, 3)
     assert replayed.replay
     trainer(digits, epochs=3, **settings).fit(resumed, 1)
-    assert resumed.checkpoint.exists() and not resumed.weights.exists()
-    seen = []
-    trainer(digits, epochs=3, **settings).fit(resumed, 3, lambda history: seen.append(len(history)))
-    assert seen == [2, 3] and not resumed.checkpoint.exists()
-    assert whole.weights.read_bytes() == resumed.weights.read_bytes()
-    assert whole.training().history == resumed.training().history
+    seen, second = [], trainer(digits, epochs=3, **settings)
+    second.fit(resumed, 3, (), lambda history: seen.append(len(history)))
+    assert seen == [2, 3] and resumed.kept() == [1, 3] and not resumed.checkpoint.exists()
+    assert save(replayed.model.state_dict()) == save(second.model.state_dict())
+    assert replayed.history == second.history
+
+
+def test_the_plain_operations_serve_where_the_private_ones_are_gone(digits, monkeypatch):
+    fast = trainer(digits, hidden=[256, 200])
+    fast.epoch()
+    for name in ("ONEDNN", "FUSED_ADAM"):
+        monkeypatch.setattr(kernels, name, False)
+    monkeypatch.delattr(torch, "_fused_adam_")
+    plain = trainer(digits, hidden=[256, 200])
+    plain.epoch()
+    assert_same(fast.model.decoder, plain.model.decoder.layers)
 
 
 @pytest.mark.parametrize("architecture", ["mlp", "conv"])

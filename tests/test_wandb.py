@@ -146,3 +146,13 @@ def test_an_outage_costs_no_run_and_hangs_nothing(server, condlab, monkeypatch, 
     assert "logging offline" in said and server.down
     assert [run.outcome().status for run in Study(Path("s")).runs()] == ["complete"] * 2
     assert len(list(Path("s/wandb").glob("offline-run-*"))) == 2
+
+
+def test_an_agent_trains_once_for_all_lengths_and_priors(server):
+    name = sweep_file(top=METRIC, epochs=(3, 1), prior=("fitted",), model="cvae")
+    wandb("sweep", "-e", "team", "-p", "lab", name)
+    subprocess.run([*AGENT, "--count", "1"], check=True, timeout=120)
+    study = Study(Path("studies/digits"))
+    (run,) = study.runs()
+    assert run.config().settings["epochs"] == 3 and study.training(run.config()).kept() == [1, 3]
+    assert "sampler.safetensors" in uploaded(server)[0]

@@ -1,13 +1,12 @@
 """`condlab analyze`: measures stored weights again."""
 
 import os
-from typing import Any
 
 from ...analysis.compare.results import Entry, read_entries
 from ...core.store.study import Study
 from ...reports.study_report import write_report
 from ..execute.executor import Executor
-from ..execute.options import Options
+from ..execute.options import Options, Where
 from ..execute.progress import Progress
 
 
@@ -16,12 +15,11 @@ def analyze(
     *,
     trust_code: bool = False,
     stale_only: bool = False,
-    **shared: Any,
+    data_dir: Where = None,
+    workers: int | None = None,
+    full: bool = False,
 ) -> dict[str, str]:
-    """Measure again and redraw the report. Returns why, for each run that could not be measured.
-
-    `shared` may hold `data_dir`, `workers` and `full`.
-    """
+    """Measure again and redraw the report. Returns why, for each run that could not be measured."""
     folder = Study(Study.open(study).path.absolute())
     entries = [
         e
@@ -29,16 +27,15 @@ def analyze(
         if e.stale or (e.run.weights.exists() and (e.outdated or not stale_only))
     ]
     entries = [e for e in entries if e.outcome.status != "diverged"]
-    progress = Progress(len(entries), 0)
     problems: dict[str, str] = {}
 
     def measure(entry: Entry) -> None:
-        answer = executor.perform(entry.config, only_measure=True, trust_code=trust_code)
-        if answer.error:
-            problems[entry.run.id] = answer.error
-        progress.step(f"{entry.run.id}: {answer.error or 'measured'}")
+        if error := executor.measure_again(entry.config, trust_code=trust_code):
+            problems[entry.run.id] = error
+        progress.step(f"{entry.run.id}: {error or 'measured'}")
 
-    with Executor(folder, Options(device="cpu", **shared)) as executor:
+    options = Options(data_dir=data_dir, device="cpu", workers=workers, full=full)
+    with Executor(folder, options) as executor, Progress(len(entries), 0) as progress:
         executor.each(measure, sorted(entries, key=lambda entry: entry.config.data.fingerprint))
     write_report(folder)
     return problems

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...analysis.compare.experiments import Experiment
 from ...analysis.compare.grouping import experiments
-from ...analysis.compare.results import load_results, read_entries, results_table
+from ...analysis.compare.results import load_results, read_entries
 from ...analysis.compare.selection import best_trials
 from ...core.data.loading import data_for
 from ...core.errors import InputError
@@ -19,14 +20,17 @@ from ...core.settings import DATA_SETTINGS
 from ...core.store.records import Trial
 from ...core.store.study import Study, lock
 from ...core.values import show
+from ...reports.render.page import plain_text
 from ...reports.study_report import write_report
+from ...reports.summary.answers import summary
+from ...reports.view import View
 from ..execute.executor import Executor
-from ..execute.options import Options
+from ..execute.options import Options, Where
 from ..execute.progress import say
 from ..execute.tasks import finished
 from ..schedule.local_queue import JournalQueue, TrialQueue
 from ..schedule.scheduler import Scheduler
-from ..schedule.search import Translation
+from ..schedule.search import Translation, quiet_optuna
 from ..spec import sweepfile
 from ..spec.configs import Configs, check_code, with_dataset
 from ..spec.objectives import check_measurable
@@ -61,16 +65,23 @@ class SweepResult:
 
         Models and sweeps compete if they share the first sweep's data and objective.
         """
-        entries = read_entries(study := Study(self.study))
-        found = [x for one in self.sweep_ids for x in experiments(study, entries, [one])]
+        found = self._experiments()
         terms = [(x.data.fingerprint, x.objectives[0].name, x.objectives[0].goal) for x in found]
         rivals = [
             (x.rank(x.recommended), x.recommended.measured[0].run.id)
             for x, own in zip(found, terms, strict=True)
             if x.recommended and own == terms[0]
         ]
-        table = results_table(entries)
-        return table[table["run_id"] == min(rivals)[1]].iloc[0] if rivals else None
+        return self.results.set_index("run_id", drop=False).loc[min(rivals)[1]] if rivals else None
+
+    @property
+    def answers(self) -> str:
+        """What matters, what to use and where it breaks, as the report's first screen has them."""
+        return "".join(plain_text(summary(View(found, {}))) for found in self._experiments())
+
+    def _experiments(self) -> list[Experiment]:
+        entries = read_entries(study := Study(self.study))
+        return [x for one in self.sweep_ids for x in experiments(study, entries, [one])]
 
 
 def _shard(text: str | None) -> tuple[int, int]:
@@ -100,7 +111,7 @@ def _plans(
         used = {name for job in plan.jobs for name in job.configs[0].settings}
         for name in sorted({*plan.sweep.fixed, *plan.sweep.varied} - used - {*DATA_SETTINGS}):
             say(f"note: {name} applies to no run of {plan.sweep.name}")
-    return [(plan, plan.jobs[index - 1 :: shards]) for plan in plans]
+    return [(plan, plan.shard(index - 1, shards)) for plan in plans]
 
 
 def dry_run(
@@ -151,16 +162,20 @@ def sweep(
     trials: int | None = None,
     shard: str | None = None,
     storage: str | None = None,
-    **shared: Any,
+    out: Where = None,
+    data_dir: Where = None,
+    device: str = "auto",
+    wandb: str | None = None,
+    workers: int | None = None,
+    full: bool = False,
 ) -> SweepResult:
     """Train, measure and report. Each source is a built-in name, a file or a dictionary.
 
     `pins` fix settings, as `--set` does. `dataset` is anything that `load_data` takes.
-    `shared` may hold `out`, `data_dir`, `device`, `wandb`, `workers` and `full`.
     """
     if not sources:
         raise InputError("name at least one sweep")
-    options = Options(**shared)
+    options = Options(out, data_dir, device, wandb, workers, full)
     pins = with_dataset(
         {setting_name(k, sweepfile.EXTRA): v for k, v in (pins or {}).items()}, dataset, options
     )
@@ -186,7 +201,7 @@ def sweep(
         studies[study] = None
         named = "SWEEP_FILE" if isinstance(source, Mapping) else str(source)
         with (
-            Executor(study, own) as executor,
+            Executor(study, own, plan.sweep.lengths) as executor,
             Tracker(study, own.wandb, plan.sweep.definition) as tracker,
         ):
             command = shlex.join(["condlab", "sweep", named, *words])
@@ -228,7 +243,7 @@ def _run(
 def _queue(scheduler: Scheduler, part: str, storage: str | None) -> Iterator[TrialQueue]:
     study, sweep_id = scheduler.executor.study, scheduler.plan.sweep_id
     translation = Translation(scheduler.sweep)
-    with ExitStack() as stack:
+    with quiet_optuna(), ExitStack() as stack:
         if storage:
             from ..schedule import database_queue
 

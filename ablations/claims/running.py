@@ -25,7 +25,7 @@ from ...reports.sections.claim_pictures import (
 )
 from ...reports.sections.every_setting import tally
 from ..execute.executor import Executor
-from ..execute.options import Options
+from ..execute.options import Options, Where
 from ..execute.progress import Progress
 from ..spec.configs import Configs, with_dataset
 from ..spec.sweepfile import MAX_REPEATS, canonical, count
@@ -59,16 +59,16 @@ def _train(study: Study, arms: dict[str, list[Config]], options: Options) -> Non
     named = {config.run_id: (arm, config) for arm, some in arms.items() for config in some}
     with Executor(study, options) as executor, Tracker(study, options.wandb, {}) as tracker:
         waiting = [pair for pair in named.values() if not executor.finished(pair[1])]
-        progress = Progress(len(named), len(named) - len(waiting))
 
         def train(pair: tuple[str, Config]) -> None:
             arm, config = pair
-            executor.perform(config)
+            executor.finish(config)
             entry = Entry.read(study.run(config.run_id), config)
             progress.step(f"{arm}, seed {config.settings['seed']}: {entry.outcome.status}")
             tracker.log_each([entry], list(ARMS[arm]))
 
-        executor.each(train, waiting)
+        with Progress(len(named), len(named) - len(waiting)) as progress:
+            executor.each(train, waiting)
 
 
 def check_claims(
@@ -76,19 +76,24 @@ def check_claims(
     quick: bool = False,
     dataset: Any = None,
     pins: Mapping[str, Any] | None = None,
-    **shared: Any,
+    out: Where = None,
+    data_dir: Where = None,
+    device: str = "auto",
+    wandb: str | None = None,
+    workers: int | None = None,
+    full: bool = False,
 ) -> ClaimsResult:
     """Run the experiments behind some claims, or all, and write claims.json, .html and .md.
 
     `pins` change the settings that the experiments start from; `repeats` is the count of seeds.
     """
     chosen = [_claim(name) for name in dict.fromkeys(ids)] or list(CLAIMS.values())
-    options = Options(**shared)
+    options = Options(out, data_dir, device, wandb, workers, full)
     given = with_dataset(
         {setting_name(k, ("repeats",)): v for k, v in (pins or {}).items()}, dataset, options
     )
     given = {name: canonical(name, value) for name, value in given.items()}
-    for name in given.keys() & {"model", "conditioning"}:
+    for name in given.keys() & {"model", "conditioning", "prior"}:
         raise InputError(f"the claims choose {name} themselves; it cannot be pinned")
     base = TAUGHT | (QUICK if quick else {}) | given
     repeats = count("repeats", base.pop("repeats"), MAX_REPEATS)

@@ -3,35 +3,21 @@
 import os
 import shutil
 from dataclasses import dataclass
-from typing import Any
 
 from ...core.errors import InputError
-from ...core.store.records import Config
-from ...core.store.study import Study
-from .tasks import Task
 
+Where = str | os.PathLike[str] | None
 GPU_WORKERS = 4  # each holds its own CUDA context
 
 
 @dataclass(frozen=True)
 class Options:
-    out: str | os.PathLike[str] | None = None
-    data_dir: str | os.PathLike[str] | None = None
+    out: Where = None
+    data_dir: Where = None
     device: str = "auto"
     wandb: str | None = None
     workers: int | None = None
     full: bool = False
-
-    def task(self, study: Study, config: Config, **more: Any) -> Task:
-        folder = None if self.data_dir is None else os.fspath(self.data_dir)
-        return Task(
-            study=study.path,
-            config=config,
-            data_dir=folder,
-            device=self.device,
-            full=self.full,
-            **more,
-        )
 
     def check_device(self) -> str:
         """The kind of device, or an `InputError`. Imports torch only where there may be a GPU."""

@@ -4,33 +4,88 @@ They are plain subprocesses, so a user's script needs no `__main__` guard, and o
 takes no other with it.
 """
 
+import itertools
 import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from queue import SimpleQueue
 
+from ...core.store.records import History
 from .tasks import Answer, Task
 
 ATTEMPTS = 3
-Worker = subprocess.Popen[bytes]
+OnEpoch = Callable[[History], None] | None
+# Huge pages, as a step touches more memory than the TLB covers. And glibc must not hand each
+# step's buffers back to the system, only to ask for them again.
+MALLOC = {"hugetlb": 1, "mxfast": 0, "trim_threshold": 128 << 20, "mmap_threshold": 32 << 20}
 
 
 def worker_environment() -> dict[str, str]:
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    # Huge pages for the heap: a step touches more memory than the TLB covers.
-    return {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} | dict(os.environ) | one_thread
+    tunables = ":".join(f"glibc.malloc.{name}={value}" for name, value in MALLOC.items())
+    return {"GLIBC_TUNABLES": tunables} | dict(os.environ) | one_thread
 
 
 class Stopped(Exception):
     """The pool was closed under a waiting thread."""
 
 
-class Pool:
+class Worker:
     def __init__(self) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=worker_environment(),
+            process_group=0 if os.name == "posix" else None,  # Ctrl-C is the sweep's to handle
+        )
+        self._waiting: dict[int, SimpleQueue[Answer | None]] = {}
+        self._numbers, self._writing, self.dead = itertools.count(), threading.Lock(), False
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        assert self.process.stdout
+        with self.process.stdout as lines, suppress(ValueError):  # half a line, as it died
+            for answer in map(Answer.model_validate_json, lines):
+                self._waiting[answer.number].put(answer)
+        self.kill()
+        for answers in list(self._waiting.values()):
+            answers.put(None)
+
+    def perform(self, task: Task, on_epoch: OnEpoch = None) -> Answer | None:
+        """None if the process died."""
+        assert self.process.stdin
+        task = task.model_copy(update={"number": next(self._numbers), "live": bool(on_epoch)})
+        answers = self._waiting[task.number] = SimpleQueue()
+        with self._writing, suppress(OSError, ValueError):
+            self.process.stdin.write(task.model_dump_json().encode() + b"\n")
+            self.process.stdin.flush()
+        history: History = []
+        answer = None if self.dead else answers.get()
+        while answer and answer.epochs and on_epoch:
+            history += answer.epochs
+            on_epoch(history)
+            answer = answers.get()
+        del self._waiting[task.number]
+        return answer
+
+    def kill(self) -> None:
+        assert self.process.stdin
+        self.dead = True
+        self.process.kill()
+        self.process.wait()
+        with suppress(OSError):
+            self.process.stdin.close()
+
+
+class Pool:
+    def __init__(self, size: int) -> None:
         self._idle: list[Worker] = []
         self._all: list[Worker] = []
-        self._mutex = threading.Lock()
+        self._mutex, self._places = threading.Lock(), threading.Semaphore(size)
         self.closed = threading.Event()
 
     def _borrow(self) -> Worker:
@@ -39,30 +94,18 @@ class Pool:
                 raise Stopped
             if self._idle:
                 return self._idle.pop()
-            worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "condlab.ablations.execute.worker"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=worker_environment(),
-                process_group=0 if os.name == "posix" else None,  # Ctrl-C is the sweep's to handle
-            )
-            self._all.append(worker)
-            return worker
+            self._all.append(Worker())
+            return self._all[-1]
 
-    def perform(self, task: Task) -> Answer:
-        for _ in range(ATTEMPTS):
-            worker = self._borrow()
-            assert worker.stdin and worker.stdout
-            with suppress(BrokenPipeError, ValueError):
-                worker.stdin.write(task.model_dump_json().encode() + b"\n")
-                worker.stdin.flush()
-                answer = Answer.model_validate_json(worker.stdout.readline())
-                self._idle.append(worker)
-                return answer
-            worker.kill()
-            code = worker.wait()
+    def perform(self, task: Task, on_epoch: OnEpoch = None) -> Answer:
+        with self._places:
+            for _ in range(ATTEMPTS):
+                if answer := (worker := self._borrow()).perform(task, on_epoch):
+                    self._idle.append(worker)
+                    return answer
         if self.closed.is_set():
             raise Stopped
+        code = worker.process.wait()
         return Answer(
             error=f"its worker died {ATTEMPTS} times (exit status {code}); out of memory?"
         )
@@ -72,7 +115,3 @@ class Pool:
             self.closed.set()
         for worker in self._all:
             worker.kill()
-            worker.wait()
-            for pipe in filter(None, (worker.stdin, worker.stdout)):
-                with suppress(OSError):
-                    pipe.close()

@@ -1,9 +1,13 @@
-"""Lines on the standard error that say how far a command has come."""
+"""How far a command has come: a bar on a terminal, and plain lines in a log."""
 
 import datetime
 import sys
 import threading
 import time
+from typing import Self
+
+import rich.console
+import rich.progress
 
 
 def say(text: str) -> None:
@@ -11,15 +15,32 @@ def say(text: str) -> None:
 
 
 class Progress:
-    def __init__(self, total: int, done: int) -> None:
-        self.total, self.done, self.worked = total, done, 0
+    def __init__(self, total: int, done: int, unit: str = "runs") -> None:
+        self.total, self.done, self.worked, self.unit = total, done, 0, unit
         self._start, self._mutex = time.monotonic(), threading.Lock()
+        self._bar = rich.progress.Progress(
+            rich.progress.BarColumn(),
+            rich.progress.TextColumn("{task.description}"),
+            console=rich.console.Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            disable=not sys.stderr.isatty(),
+        )
+        self._row = self._bar.add_task(f"{done}/{total} {unit}", total=total, completed=done)
 
-    def step(self, text: str, *, runs: int = 1) -> None:
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.live.stop()
+
+    def step(self, text: str, *, count: int = 1) -> None:
         with self._mutex:
-            self.done, self.worked = self.done + runs, self.worked + runs
+            self.done, self.worked = self.done + count, self.worked + count
             left = (time.monotonic() - self._start) / self.worked * max(0, self.total - self.done)
-            say(
-                f"[{self.done}/{self.total} runs, {datetime.timedelta(seconds=round(left))} left] "
-                f"{text}"
+            state = (
+                f"{self.done}/{self.total} {self.unit}, {datetime.timedelta(0, round(left))} left"
             )
+            self._bar.update(self._row, completed=self.done, description=state)
+            say(f"[{state}] {text}" if self._bar.disable else text)

@@ -1,16 +1,21 @@
-"""Takes one run from wherever it stands to the epoch asked for, or to its end."""
+"""The two steps that a worker takes: training up to a run's weights, and measuring them."""
 
 import math
+import traceback
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 
 import safetensors
+import safetensors.torch
 
 from ...analysis.measure.judge import start_judges
-from ...analysis.measure.trained_run import measure_run, objective_now, remeasure
+from ...analysis.measure.trained_run import measure_run, objective_of, remeasure
 from ...core.data.dataset import Data
 from ...core.data.loading import data_for
 from ...core.errors import DISK_FULL, InputError
+from ...core.files import publish
+from ...core.models.building import with_weights
 from ...core.models.family import parse_settings
 from ...core.settings import DATA_SETTINGS, Settings
 from ...core.store.records import History
@@ -18,28 +23,40 @@ from ...core.store.study import Run, Study
 from ...core.training.loop import Trainer
 from .tasks import Answer, Task, finished
 
-
-@lru_cache(maxsize=1)
-def _data(settings: Settings, data_dir: str | None, _fingerprint: str) -> Data:
-    return data_for(settings, data_dir)
+OnEpoch = Callable[[History], None]
 
 
-def perform(task: Task, on_epoch: Callable[[History], None] | None = None) -> Answer:
+def perform(task: Task, on_epoch: OnEpoch | None = None) -> Answer:
     run = Study(task.study).run(task.config.run_id)
     try:
-        if task.only_measure:
-            remeasure(run, data_dir=task.data_dir, full=task.full, trust_code=task.trust_code)
-            return Answer()
         with run.lock():
-            run.store(task.config)  # which also mends a damaged one
-            if not finished(run, task.config, task.full):
-                _advance(run, task, on_epoch)
+            if task.step == "remeasure":
+                remeasure(run, data_dir=task.data_dir, full=task.full, trust_code=task.trust_code)
+            elif task.step == "train":
+                _train(run, task, on_epoch)
+            elif run.outcome().status != "diverged":
+                _measure(run, task)
         return Answer()
+    except InputError as error:
+        return Answer(error=str(error))
     except Exception as error:
         if isinstance(error, OSError) and error.errno in DISK_FULL:
             return Answer(error=str(error), errno=error.errno)
-        known = isinstance(error, InputError)
-        return Answer(error=str(error) if known else f"{type(error).__name__}: {error}")
+        return Answer(error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+
+
+@lru_cache(maxsize=1)
+def _loaded(settings: Settings, data_dir: Path | None, _fingerprint: str) -> Data:
+    return data_for(settings, data_dir)
+
+
+def _data(task: Task) -> Data:
+    config = task.config
+    chosen = parse_settings({k: v for k, v in config.settings.items() if k in DATA_SETTINGS})
+    data = _loaded(chosen, task.data_dir, config.data.fingerprint)
+    if data.info.fingerprint != config.data.fingerprint:
+        raise InputError(f"{chosen.dataset} changed while the sweep ran")
+    return data
 
 
 def _has_weights(run: Run) -> bool:
@@ -47,33 +64,55 @@ def _has_weights(run: Run) -> bool:
         with safetensors.safe_open(run.weights, "np"):
             return True
     except (FileNotFoundError, safetensors.SafetensorError):
-        run.weights.unlink(missing_ok=True)
         return False
 
 
-def _advance(run: Run, task: Task, on_epoch: Callable[[History], None] | None) -> None:
-    config = task.config
-    chosen = parse_settings({k: v for k, v in config.settings.items() if k in DATA_SETTINGS})
-    data = _data(chosen, task.data_dir, config.data.fingerprint)
-    if data.info.fingerprint != config.data.fingerprint:
-        raise InputError(f"{chosen.dataset} changed while the sweep ran")
+def _train(run: Run, task: Task, on_epoch: OnEpoch | None) -> None:
+    config, training = task.config, run.study.training(task.config)
+    run.store(config)  # which also mends a damaged one
     for draft in run.path.glob(".*.part"):
         draft.unlink()
-    if not _has_weights(run):
-        run.end("unfinished")
-        start_judges(data, run.study, config.settings["val_fraction"])
+    if _has_weights(run) or run.outcome().status == "diverged":
+        return
+    run.end("unfinished")
+    # A run that was pulled, or stored in format 1, has its weights but no training.
+    if _has_weights(twin := run.study.run(config.plainly_sampled.run_id)):
+        run.store(twin.training())
+        publish(run.weights, twin.weights.read_bytes())
+        return
+    data = _data(task)
+    start_judges(data, run.study, config.settings["val_fraction"])
+    with training.lock():
+        for draft in training.path.glob(".*.part"):
+            draft.unlink()
+        if (older := run.path / training.checkpoint.name).exists():  # where format 1 keeps it
+            publish(training.checkpoint, older.read_bytes())
+            older.unlink()
         trainer = Trainer(config, data, task.device)
-        trainer.fit(run, task.until or trainer.settings.epochs, on_epoch)
-        if trainer.diverged:
-            reason = f"the loss stopped being finite in epoch {len(trainer.history)}"
-            calmer = trainer.settings.remedy("unstable_training", data.info)["learning_rate"]
-            run.end("diverged", f"{reason}; try learning_rate={calmer:g}")
-            return
-        if task.objective and len(trainer.history) == task.until:
-            value = objective_now(trainer.model.cpu(), data, run.study, task.objective)
-            if math.isfinite(value):
-                midway = run.midway()
-                midway.values.setdefault(task.objective, {})[task.until] = value
-                run.store(midway)
-    if not task.until:
-        measure_run(run, data, full=task.full, trust_code=True)
+        trainer.fit(
+            training,
+            task.midway[0] if task.midway else trainer.settings.epochs,
+            task.keep,
+            on_epoch,
+        )
+    run.store(trainer.progress)
+    if trainer.diverged:
+        calmer = trainer.settings.remedy("unstable_training", data.info)["learning_rate"]
+        reason = f"the loss stopped being finite in epoch {len(trainer.history)}"
+        run.end("diverged", f"{reason}; try learning_rate={calmer:g}")
+    elif not task.midway:
+        publish(run.weights, safetensors.torch.save(trainer.model.state_dict()))
+
+
+def _measure(run: Run, task: Task) -> None:
+    if not task.midway:
+        if not finished(run, task.config, task.full):
+            measure_run(run, _data(task), full=task.full, trust_code=True)
+        return
+    epoch, objective = task.midway
+    if (snapshot := run.study.training(task.config).snapshot(epoch)).exists():
+        model = with_weights(task.config, snapshot, trust_code=True)
+        if math.isfinite(value := objective_of(model, _data(task), run.study, objective)):
+            midway = run.midway()
+            midway.values.setdefault(objective, {})[epoch] = value
+            run.store(midway)

@@ -1,31 +1,36 @@
 """What is asked of a worker, and what it answers."""
 
-import math
-import statistics
-from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from ...analysis.measure.freshness import comparable, up_to_date
-from ...core.store.records import Config
+from ...core.store.records import Config, History
 from ...core.store.study import Run
 
 
 class Task(BaseModel):
+    step: Literal["train", "measure", "remeasure"]
     study: Path
     config: Config
-    data_dir: str | None = None
-    device: str = "auto"
+    data_dir: Path | None = None
+    device: str = "cpu"
     full: bool = False
-    until: int | None = None  # stop at this epoch, before the last, and measure `objective` alone
-    objective: str | None = None
-    only_measure: bool = False
+    keep: tuple[int, ...] = ()  # earlier epochs at which other runs will want the weights
+    midway: tuple[int, str] | None = None  # in place of the run: an earlier epoch, and an objective
+    live: bool = False  # answer after every epoch too
     trust_code: bool = False
+    number: int = 0  # which its answers repeat
 
 
 class Answer(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    number: int = 0
+    epochs: History | None = None  # new rows of a live task, which goes on
     error: str | None = None
+    traceback: str = ""
     errno: int | None = None  # the disk is full, so no other run would fare better
 
 
@@ -37,14 +42,3 @@ def finished(run: Run, config: Config, full: bool) -> bool:
         found = comparable(run, config.data.fingerprint)
         return run.weights.exists() and found is not None and up_to_date(found, full=full)
     return status == "diverged"
-
-
-def value_at(
-    epoch: int, objective: str, runs: Mapping[Run, Config], perform: Callable[..., object]
-) -> float | None:
-    """The objective's mean at an epoch. None if a run ended, or passed it unmeasured."""
-    for run, config in runs.items():
-        if epoch not in run.midway().values.get(objective, {}):
-            perform(config, until=epoch, objective=objective)
-    values = [run.midway().values.get(objective, {}).get(epoch, math.nan) for run in runs]
-    return None if math.isnan(mean := statistics.fmean(values)) else mean

@@ -1,32 +1,48 @@
-"""A worker process: a task on each line of its input, an answer on each line of its output."""
+"""A worker process: a task on each line of its input, and answers on the lines of its output."""
 
 import os
 import queue
 import sys
 import threading
+from contextlib import suppress
+
+from ...core.store.records import History
+from .tasks import Answer, Task
 
 
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # a user's print must not pass for an answer
-    lines: queue.Queue[bytes] = queue.Queue()
+    # Before the thread starts: on Windows, importing NumPy hangs while another reads the input.
+    from .steps import perform
+
+    tasks: queue.Queue[Task] = queue.Queue()
 
     def listen() -> None:
-        for line in sys.stdin.buffer:
-            lines.put(line)
+        with suppress(ValueError):  # half a line
+            for line in sys.stdin.buffer:
+                tasks.put(Task.model_validate_json(line))
         os._exit(0)  # the input closes when the sweep ends, however it ends
 
-    threading.Thread(target=listen, daemon=True).start()
-    from .steps import perform
-    from .tasks import Task
+    def send(task: Task, answer: Answer) -> None:
+        with suppress(BrokenPipeError):
+            answer.number = task.number
+            print(answer.model_dump_json(), file=answers, flush=True)
 
+    def serve(task: Task) -> None:
+        sent = 0
+
+        def on_epoch(history: History) -> None:
+            nonlocal sent
+            send(task, Answer(epochs=history[sent:]))
+            sent = len(history)
+
+        send(task, perform(task, on_epoch if task.live else None))
+
+    threading.Thread(target=listen, daemon=True).start()
     while True:
-        answer = perform(Task.model_validate_json(lines.get()))
-        os.write(answers.fileno(), answer.model_dump_json().encode() + b"\n")
+        serve(tasks.get())
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BrokenPipeError:
-        os._exit(0)
+    main()

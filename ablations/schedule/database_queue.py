@@ -2,13 +2,12 @@
 
 import os
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import optuna
 import sqlalchemy
-from optuna.exceptions import ExperimentalWarning, StorageInternalError, UpdateFinishedTrialError
+from optuna.exceptions import StorageInternalError, UpdateFinishedTrialError
 from optuna.trial import TrialState
 
 from ...core.errors import InputError
@@ -67,7 +66,6 @@ class DatabaseQueue(TrialQueue):
         except ImportError:
             raise InputError("--storage needs a driver: pip install 'psycopg[binary]'") from None
         self._connection = engine.connect()
-        warnings.simplefilter("ignore", ExperimentalWarning)
         with self._alone():  # Optuna's tables, too, must be made by one worker at a time
             self.storage = optuna.storages.RDBStorage(
                 url.render_as_string(hide_password=False),

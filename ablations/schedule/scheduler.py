@@ -1,7 +1,9 @@
 """Works through the trials of one sweep: takes the next, trains it, and records how it ended."""
 
+import itertools
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ...analysis.compare.results import Entry, most_fail
@@ -9,7 +11,6 @@ from ...core.store.records import Objective, Status, Trial
 from ...core.store.study import Study
 from ..execute.executor import Executor
 from ..execute.progress import Progress
-from ..execute.tasks import value_at
 from ..spec.plan import Job, Plan, describe
 from ..tracking.tracker import Tracker
 from . import search
@@ -33,6 +34,14 @@ def entries_of(study: Study, job: Job) -> list[Entry]:
     return [Entry.read(study.run(config.run_id), config) for config in job.configs]
 
 
+def _trainings_first(jobs: list[Job]) -> Iterator[tuple[int, Job]]:
+    """With their numbers. A job that shares an earlier one's training would only wait for it."""
+    turns: dict[str, Iterator[int]] = defaultdict(itertools.count)
+    return iter(
+        sorted(enumerate(jobs), key=lambda pair: next(turns[pair[1].configs[0].training_id]))
+    )
+
+
 class Scheduler:
     def __init__(
         self, plan: Plan, jobs: list[Job] | None, executor: Executor, tracker: Tracker
@@ -40,7 +49,7 @@ class Scheduler:
         """`jobs` is None for a Bayesian search, which proposes them as it goes."""
         self.plan, self.sweep, self.executor, self.tracker = plan, plan.sweep, executor, tracker
         self.listed = None if jobs is None else {job.key: job for job in jobs}
-        self._unseen: Iterator[tuple[int, Job]] = enumerate(jobs or [])
+        self._unseen = _trainings_first(jobs or [])
         self._reached = False
 
     def job_of(self, trial: Trial) -> Job:
@@ -75,10 +84,9 @@ class Scheduler:
         done = sum(len(trial.run_ids) for trial in own if trial.key not in lost)
         fresh = [job for job in jobs if job.key not in queue.trials or job.key in lost]
         self._stored = {job.key for job in fresh if all(map(self.executor.finished, job.configs))}
-        progress = Progress(
-            total, done + sum(len(j.configs) for j in fresh if j.key in self._stored)
-        )
-        self.executor.each(lambda _: self._work(queue, progress), range(self.executor.workers))
+        done += sum(len(job.configs) for job in fresh if job.key in self._stored)
+        with Progress(total, done) as progress:
+            self.executor.each(lambda _: self._work(queue, progress), range(self.executor.workers))
         if queue.shared_with_others:  # the database does not know whose measurements are stale
             done_here = [
                 c
@@ -86,7 +94,7 @@ class Scheduler:
                 for c in self.job_of(t).configs
                 if self.executor.study.run(c.run_id).weights.exists()
             ]
-            self.executor.each(self.executor.perform, done_here)
+            self.executor.each(self.executor.finish, done_here)
 
     def _work(self, queue: TrialQueue, progress: Progress) -> None:
         while not self.executor.pool.closed.is_set():
@@ -130,8 +138,7 @@ class Scheduler:
                     if run.outcome().status == "unfinished":
                         run.end("pruned", f"stopped by Hyperband at epoch {max(trial.bands)}")
         else:
-            for config in job.configs:
-                self.executor.perform(config)
+            self.executor.each(self.executor.finish, job.configs)
         entries = entries_of(study, job)
         ended = conclude(trial, entries, self.sweep.objectives)
         trial.status, trial.values = ("pruned", None) if pruned else (ended.status, ended.values)
@@ -144,16 +151,15 @@ class Scheduler:
             applies = {name: own[name] for name in (*trial.params, "seed") if name in own}
             notes = dict.fromkeys(n for e in entries for n in (*e.findings, e.outcome.reason) if n)
             text = f"{describe(applies)}: {trial.status}"
-            progress.step("; ".join([text, *notes]), runs=len(entries))
+            progress.step("; ".join([text, *notes]), count=len(entries))
 
     def _stopped_early(self, queue: TrialQueue, trial: Trial, job: Job) -> bool:
         rule, objective = self.sweep.hyperband, self.sweep.objectives[0]
         if not rule or trial.confirms:
             return False
-        runs = {self.executor.study.run(config.run_id): config for config in job.configs}
         trial.bands = {}
         for band in (band for band in rule.bands if band < job.configs[0].settings["epochs"]):
-            if (value := value_at(band, objective.name, runs, self.executor.perform)) is None:
+            if (value := self.executor.value_at(band, objective.name, job.configs)) is None:
                 continue
             trial.bands = trial.bands | {band: value}
             queue.update(trial)

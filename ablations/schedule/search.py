@@ -1,6 +1,9 @@
 """A sweep in Optuna's terms, and TPE's next proposal. Both follow from the trial records alone."""
 
 import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import optuna
@@ -10,6 +13,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.exceptions import ExperimentalWarning
 from optuna.trial import FrozenTrial, TrialState
 
 from ...core.store.records import Trial
@@ -28,7 +32,16 @@ STATES = {
     "unfinished": TrialState.RUNNING,
 }
 
-optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            yield
+    finally:
+        optuna.logging.set_verbosity(before)
 
 
 def _distribution(parameter: Parameter) -> BaseDistribution:

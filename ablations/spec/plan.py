@@ -98,6 +98,12 @@ class Plan:
         source = self._grid() if self.sweep.method == "grid" else self.draws()
         return list(itertools.islice(source, self.cap))
 
+    def shard(self, index: int, count: int) -> list[Job]:
+        """Runs that share a training go to the same shard."""
+        order: dict[str, int] = {}
+        places = (order.setdefault(job.configs[0].training_id, len(order)) for job in self.jobs)
+        return [job for job, place in zip(self.jobs, places, strict=True) if place % count == index]
+
     def confirmations(self, best: list[Trial], trials: list[Trial]) -> list[Job]:
         """The best settings again, on seeds that had no part in choosing them."""
         used = max(t.params.get("seed", self.sweep.fixed.get("seed", 0)) for t in trials)

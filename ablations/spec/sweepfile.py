@@ -49,6 +49,13 @@ class SweepFile:
             else (self.fixed.get("model", default_model()),)
         )
 
+    @property
+    def lengths(self) -> list[int]:
+        """The values of `epochs`, where the sweep lists them."""
+        varied = self.varied.get("epochs")
+        listed = varied and (isinstance(varied, Choice) or self.method == "grid")
+        return [int(n) for n in space.points("epochs", varied)] if varied and listed else []
+
     def options_under(self, given: Options) -> Options:
         """The options in the file's command, where the caller has not chosen otherwise."""
         own = options_in(self.definition)

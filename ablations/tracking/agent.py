@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 from ...analysis.compare.results import Entry
 from ...core.errors import InputError
 from ...core.models.family import setting_name
-from ...core.store.records import Config, History, Objective, Trial
+from ...core.store.records import History, Trial
 from ...core.store.study import Study
-from ..execute.executor import settle
+from ..execute.executor import Executor
 from ..execute.options import Options
-from ..execute.tasks import finished, value_at
 from ..schedule.scheduler import conclude, entries_of
 from ..spec import sweepfile
 from ..spec.configs import Configs, check_code
@@ -108,21 +107,17 @@ class _Live:
 def trial(text: str, options: Options) -> list[Entry]:
     job = _job(text, options)
     check_code(job.configs)
-    options.check_device()
     study = Study.at(options.out, job.configs[0].data.name)
     default = "online" if "WANDB_SWEEP_ID" in os.environ else "offline"
     with Tracker(study, options.wandb, {}, default) as tracker:
         sweep, sweep_id = _hosted_sweep(study, tracker)
         varied = list(sweep.varied if sweep else job.params)
         live = _Live(tracker, job, varied)
-        if not all(finished(study.run(c.run_id), c, options.full) for c in job.configs):
-            _train(
-                study,
-                job,
-                options,
-                live,
-                sweep.objectives[0] if sweep and sweep.hyperband else None,
-            )
+        with Executor(study, options, sweep.lengths if sweep else ()) as executor:
+            if sweep and sweep.hyperband and not all(map(executor.finished, job.configs)):
+                _log_every_epoch(executor, job, sweep, live)
+            on_epoch = None if job.configs[1:] else lambda history: live.curves([history])
+            executor.each(lambda config: executor.finish(config, on_epoch), job.configs)
         entries = entries_of(study, job)
         live.finish(entries)
     if sweep and sweep_id:
@@ -139,20 +134,14 @@ def record_trial(study: Study, sweep: SweepFile, sweep_id: str, entries: list[En
     study.store_trial(sweep_id, conclude(new, entries, sweep.objectives))
 
 
-def _train(
-    study: Study, job: Job, options: Options, live: _Live, watched: Objective | None
-) -> None:
-    from ..execute.steps import perform
-
-    def advance(config: Config, **stop: Any) -> None:
-        perform(options.task(study, config, **stop))
-
-    if watched:  # the server's Hyperband counts logged values, so it gets one each epoch
-        runs = {study.run(config.run_id): config for config in job.configs}
-        for epoch in range(1, job.configs[0].settings["epochs"]):
-            if (value := value_at(epoch, watched.name, runs, advance)) is not None:
-                live.curves([run.training().history[:epoch] for run in runs], {watched.name: value})
-    for config in job.configs:
-        task = options.task(study, config)
-        alone = len(job.configs) == 1
-        settle(task, perform(task, (lambda history: live.curves([history])) if alone else None))
+def _log_every_epoch(executor: Executor, job: Job, sweep: SweepFile, live: _Live) -> None:
+    """The server's Hyperband counts logged values, so it gets the objective at each epoch."""
+    study, name = executor.study, sweep.objectives[0].name
+    shared = sweep.varied.keys() & {"epochs", *job.configs[0].parsed.sampling()}
+    kept = {training: training.kept() for training in map(study.training, job.configs)}
+    for epoch in range(1, job.configs[0].settings["epochs"]):
+        if (value := executor.value_at(epoch, name, job.configs)) is not None:
+            logs = (study.run(config.run_id).training() for config in job.configs)
+            live.curves([log.history[:epoch] for log in logs], {name: value})
+        for training in (one for one in kept if not shared and epoch - 1 not in kept[one]):
+            training.snapshot(epoch - 1).unlink(missing_ok=True)

@@ -13,20 +13,21 @@ from ...core.models.family import parse_settings
 from ...core.store.study import Run, Study
 from ...reports.study_report import write_report
 from ..api.remeasuring import analyze
-from ..execute.options import Options
+from ..execute.options import Where
 from ..execute.progress import say
 from .agent import adopt, record_trial
 from .tracker import environment, patience, within
 
 
-def pull(path: str, **shared: Any) -> tuple[Path, dict[str, str]]:
+def pull(
+    path: str, *, out: Where = None, data_dir: Where = None, workers: int | None = None
+) -> tuple[Path, dict[str, str]]:
     """Fetch ENTITY/PROJECT/SWEEP. Returns the study, and the runs that it could not measure.
 
-    `shared` may hold `out`, `data_dir` and `workers`. Code that came with a run is never executed.
+    Code that came with a run is never executed.
     """
     if not re.fullmatch(r"[^/]+/[^/]+/[\w-]+", path):
         raise InputError(f"'{path}' is not ENTITY/PROJECT/SWEEP, as `wandb sweep` prints it")
-    options = Options(**shared)
     with tempfile.TemporaryDirectory() as scratch, environment(Study(Path(scratch))):
         import wandb
 
@@ -38,7 +39,7 @@ def pull(path: str, **shared: Any) -> tuple[Path, dict[str, str]]:
                 if not fetched:
                     continue
                 if study is None:
-                    study = Study.at(options.out, Path(fetched[0].config().data.name).name)
+                    study = Study.at(out, Path(fetched[0].config().data.name).name)
                     sweep, sweep_id = adopt(study, path, hosted.config)
                 entries = sorted(
                     (_keep(run, study) for run in fetched), key=lambda e: e.settings["seed"]
@@ -50,9 +51,7 @@ def pull(path: str, **shared: Any) -> tuple[Path, dict[str, str]]:
     if study is None:
         raise InputError(f"{path} has no finished condlab run yet")
     say(f"Pulled {count} runs.")
-    problems = analyze(
-        study.path, stale_only=True, data_dir=options.data_dir, workers=options.workers
-    )
+    problems = analyze(study.path, stale_only=True, data_dir=data_dir, workers=workers)
     for trial in study.trials(sweep_id):  # now under the study's judge
         record_trial(study, sweep, sweep_id, [Entry.read(study.run(i)) for i in trial.run_ids])
     write_report(study)

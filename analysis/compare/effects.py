@@ -1,13 +1,16 @@
 """What each factor does to a measurement, within one experiment."""
 
+import copy
 import itertools
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import fdtrc
 
+from ...core.values import show
 from .experiments import Cell, Experiment
 from .inference import ALPHA, Estimate, holm
 
@@ -148,3 +151,14 @@ def variance_shares(experiment: Experiment) -> tuple[dict[str, float], int]:
         terms[SEEDS] = table.size * noise
     total = sum(max(0.0, value) for value in terms.values())
     return {name: max(0.0, value) / total for name, value in terms.items()}, len(seeds)
+
+
+def verdicts_by_length(experiment: Experiment, margin: float) -> dict[str, dict[int, str]]:
+    """For each change from the baseline, its verdict at each value of `epochs`."""
+    found: dict[str, dict[int, str]] = defaultdict(dict)
+    for epochs in experiment.levels.get("epochs", []):
+        there = copy.copy(experiment)
+        there.baseline = experiment.baseline | {"epochs": epochs}
+        for c in (c for c in contrasts(there, margin) if c.factor != "epochs"):
+            found[f"{c.factor}={show(c.level)}"][epochs] = c.verdict
+    return found

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ...core.errors import InputError
 from ...core.models.family import defaults, owners, parse_settings
-from ...core.store.records import Config, Measurements, Outcome, Training
+from ...core.store.records import Config, Measurements, Outcome, TrainingLog
 from ...core.store.study import Run, Study
 from ...core.values import show
 from ..measure.freshness import comparable, up_to_date
@@ -29,7 +29,7 @@ class Entry:
     run: Run
     config: Config
     outcome: Outcome
-    training: Training
+    training: TrainingLog
     measured: Measurements | None
 
     @classmethod

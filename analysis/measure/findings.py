@@ -14,6 +14,7 @@ COPYING, NEAR_COPIES = 0.45, 0.25
 POOR = 0.2  # of the quality that real images reach
 WEAK = 1 / 3  # of the median class's quality
 ALIKE, UNLIKE = 0.75, 0.9  # of the variety and the precision of real images
+PRIOR_GAP = 1.5  # times the samples' quality, above which decoded images show that the prior misses
 EXPLODED = 10  # times the untrained model's loss
 TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must reach
 
@@ -30,6 +31,7 @@ MEANINGS = {
 }
 NAMES = tuple(MEANINGS)
 ON_JUDGE = ("label_leakage", "label_ignored", "mode_collapse", "poor_samples", "weak_classes")
+ON_PRIOR = ("label_leakage", "poor_samples")
 # These name no setting, since they also serve models that condlab did not train.
 ADVICE = {
     "unstable_training": "The learning rate is too high.",
@@ -40,6 +42,7 @@ ADVICE = {
     "memorisation": "The model needs more images, less training or a smaller network.",
     "too_alike": "The output has to depend more on z.",
     "unlike_real": "The model needs more training or a stronger network.",
+    "prior_misses": "A prior fitted to those z would mend the samples with no new training.",
     "weak_classes": "These classes need more images, a stronger label signal or more training.",
 }
 
@@ -161,6 +164,22 @@ def find(values: Values, by_class: Mapping[str, Values], *, conditional: bool) -
     for finding in found:
         finding.doubtful = finding.name in ON_JUDGE and weak_judge(v["judge_accuracy"], classes)
     return found
+
+
+def blame_prior_or_decoder(found: list[Finding], drawn: float, decoded: float) -> None:
+    """From the quality of samples, and of what the z of training images decode to."""
+    start = f" Decoding the z of training images gives quality {decoded:.2f}"
+    for finding in (finding for finding in found if finding.name in ON_PRIOR):
+        if decoded < POOR:
+            finding.evidence += f"{start}, so the decoder is poor too, and no prior would help."
+        elif decoded > PRIOR_GAP * drawn:
+            finding.evidence += (
+                f"{start} against {drawn:.2f}, so the prior misses what the decoder knows."
+            )
+            if finding.name == "poor_samples":
+                finding.symptom, finding.advice = "prior_misses", ADVICE["prior_misses"]
+            else:
+                finding.advice = f"{ADVICE['prior_misses']} The leak would stay. {finding.advice}"
 
 
 def instability(history: History, untrained: Values) -> Finding | None:

@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 
 from .distances import Floats
 from .model_outputs import Evidence, Posterior
-from .real_images import floats, noise
+from .real_images import floats
 
 Gallery = dict[str, NDArray[Any]]
 COLUMNS, SIDE_BY_SIDE = 30, 10  # classes in a grid of samples, and in one that crosses labels
@@ -26,7 +26,7 @@ def collect(e: Evidence) -> Gallery:
         logits = s.logits[: len(s.images)]
         lead = logits[:, s.real.index] - np.delete(logits, s.real.index, 1).max(1)
         ranked.append(s.images[np.argsort(-lead, kind="stable")])
-    z = noise(SAMPLES, e.tested.latent_dim, "fixed")
+    z = e.tested.draw(e.some_labels(SAMPLES), "fixed")
     grids = {
         "samples": np.stack([s.images[:SAMPLES] for s in samples]),
         "best": np.stack([images[:EXTREMES] for images in ranked]),

@@ -111,6 +111,12 @@ def measure(
         test = Evidence(learners, reference.splits[""])
         scores = _score_split(test, metrics)
         columns, found = _columns(scores, names, ""), _findings(test, scores)
+        if tested.encoder and any(finding.name in findings.ON_PRIOR for finding in found):
+            first = test.attributes[0]
+            some = [real for real in first.classes if real.measurable][:10]
+            drawn = _mean(scores[0].by_class[real.index]["quality"] for real in some)
+            decoded = _mean(METRICS["quality"].compute(first.decoded(real)) for real in some)
+            findings.blame_prior_or_decoder(found, drawn, decoded)
         if "val_" in reference.splits:
             val = Evidence(learners, reference.splits["val_"])
             on_val = _score_split(val, metrics)

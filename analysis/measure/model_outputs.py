@@ -65,7 +65,7 @@ class Learners:
         """A classifier like the judge, trained on samples alone."""
         data, tested = self.reference.data, self.tested
         labels = data.train.labels[self.reference.kept[:CAS_IMAGES]]
-        z = noise(len(labels), tested.latent_dim, "cas")
+        z = tested.draw(labels, "cas")
         drawn = [
             (255 * tested.decode(z[r], labels[r])).round().astype(np.uint8) for r in chunks(len(z))
         ]
@@ -132,6 +132,9 @@ class Evidence:
             weights.append(0.5 * (epsilon**2 + log_var - z**2).sum(1) - self.recon_loss(z))
         return np.asarray(math.log(NLL_DRAWS) - logsumexp(weights, axis=0))
 
+    def some_labels(self, count: int) -> Indices:
+        return self.labels[np.arange(count) % len(self.labels)]
+
     def under_each_label(self, z: Floats, labels: Indices, classes: int) -> Floats:
         """classes × len(z) images: the first attribute varies and the others stay."""
         every = np.repeat(np.arange(classes), len(z))
@@ -142,7 +145,7 @@ class Evidence:
     def traits(self) -> dict[str, Floats]:
         """classes × draws values of each stroke trait, with the same z down each column."""
         classes = min(STYLE_CLASSES, len(self.held.classes[0]))
-        z = noise(STYLE_DRAWS, self.tested.latent_dim, "style", self.held.name)
+        z = self.tested.draw(self.some_labels(STYLE_DRAWS), "style", self.held.name)
         labels = self.labels[:1].repeat(STYLE_DRAWS, 0)
         images = self.under_each_label(z, labels, classes).reshape(-1, *self.tested.data.shape)
         return {name: values.reshape(classes, -1) for name, values in strokes(images).items()}
@@ -161,15 +164,21 @@ class Labelling:
         tested, held = self.evidence.tested, self.evidence.held
         drawn = []
         for real in self.classes:
-            z = noise(real.draws, tested.latent_dim, "prior", held.name, self.index, real.index)
+            z = tested.draw(real.labels, "prior", held.name, self.index, real.index)
             drawn.append(Samples(real, tested.decode(z, real.labels)))
         return drawn
+
+    def decoded(self, real: RealClass) -> Samples:
+        """In place of samples, what the decoder makes of the z of training images."""
+        tested, rows = self.evidence.tested, np.resize(real.train_rows, len(real.rows))
+        z = Posterior(tested, split := self.evidence.held.train[rows], "decoder").z
+        return Samples(real, tested.decode(z, split.labels))
 
     def pooled(self) -> Comparison:
         """Samples against real images whatever their class."""
         tested, held = self.evidence.tested, self.evidence.held
         real = held.split[:POOLED]
-        drawn = tested.decode(noise(len(real), tested.latent_dim, "pooled"), real.labels)
+        drawn = tested.decode(tested.draw(real.labels, "pooled"), real.labels)
         return Comparison(*(Cloud(held.judge.read(x)[0]) for x in (floats(real.images), drawn)))
 
     def probe(self, source: str, *, linear: bool = False, balanced: bool = False) -> Floats:

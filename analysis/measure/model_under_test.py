@@ -17,6 +17,7 @@ from ...core.data.info import DataInfo
 from ...core.errors import InputError
 from ...core.models.model import Model
 from .distances import Floats
+from .real_images import noise
 
 
 class NotFinite(InputError):
@@ -32,28 +33,39 @@ class ModelUnderTest:
     likelihood: Callable[..., Any] | None = None  # -log p(x | z, y); else cross-entropy on decode
     conditional: bool = True
     device: torch.device | str = "cpu"
+    prior: Callable[..., Any] | None = None  # as `Model.draw`; else z is standard normal
 
     @classmethod
     def of(cls, model: Model, data: DataInfo) -> "ModelUnderTest":
         def decode(z: Tensor, y: Tensor) -> Tensor:
             return model.generate(z, model.one_hot(y))
 
-        size, conditional = model.latent_dim, model.settings.conditional
-        if not model.settings.has_encoder:
-            return cls(data, size, decode, conditional=conditional)
+        def encode(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+            return model.encode(x.flatten(1), model.one_hot(y))
+
         return cls(
             data,
-            size,
+            model.latent_dim,
             decode,
-            lambda x, y: model.encode(x.flatten(1), model.one_hot(y)),
+            encode if model.settings.has_encoder else None,
             lambda z, y, x: model.recon_loss(z, model.one_hot(y), x, each=True),
-            conditional,
+            model.settings.conditional,
+            prior=lambda noise, y: model.draw(noise, model.one_hot(y)),
         )
 
     def _call(self, function: Callable[..., Any], x: Floats, labels: Indices, *more: Floats) -> Any:
         labels = labels[:, 0] if labels.shape[1] == 1 else labels
         with torch.no_grad():  # on copies, since a user's function may write into its arguments
             return function(*(torch.tensor(a, device=self.device) for a in (x, labels, *more)))
+
+    def draw(self, labels: Indices, *purpose: object) -> Floats:
+        """z from the prior, with noise that all runs share for one purpose."""
+        return self.latent(noise(len(labels), self.latent_dim + 1, *purpose), labels)
+
+    def latent(self, normal: Floats, labels: Indices) -> Floats:
+        if not self.prior:
+            return normal[:, :-1]
+        return _array(self._call(self.prior, normal, labels), "the prior")
 
     def decode(self, z: Floats, labels: Indices) -> Floats:
         """Flat images in 0..1."""

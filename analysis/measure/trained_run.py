@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import safetensors.numpy
+import safetensors.torch
 import torch
 
 from ...core.data.dataset import Data
@@ -10,7 +11,7 @@ from ...core.data.loading import Where, data_for
 from ...core.errors import InputError
 from ...core.files import publish
 from ...core.models import kernels
-from ...core.models.building import build_model, load_model
+from ...core.models.building import build_model, fit_sampler, load_model
 from ...core.models.family import parse_settings
 from ...core.models.model import Model
 from ...core.store.records import Config, Measurements
@@ -29,6 +30,7 @@ def store(run: Run, measurements: Measurements, gallery: Gallery) -> None:
 
 
 def _setup(model: Model, data: Data, study: Study) -> tuple[ModelUnderTest, Reference]:
+    fit_sampler(model, data)
     reference = reference_for(data, study, model.settings.val_fraction)
     return ModelUnderTest.of(model.eval(), data.info), reference
 
@@ -56,10 +58,12 @@ def measure_run(run: Run, data: Data, *, full: bool, trust_code: bool) -> None:
         found.findings, found.val_findings = [unstable], [unstable.name]
     for finding in found.findings:
         finding.change = model.settings.remedy(finding.symptom, data.info)
+    if model.sampler:
+        publish(run.sampler, safetensors.torch.save(model.sampler))
     store(run, found, gallery)
 
 
-def objective_now(model: Model, data: Data, study: Study, column: str) -> float:
+def objective_of(model: Model, data: Data, study: Study, column: str) -> float:
     try:
         with kernels.repeatable(0):
             return measure_one(*_setup(model, data, study), column)
@@ -94,6 +98,4 @@ def data_of(run: Run, data_dir: Where) -> Data:
 def remeasure(run: Run, *, data_dir: Where, full: bool, trust_code: bool) -> None:
     if run.config().external:
         raise InputError("it is a user's own model: diagnose and save it again")
-    data = data_of(run, data_dir)
-    with run.lock():
-        measure_run(run, data, full=full, trust_code=trust_code)
+    measure_run(run, data_of(run, data_dir), full=full, trust_code=trust_code)

@@ -43,6 +43,11 @@ class Family(Settings):
         return True
 
     @property
+    def fits_sampler(self) -> bool:
+        """Whether its way of sampling has to be fitted to the training images."""
+        return False
+
+    @property
     def schedule_follows_epochs(self) -> bool:
         """If so, a short training is not the start of a long one."""
         return False
@@ -54,7 +59,7 @@ class Family(Settings):
             return {"learning_rate": min(self.learning_rate / 10, usual)}
         if symptom == "memorisation":
             return {"epochs": max(1, self.epochs // 3)}
-        if self.learning_rate < usual / 2:
+        if self.learning_rate < usual / 2 and symptom != "prior_misses":
             return {"learning_rate": usual}
         return self.own_remedy(symptom, data) or {"epochs": 3 * self.epochs}
 

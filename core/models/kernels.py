@@ -1,6 +1,5 @@
 """Faster forms of a few building blocks. Each is tested against the plain PyTorch one."""
 
-import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,11 @@ from torch import Tensor
 
 # PyTorch sends float32 products to MKL, which runs at half speed on AMD processors. It also
 # ships oneDNN, which does not, but whose call costs more than a small product takes.
-ONEDNN = platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()
+# This call and the fused Adam are private to PyTorch, so the plain ones serve where they are gone.
+ONEDNN = platform.machine() in ("x86_64", "AMD64") and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
+)
+FUSED_ADAM = hasattr(torch, "_fused_adam_")
 LARGE = 2**20
 
 
@@ -125,30 +128,27 @@ class Adam:
         grads = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         self.steps += 1
         with torch.no_grad():
-            torch._fused_adam_(
-                self.parameters,
-                [grad.contiguous() for grad in grads],
-                self.means,
-                self.squares,
-                [],
-                [self.steps] * len(grads),
-                lr=self.rate,
-                beta1=self.betas[0],
-                beta2=self.betas[1],
-                weight_decay=0.0,
-                eps=1e-8,
-                amsgrad=False,
-                maximize=False,
-            )
+            (self._fused if FUSED_ADAM else self._plain)([grad.contiguous() for grad in grads])
 
+    def _fused(self, grads: list[Tensor]) -> None:
+        tensors = self.parameters, grads, self.means, self.squares
+        numbers: dict[str, Any] = {
+            "lr": self.rate,
+            "beta1": self.betas[0],
+            "beta2": self.betas[1],
+            "eps": 1e-8,
+        }
+        numbers |= {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
+        torch._fused_adam_(*tensors, [], [self.steps] * len(grads), **numbers)
 
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each step's buffers back to the system, only to ask again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, fast_bins = -1, -3, 1
-        ctypes.CDLL(None).mallopt(fast_bins, 0)  # each large buffer would have to merge them
-        ctypes.CDLL(None).mallopt(trim_threshold, 128 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+    def _plain(self, grads: list[Tensor]) -> None:
+        first, second = (1 - beta**self.steps for beta in self.betas)
+        for p, grad, mean, square in zip(
+            self.parameters, grads, self.means, self.squares, strict=True
+        ):
+            mean.lerp_(grad, 1 - self.betas[0])
+            square.lerp_(grad * grad, 1 - self.betas[1])
+            p.addcdiv_(mean / first, (square / second).sqrt() + 1e-8, value=-self.rate)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..data.dataset import Split
 from ..data.info import DataInfo
 from .family import Family
 
@@ -22,6 +23,7 @@ class Model(nn.Module):
         """`code` is the text of a user's file that the settings name."""
         super().__init__()
         self.settings = settings
+        self.sampler: dict[str, Tensor] = {}
         self.sizes = [len(attribute.classes) for attribute in data.attributes]
 
     def one_hot(self, labels: Tensor) -> Tensor:
@@ -32,7 +34,7 @@ class Model(nn.Module):
 
     def parameter_groups(self) -> list[list[Tensor]]:
         """The parameters of each optimiser."""
-        raise NotImplementedError
+        return [list(self.parameters())]
 
     def losses(self, x: Tensor, label: Tensor, epoch: Tensor) -> Losses:
         """Each group's loss and figures to log. A group is updated before the next is asked.
@@ -41,6 +43,14 @@ class Model(nn.Module):
         recorded once and replayed, so branch on settings, never on a tensor's value.
         """
         raise NotImplementedError
+
+    def fit_sampler(self, train: Split) -> dict[str, Tensor]:
+        """What `draw` will find in `sampler`, if the family `fits_sampler`."""
+        raise NotImplementedError
+
+    def draw(self, noise: Tensor, label: Tensor) -> Tensor:
+        """z for these labels, from `latent_dim` + 1 standard normal values each."""
+        return noise[:, :-1]
 
     def generate(self, z: Tensor, label: Tensor) -> Tensor:
         raise NotImplementedError

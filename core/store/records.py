@@ -22,7 +22,7 @@ History = list[dict[str, float]]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="strings")
+    model_config = ConfigDict(ser_json_inf_nan="strings", defer_build=True)
 
     format: int = FORMAT
 
@@ -69,6 +69,24 @@ class Config(Record):
     def parsed(self) -> Family:
         return parse_settings(self.settings)
 
+    def changed(self, **changes: Any) -> Self:
+        """The run that differs from this one in these settings."""
+        settings = parse_settings(self.settings | changes).resolved()
+        run_id = _identity(settings, self.source, self.data)
+        return self.model_copy(update={"run_id": run_id, "settings": settings})
+
+    @property
+    def plainly_sampled(self) -> Self:
+        """The run with the same weights, and every sampling setting at its default."""
+        usual = defaults(self.settings["model"])
+        return self.changed(**{name: usual[name] for name in self.parsed.sampling()})
+
+    @property
+    def training_id(self) -> str:
+        """The same for all runs whose weights lie along one training."""
+        length = {} if self.parsed.schedule_follows_epochs else {"epochs": 1}
+        return self.plainly_sampled.changed(**length).run_id
+
 
 def _identity(settings: dict[str, Any], source: str | None, data: DataInfo) -> str:
     usual = defaults(settings["model"]) | {"model": None}
@@ -78,7 +96,7 @@ def _identity(settings: dict[str, Any], source: str | None, data: DataInfo) -> s
     return digest([changed, data.fingerprint, MATHEMATICS])
 
 
-class Training(Record):
+class TrainingLog(Record):
     """history.json: how training went."""
 
     history: History = []
@@ -99,6 +117,7 @@ class Outcome(Record):
 
     status: Status
     reason: str = ""
+    traceback: str = ""
 
 
 class Finding(BaseModel):

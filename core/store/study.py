@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from ..errors import InputError
-from .records import Config, Manifest, Measurements, Midway, Outcome, Status, Training, Trial
+from .records import Config, Manifest, Measurements, Midway, Outcome, Status, TrainingLog, Trial
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -59,8 +59,9 @@ class Run:
         return self.path / "weights.safetensors"
 
     @property
-    def checkpoint(self) -> Path:
-        return self.path / "checkpoint.safetensors"
+    def sampler(self) -> Path:
+        """What was fitted after training, for a way of sampling that needs it."""
+        return self.path / "sampler.safetensors"
 
     @property
     def samples(self) -> Path:
@@ -71,7 +72,9 @@ class Run:
         records = (
             self.path / f"{name}.json" for name in ("history", "measurements", "config", "status")
         )
-        return [path for path in (self.weights, self.samples, *records) if path.exists()]
+        return [
+            path for path in (self.weights, self.sampler, self.samples, *records) if path.exists()
+        ]
 
     def lock(self) -> "BaseFileLock":
         return lock(self.study.path / "locks" / self.id)
@@ -82,8 +85,8 @@ class Run:
             raise InputError(f"{self.path / 'config.json'} is missing or damaged")
         return config
 
-    def training(self) -> Training:
-        return Training.read(self.path / "history.json") or Training()
+    def training(self) -> TrainingLog:
+        return TrainingLog.read(self.path / "history.json") or TrainingLog()
 
     def measurements(self) -> Measurements | None:
         return Measurements.read(self.path / "measurements.json")
@@ -94,17 +97,39 @@ class Run:
     def outcome(self) -> Outcome:
         return Outcome.read(self.path / "status.json") or Outcome(status="unfinished")
 
-    def store(self, record: Config | Training | Measurements | Midway) -> None:
+    def store(self, record: Config | TrainingLog | Measurements | Midway) -> None:
         names = {
             Config: "config",
-            Training: "history",
+            TrainingLog: "history",
             Measurements: "measurements",
             Midway: "midway",
         }
         record.write(self.path / f"{names[type(record)]}.json")
 
-    def end(self, status: Status, reason: str = "") -> None:
-        Outcome(status=status, reason=reason).write(self.path / "status.json")
+    def end(self, status: Status, reason: str = "", traceback: str = "") -> None:
+        Outcome(status=status, reason=reason, traceback=traceback).write(self.path / "status.json")
+
+
+@dataclass(frozen=True)
+class Training:
+    """Weights and optimiser state along one training, from which runs are taken."""
+
+    path: Path
+
+    def snapshot(self, epoch: int) -> Path:
+        return self.path / f"epoch-{epoch}.safetensors"
+
+    def kept(self) -> list[int]:
+        """The epochs that have a snapshot."""
+        return sorted(int(path.stem[6:]) for path in self.path.glob("epoch-[0-9]*.safetensors"))
+
+    @property
+    def checkpoint(self) -> Path:
+        """The same between two snapshots."""
+        return self.path / "checkpoint.safetensors"
+
+    def lock(self) -> "BaseFileLock":
+        return lock(self.path.parents[1] / "locks" / f"training-{self.path.name}")
 
 
 @dataclass(frozen=True)
@@ -131,6 +156,9 @@ class Study:
 
     def run(self, run_id: str) -> Run:
         return Run(self.path / "runs" / run_id)
+
+    def training(self, config: Config) -> Training:
+        return Training(self.path / "trainings" / config.training_id)
 
     def runs(self) -> list[Run]:
         return [Run(path.parent) for path in sorted(self.path.glob("runs/[!.]*/config.json"))]

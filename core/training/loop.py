@@ -3,8 +3,9 @@
 import math
 import platform
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from importlib.metadata import version
+from pathlib import Path
 
 import safetensors
 import safetensors.torch
@@ -16,8 +17,8 @@ from ..errors import InputError
 from ..files import publish
 from ..models import kernels
 from ..models.building import build_model, epoch_seed
-from ..store.records import Config, History, Training
-from ..store.study import Run
+from ..store.records import Config, History, TrainingLog
+from ..store.study import Training
 from .replay import Step, record
 
 MONITORED = 1000  # images behind the figures taken after each epoch
@@ -36,7 +37,6 @@ def pick_device(name: str) -> torch.device:
 
 class Trainer:
     def __init__(self, config: Config, data: Data, device: str = "cpu") -> None:
-        kernels.keep_freed_memory()
         self.device = pick_device(device)
         self.model = build_model(config, trust_code=True).to(self.device)
         self.settings = s = self.model.settings
@@ -52,7 +52,8 @@ class Trainer:
         long = s.epochs * len(self.kept) / s.batch_size >= REPLAY_STEPS
         self.replays = long and self.device.type == "cpu" and config.source is None
         self.replay: Step | None = None
-        self.progress = Training(
+        self.stored: Path | None = None
+        self.progress = TrainingLog(
             parameters=sum(p.numel() for p in self.model.parameters()),
             device=self.device.type,
             versions={name: version(name) for name in ("condlab", "torch", "scikit-learn")}
@@ -132,30 +133,50 @@ class Trainer:
         tensors = [tensor for optimiser in self.optimisers for tensor in optimiser.state()]
         return self.model.state_dict() | {f"adam.{i}": tensor for i, tensor in enumerate(tensors)}
 
-    def fit(self, run: Run, until: int, on_epoch: Callable[[History], None] | None = None) -> None:
-        """Train up to epoch `until`, going on from the run's checkpoint and leaving one."""
-        self._resume(run)
+    def fit(
+        self,
+        training: Training,
+        until: int,
+        keep: Collection[int] = (),
+        on_epoch: Callable[[History], None] | None = None,
+    ) -> None:
+        """Goes on from what the training has, and leaves a snapshot at `until` and at `keep`."""
+        for epoch in reversed(training.kept()):
+            if epoch <= until and self.restore(training.snapshot(epoch), until):
+                break
+        passing = self.restore(training.checkpoint, until)
         saved = time.monotonic()
-        while len(self.history) < until and not self.diverged:
+        while not self.diverged:
+            done = len(self.history)
+            if (done == until or done in keep) and self.stored != training.snapshot(done):
+                self._store(training.snapshot(done))
+                if passing:
+                    training.checkpoint.unlink(missing_ok=True)
+            elif time.monotonic() - saved > CHECKPOINT_SECONDS and done < until:
+                self._store(training.checkpoint)
+                passing, saved = True, time.monotonic()
+            if done == until:
+                return
             self.epoch()
             if on_epoch:
                 on_epoch(self.history)
-            due = len(self.history) == until or time.monotonic() - saved > CHECKPOINT_SECONDS
-            if due and len(self.history) < self.settings.epochs:
-                metadata = {"training": self.progress.model_dump_json()}
-                publish(run.checkpoint, safetensors.torch.save(self._state(), metadata))
-                saved = time.monotonic()
-        run.store(self.progress)
-        if len(self.history) == self.settings.epochs and not self.diverged:
-            publish(run.weights, safetensors.torch.save(self.model.state_dict()))
-        if self.diverged or run.weights.exists():
-            run.checkpoint.unlink(missing_ok=True)
+        self._store(training.checkpoint)  # so that no other run trains up to the same end
 
-    def _resume(self, run: Run) -> None:
+    def _store(self, path: Path) -> None:
+        metadata = {"training": self.progress.model_dump_json()}
+        publish(path, safetensors.torch.save(self._state(), metadata))
+        self.stored = path
+
+    def restore(self, path: Path, until: int) -> bool:
+        """Takes a stored state, if it is whole and lies between here and epoch `until`."""
         try:
-            with safetensors.safe_open(run.checkpoint, "pt") as stored:
-                self.progress = Training.model_validate_json(stored.metadata()["training"])
+            with safetensors.safe_open(path, "pt") as stored:
+                progress = TrainingLog.model_validate_json(stored.metadata()["training"])
+                if not len(self.history) < len(progress.history) <= until:
+                    return False
                 for name, tensor in self._state().items():
                     tensor.copy_(stored.get_tensor(name))
         except (FileNotFoundError, safetensors.SafetensorError):
-            return  # from the start, which ends at the same weights
+            return False  # an earlier start ends at the same weights
+        self.progress, self.stored = progress, path
+        return True

@@ -1,6 +1,8 @@
 """A report as a list of blocks, and its HTML and Markdown forms."""
 
 import re
+import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -107,3 +109,15 @@ def _latex(table: Table) -> str:
     return "\n".join(
         [*lines, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
     )
+
+
+def plain_text(blocks: Iterable[Block]) -> str:
+    """Headings, sentences and commands, for a terminal."""
+    lines = []
+    for block in blocks:
+        if isinstance(block, Text):
+            words = f"{block.lead} {block.words}".strip()
+            lines.append(textwrap.fill(words, 100, subsequent_indent="  ", break_on_hyphens=False))
+        elif isinstance(block, Heading | Code):
+            lines.append(f"\n{block.title}" if isinstance(block, Heading) else f"  {block.lines}")
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", "\n".join(lines)) + "\n"

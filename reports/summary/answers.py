@@ -3,7 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ...analysis.compare.effects import SEEDS, Contrast, cells_differ, difference
+from ...analysis.compare.effects import (
+    SEEDS,
+    Contrast,
+    cells_differ,
+    difference,
+    verdicts_by_length,
+)
 from ...analysis.compare.inference import ALPHA
 from ...core.values import show
 from ..render.page import Block, Heading, Text
@@ -82,11 +88,24 @@ def _what_matters(view: View) -> str:
         parts.append(f"Not compared, having no effect there: {listed(idle)}; see --baseline.")
     if _may_be_scale(view):
         parts.append("With no scale control, a gap to concat may come from the label's scale.")
-    parts += _hidden_losses(view)
+    parts += [*_hidden_losses(view), *_with_length(view)]
     pairs = dict.fromkeys(" and ".join(one.changes) for one in view.interactions if one.p < ALPHA)
     if pairs:
         parts.append(f"These interact: {'; '.join(pairs)}.")
     return " ".join(parts)
+
+
+def _with_length(view: View) -> Iterator[str]:
+    found = verdicts_by_length(view.experiment, view.margin)
+    changing = [
+        f"{change} is " + listed(f"{v} at {counted(n, 'epoch')}" for n, v in verdicts.items())
+        for change, verdicts in found.items()
+        if len(set(verdicts.values())) > 1
+    ]
+    if changing:
+        yield f"These verdicts change with training length: {'; '.join(changing)}."
+    elif found:
+        yield "No verdict changes with training length."
 
 
 def _may_be_scale(view: View) -> bool:

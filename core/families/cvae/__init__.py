@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ...data.info import DataInfo
 from ...models.network_family import LABELLED, NetworkFamily
-from ...settings import Only
+from ...settings import SAMPLING, Only
 from ...values import Real, Whole, Word
 
 WITH_KL = Only("KL weight above 0", lambda s: s.kl_weight > 0)
@@ -45,6 +45,13 @@ class CVAE(NetworkFamily):
         0.1, gt=0, description="variance of the Gaussian likelihood"
     )
     binarize: bool = Field(False, description="round the pixels to 0 or 1")
+    prior: Annotated[Literal["standard", "fitted"], Word, SAMPLING] = Field(
+        "standard", description="standard, or fitted to the z of each class's training images"
+    )
+
+    @property
+    def fits_sampler(self) -> bool:
+        return self.prior == "fitted"
 
     @property
     def schedule_follows_epochs(self) -> bool:
@@ -53,6 +60,8 @@ class CVAE(NetworkFamily):
     def own_remedy(self, symptom: str, data: DataInfo) -> dict[str, Any]:
         # The reconstruction term grows with the image: 1 suits 28×28 pixels, and 0.2 suits 8×8.
         usual = float(f"{(math.prod(data.shape) / 784) ** 0.7:.1g}")
+        if symptom == "prior_misses" and self.prior == "standard":
+            return {"prior": "fitted"}
         if symptom in ("too_alike", "mode_collapse") and self.latent_dim < 8:
             return {"latent_dim": 16}
         if symptom == "label_leakage" and not self.encoder_sees_label:

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ...data.dataset import Indices, Split
 from ...data.info import DataInfo
 from ...models import kernels
 from ...models.conditioning.base import Conditioning, find_method
 from ...models.model import Losses, Model
 from ...models.network import Network
 from ...store.records import ACTIVE_VARIANCE
-from . import CVAE
+from . import CVAE, prior
 
 
 def sample(mean: Tensor, log_var: Tensor) -> Tensor:
@@ -60,6 +61,16 @@ class CVAEModel(Model):
         mean, log_var = self.encoder(self.pixels(x), label).chunk(2, dim=1)
         # With no KL term nothing else stops the variance on its way to zero.
         return mean, F.hardtanh(log_var, -30, 20)
+
+    def fit_sampler(self, train: Split) -> dict[str, Tensor]:
+        def encoded(rows: Indices) -> Tensor:
+            x = torch.from_numpy(train.images[rows]).flatten(1) / 255
+            return sample(*self.encode(x, self.one_hot(torch.from_numpy(train.labels[rows]))))
+
+        return prior.fit(train.labels, self.sizes, encoded)
+
+    def draw(self, noise: Tensor, label: Tensor) -> Tensor:
+        return prior.draw(self.sampler, noise, label) if self.sampler else noise[:, :-1]
 
     def generate(self, z: Tensor, label: Tensor) -> Tensor:
         out: Tensor = self.decoder(z, label)

@@ -1,5 +1,6 @@
 """How a label enters a network. One implementation serves every network."""
 
+import linecache
 import sys
 import types
 
@@ -41,6 +42,8 @@ def find_method(name: str, source: str | None = None) -> type[Conditioning]:
         raise InputError(f"{name} is a user's code, which runs only when you ask: add --trust-code")
     module = types.ModuleType(f"condlab_user_{digest(source)}")
     sys.modules[module.__name__] = module  # dataclasses look their module up
+    # So that a traceback shows the lines that ran, wherever the file is now.
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     exec(compile(source, file, "exec"), vars(module))
     found = getattr(module, title, None)
     if not (isinstance(found, type) and issubclass(found, Conditioning)):
