@@ -3,8 +3,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import optuna
 import pytest
-from helpers import ROOT
+from helpers import ROOT, sweep_file
 
 from condlab.ablations.cli import main
 
@@ -79,3 +80,52 @@ def test_an_installed_copy_runs_beside_a_users_own_analysis(tmp_path, origin):
         subprocess.run([tmp_path / "site/bin/condlab", *words], check=True, **where)
     page = Path("user/studies/digits/report.md").read_text()
     assert "Label leakage in" in page and "Posterior collapse in" in page
+
+
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        (
+            "--hidden 8 4 --batch-norm --kl_weight 0",
+            {"hidden": "8,4", "batch_norm": "true", "kl_weight": "0"},
+        ),
+        (
+            "--hidden=[] --binarize false --device CPU",
+            {"hidden": "[]", "binarize": "false", "device": "cpu"},
+        ),
+    ],
+)
+def test_flags_as_people_type_them(monkeypatch, words, meant):
+    def train(**given):
+        assert given.items() >= meant.items()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("condlab.ablations.api.one_run.train", train)
+    assert main(["train", *words.split()]) == 130
+
+
+def test_a_mistyped_option_repeats_no_password(capsys):
+    assert main(["status", ".", "postgresql://me:s3cret@host/db"]) == main(["sweep", "--nope"]) == 2
+    assert "s3cret" not in capsys.readouterr().err
+
+
+def test_a_sweep_ends_with_its_answers_and_leaves_the_process_as_it_was(tasks, capsys):
+    optuna.logging.set_verbosity(optuna.logging.INFO)
+    before = os.environ.copy()
+    assert main(["sweep", sweep_file(kl_weight=(0, 1))]) == 0
+    said = capsys.readouterr().out
+    assert all(f"\n{lead}. " in said for lead in ("What matters", "What to use", "Where it breaks"))
+    assert optuna.logging.get_verbosity() == optuna.logging.INFO and os.environ == before
+
+
+def test_progress_is_a_bar_on_a_terminal():
+    code = (
+        "from condlab.ablations.execute.progress import Progress\n"
+        "with Progress(2, 0) as progress: progress.step('one [bold]')"
+    )
+    ours, theirs = os.openpty()
+    subprocess.run([sys.executable, "-c", code], stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    shown = os.read(ours, 10_000).decode()
+    assert "━" in shown and "1/2 runs" in shown and "one [bold]" in shown
+    logged = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert logged == "[1/2 runs, 0:00:00 left] one [bold]\n"

@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,12 +12,14 @@ from helpers import ROOT, definition, idx_files
 from PIL import Image
 
 from condlab.ablations import cli, sweep
+from condlab.ablations.api import sweeping
 from condlab.ablations.claims import running
 from condlab.ablations.claims.catalogue import CLAIMS
-from condlab.ablations.cli import commands
+from condlab.ablations.tracking import pulling
 from condlab.analysis import load_results
 from condlab.analysis.measure.metrics import METRICS
 
+NOTHING = {"answers": "", "reports": [], "failed": [], "study": None}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -77,7 +80,8 @@ def test_the_commands_run(small_data, tasks, monkeypatch, capsys):
             words += ["--trials", "10" if "epochs=5" in words else "1"]
         with monkeypatch.context() as patch:
             if command == "pull" or "--storage" in words:
-                patch.setattr(commands, command, lambda **_: 0)
+                patch.setattr(pulling, "pull", lambda *_, **__: (Path(), {}))
+                patch.setattr(sweeping, "sweep", lambda *_, **__: SimpleNamespace(**NOTHING))
             assert cli.main([command, *words]) == 0, (command, words)
         if started := re.match(r"Run (\w+)", capsys.readouterr().out):
             run_id = started[1]

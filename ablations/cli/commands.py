@@ -1,76 +1,56 @@
-"""What each command does. A command returns its exit status."""
+"""Each command returns its exit status, and imports what it needs, so that --help is quick."""
 
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
 
 from ...core.errors import InputError, suggest
 from ...core.files import publish
-from ...core.store.study import Run, Study
+from ..execute.options import Options
+from .flags import (
+    DataDir,
+    Device,
+    Full,
+    Out,
+    Pins,
+    StudyDir,
+    Trust,
+    Wandb,
+    Workers,
+    option,
+    pairs,
+)
+
+if TYPE_CHECKING:
+    from ...core.store.study import Run
+
+RUN, READ, WANDB, SHARING = "Run a study", "Read and use a study", "W&B", "Many machines"
+app = Typer(help="Ablation studies for conditional VAEs and GANs.", add_completion=False)
 
 
-def _pairs(flag: str, given: list[str]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for text in given:
-        key, equals, value = (part.strip() for part in text.partition("="))
-        if not equals or key in pairs:
-            raise InputError(f"{flag} takes KEY=VALUE, each key once, not '{text}'")
-        pairs[key] = value
-    return pairs
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("condlab"))
+        raise Exit
+
+
+@app.callback()
+def _top(
+    _: Annotated[
+        bool, Option("--version", metavar=" ", help="Show the version.", callback=_version)
+    ] = False,
+) -> None: ...
 
 
 def _failures(count: int, study: Path) -> int:
     if count:
         print(f"{count} run(s) failed; `condlab status {study}` says why.")
     return int(count > 0)
-
-
-def sweep(
-    sources: list[str], set: list[str], dry_run: bool, storage: str | None, **rest: Any
-) -> int:
-    from ..api import sweeping
-    from ..execute.options import Options
-
-    pins = _pairs("--set", set)
-    if dry_run:
-        part = {key: rest.pop(key) for key in ("trials", "shard")}
-        for line in sweeping.dry_run(*sources, pins=pins, **part, options=Options(**rest)):
-            print(line)
-        return 0
-    result = sweeping.sweep(*sources, pins=pins, storage=storage, **rest)
-    code = _failures(len(result.failed), result.study)
-    for report in result.reports:
-        print(f"Report: {report}")
-    return code
-
-
-def train(**given: Any) -> int:
-    from ...analysis.compare.results import Entry
-    from ..api import one_run
-
-    typed = {
-        k: ",".join(v) if isinstance(v, list) else v for k, v in given.items() if v is not None
-    }
-    run = one_run.train(**typed)
-    outcome, measured = run.outcome(), run.measurements()
-    print(f"Run {run.id}: {outcome.status}. {outcome.reason}".strip())
-    for line in measured.sentences() if measured else ():
-        print(line)
-    if command := Entry.read(run).next_command:
-        print(f"Next: {command}")
-    print(f"Report: {run.path / 'report.html'}")
-    return int(outcome.status == "failed")
-
-
-def trial(json: str, **shared: Any) -> int:
-    from ..execute.options import Options
-    from ..tracking import agent
-
-    entries = agent.trial(json, Options(**shared))
-    for entry in entries:
-        print(f"Run {entry.run.id}: {entry.outcome.status}. {entry.outcome.reason}".strip())
-    return int(any(entry.outcome.status == "failed" for entry in entries))
 
 
 def _unmeasured(study: Path, problems: dict[str, str]) -> int:
@@ -80,39 +60,162 @@ def _unmeasured(study: Path, problems: dict[str, str]) -> int:
     return int(bool(problems))
 
 
-def analyze(study: str, **rest: Any) -> int:
-    from ..api import remeasuring
-
-    return _unmeasured(Path(study), remeasuring.analyze(study, **rest))
-
-
-def pull(path: str, **shared: Any) -> int:
-    from ..tracking import pulling
-
-    return _unmeasured(*pulling.pull(path, **shared))
+def _outcome(run: "Run") -> int:
+    outcome = run.outcome()
+    print(f"{outcome.traceback}Run {run.id}: {outcome.status}. {outcome.reason}".strip())
+    return int(outcome.status == "failed")
 
 
-def report(study: str, baseline: list[str], margin: list[str]) -> int:
+@app.command(rich_help_panel=RUN)
+def init(
+    name: Annotated[str | None, Argument(help="a built-in sweep; by default sweep.yaml")] = None,
+) -> int:
+    """Write a built-in sweep out as a file to edit."""
+    from ..spec.yaml_file import built_in
+
+    name = name or next(iter(built_in()))
+    if not (source := built_in().get(name.lower())):
+        raise InputError(f"there is no built-in sweep '{name}'. {suggest(name, built_in())}")
+    target = Path(source.name)
+    if target.exists():
+        raise InputError(f"{target} exists already, and was left as it is")
+    publish(target, source.read_bytes())
+    print(target)
+    return 0
+
+
+@app.command(rich_help_panel=RUN)
+def sweep(
+    sources: Annotated[list[str], Argument(help="files, or built-in names such as quick")],
+    pins: Pins = None,
+    dry_run: Annotated[bool, option("list what would be trained", " ", None, "--dry-run")] = False,
+    trials: Annotated[int | None, option("in place of run_cap", "N")] = None,
+    shard: Annotated[str | None, option("the I-th of N parts of a grid", "I/N", SHARING)] = None,
+    storage: Annotated[str | None, option("share it through PostgreSQL", "URL", SHARING)] = None,
+    out: Out = None,
+    data_dir: DataDir = None,
+    device: Device = "auto",
+    wandb: Wandb = None,
+    workers: Workers = None,
+    full: Full = False,
+) -> int:
+    """Train, measure and report a study. Run it again to finish what is missing."""
+    from ..api import sweeping
+
+    options = Options(out, data_dir, device, wandb, workers, full)
+    chosen: dict[str, Any] = {"pins": pairs("--set", pins), "trials": trials, "shard": shard}
+    if dry_run:
+        print(*sweeping.dry_run(*sources, **chosen, options=options), sep="\n")
+        return 0
+    result = sweeping.sweep(*sources, storage=storage, **chosen, **vars(options))
+    print(result.answers, *(f"Report: {report}" for report in result.reports), sep="\n")
+    return _failures(len(result.failed), result.study)
+
+
+@app.command(rich_help_panel=RUN)
+def train(
+    out: Out = None,
+    data_dir: DataDir = None,
+    device: Device = "auto",
+    wandb: Wandb = None,
+    full: Full = False,
+    **settings: str | None,
+) -> int:
+    """Train one run and write its report."""
+    from ...analysis.compare.results import Entry
+    from ..api import one_run
+
+    given = {name: value for name, value in settings.items() if value is not None}
+    run = one_run.train(out=out, data_dir=data_dir, device=device, wandb=wandb, full=full, **given)
+    code, entry = _outcome(run), Entry.read(run)
+    lines = entry.measured.sentences() if entry.measured else []
+    lines += [f"Next: {entry.next_command}"] * bool(entry.next_command)
+    print(*lines, f"Report: {run.path / 'report.html'}", sep="\n")
+    return code
+
+
+@app.command(rich_help_panel=RUN)
+def claims(
+    ids: Annotated[list[str] | None, Argument(help="default: all")] = None,
+    quick: Annotated[
+        bool, option("3 seeds of 10 epochs, not 5 of 50", " ", None, "--quick")
+    ] = False,
+    dataset: Annotated[str | None, option("a built-in name or a path (mnist)", "X")] = None,
+    pins: Pins = None,
+    out: Out = None,
+    data_dir: DataDir = None,
+    device: Device = "auto",
+    wandb: Wandb = None,
+    workers: Workers = None,
+    full: Full = False,
+) -> int:
+    """Test what tutorials claim."""
+    from ..claims.running import check_claims
+
+    shared = vars(Options(out, data_dir, device, wandb, workers, full))
+    result = check_claims(
+        *ids or (), quick=quick, dataset=dataset, pins=pairs("--set", pins), **shared
+    )
+    for claim_id, verdict in result.verdicts.items():
+        print(f"{claim_id:20} {verdict:15} {result.broken_controls.get(claim_id, '')}".strip())
+    print(f"Report: {result.report}")
+    return _failures(len(result.failed), result.report.parent)
+
+
+@app.command(rich_help_panel=READ)
+def status(study: StudyDir) -> int:
+    """Show a study's progress, and why runs failed."""
+    from .status import status_lines
+
+    print(*status_lines(study), sep="\n")
+    return 0
+
+
+@app.command(rich_help_panel=READ)
+def report(
+    study: StudyDir,
+    baseline: Annotated[list[str] | None, option("compare against this level", "KEY=VALUE")] = None,
+    margin: Annotated[list[str] | None, option("what counts as equal", "METRIC=X")] = None,
+) -> int:
+    """Draw the report again."""
     from ...reports.study_report import write_report
 
-    chosen = _pairs("--baseline", baseline), _pairs("--margin", margin)
+    chosen = pairs("--baseline", baseline), pairs("--margin", margin)
     print(f"Report: {write_report(study, baseline=chosen[0], margins=chosen[1], force=True)}")
     return 0
 
 
-def claims(ids: list[str], set: list[str], **rest: Any) -> int:
-    from ..claims.running import check_claims
+@app.command(rich_help_panel=READ)
+def analyze(
+    study: StudyDir,
+    trust_code: Trust = False,
+    data_dir: DataDir = None,
+    workers: Workers = None,
+    full: Full = False,
+) -> int:
+    """Measure stored weights again."""
+    from ..api.remeasuring import analyze
 
-    result = check_claims(*ids, pins=_pairs("--set", set), **rest)
-    for claim_id, verdict in result.verdicts.items():
-        print(f"{claim_id:20} {verdict:15} {result.broken_controls.get(claim_id, '')}".strip())
-    code = _failures(len(result.failed), result.report.parent)
-    print(f"Report: {result.report}")
-    return code
+    problems = analyze(study, trust_code=trust_code, data_dir=data_dir, workers=workers, full=full)
+    return _unmeasured(Path(study), problems)
 
 
-def generate(run: str, label: list[str], out: str | None, **rest: Any) -> int:
+@app.command(rich_help_panel=READ)
+def generate(
+    run: Annotated[str, Argument(help="a run's folder or id")],
+    label: Annotated[list[str] | None, option("a class, or ATTRIBUTE=CLASS for each", "X")] = None,
+    count: Annotated[int, option("images", "N")] = 16,
+    seed: Annotated[int, option("of z", "N")] = 0,
+    prior: Annotated[str | None, option("standard or fitted; by default the run's", "X")] = None,
+    out: Annotated[
+        str | None, option("the .png or .npz to write, or the id's study", "PATH")
+    ] = None,
+    data_dir: DataDir = None,
+    trust_code: Trust = False,
+) -> int:
+    """Write samples as a PNG, or with their labels as an .npz."""
     from ...analysis import generation
+    from ...core.store.study import Run
     from ...reports.render.pictures import encode, square_sheet
 
     suffix = Path(out or "").suffix.lower()
@@ -129,13 +232,19 @@ def generate(run: str, label: list[str], out: str | None, **rest: Any) -> int:
     # A class's own name may hold an equals sign.
     named = [
         t if "=" in t and t not in attributes[0].classes else f"{attributes[0].name}={t}"
-        for t in label
+        for t in label or ()
     ]
-    asked = _pairs("--label", named)
+    asked = pairs("--label", named)
     if suffix == ".npz" and not found.config().parsed.conditional:
         raise InputError("this run has no conditioning, so its samples have no labels to save")
-    images = generation.generate(found, asked, **rest)
-    stem = re.sub(r"[^\w-]+", "_", "-".join([found.id, *asked.values(), f"seed{rest['seed']}"]))
+    images = generation.generate(
+        found, asked, count=count, seed=seed, prior=prior, data_dir=data_dir, trust_code=trust_code
+    )
+    stem = re.sub(
+        r"[^\w-]+",
+        "_",
+        "-".join([found.id, *asked.values(), *filter(None, [prior]), f"seed{seed}"]),
+    )
     target = target or Path(f"{stem[:120]}.png")
     if suffix == ".npz":
         publish(target, generation.as_npz(images, found.config().data, asked))
@@ -145,21 +254,30 @@ def generate(run: str, label: list[str], out: str | None, **rest: Any) -> int:
     return 0
 
 
-def status(study: str) -> int:
-    from .status import status as lines
+@app.command(rich_help_panel=WANDB)
+def trial(
+    json: Annotated[str, Argument(help="the settings")],
+    out: Out = None,
+    data_dir: DataDir = None,
+    device: Device = "auto",
+    wandb: Wandb = None,
+    full: Full = False,
+) -> int:
+    """Run one trial, as wandb agent calls it."""
+    from ..tracking import agent
 
-    print("\n".join(lines(Study.open(study))))
-    return 0
+    entries = agent.trial(json, Options(out, data_dir, device, wandb, 1, full))
+    return max([_outcome(entry.run) for entry in entries])
 
 
-def init(name: str) -> int:
-    from ..spec.yaml_file import built_in
+@app.command(rich_help_panel=WANDB)
+def pull(
+    path: Annotated[str, Argument(metavar="ENTITY/PROJECT/SWEEP")],
+    out: Out = None,
+    data_dir: DataDir = None,
+    workers: Workers = None,
+) -> int:
+    """Fetch a W&B sweep's runs, and write the report."""
+    from ..tracking.pulling import pull
 
-    if not (source := built_in().get(name.lower())):
-        raise InputError(f"there is no built-in sweep '{name}'. {suggest(name, built_in())}")
-    target = Path(source.name)
-    if target.exists():
-        raise InputError(f"{target} exists already, and was left as it is")
-    publish(target, source.read_bytes())
-    print(target)
-    return 0
+    return _unmeasured(*pull(path, out=out, data_dir=data_dir, workers=workers))

@@ -15,7 +15,8 @@ def _tally(statuses: list[str]) -> str:
     )
 
 
-def status(study: Study) -> Iterator[str]:
+def status_lines(folder: str) -> Iterator[str]:
+    study = Study.open(folder)
     outcomes = {run.id: run.outcome() for run in study.runs()}
     yield f"{len(outcomes)} runs: {_tally([outcome.status for outcome in outcomes.values()])}"
     for manifest in study.manifests():
@@ -31,3 +32,6 @@ def status(study: Study) -> Iterator[str]:
                 f"{k}={show(v)}" for k, v in settings.items() if k == "model" or v != usual.get(k)
             )
             yield f"{outcome.status} {run_id} ({changed}): {outcome.reason}"
+    yield from dict.fromkeys(
+        outcome.traceback for outcome in outcomes.values() if outcome.traceback
+    )
