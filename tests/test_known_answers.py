@@ -1,30 +1,22 @@
 """Results that mathematics or other people's logs fix beforehand, through the real trainer."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from condlab.ablations import train
 from condlab.analysis.measure.distances import Cloud, Comparison
-from condlab.analysis.measure.trained_run import measure_run
-from condlab.core import Study, Trainer, load_data
-from condlab.core.models.family import parse_settings
-from condlab.core.store.records import Config
+from condlab.core import load_data
 
-pytestmark = pytest.mark.slow
+slow = pytest.mark.slow
 
 
 def measured(data, **given):
-    config = Config.of(parse_settings(given | {"val_fraction": 0}), data.info)
-    run = Study(Path("study")).run(config.run_id)
-    run.store(config)
-    Trainer(config, data).fit(run, given["epochs"])
-    measure_run(run, data, full=False, trust_code=False)
-    return run.measurements()
+    return train(dataset=data, val_fraction=0, **given).measurements()
 
 
-@pytest.mark.parametrize("weight", [0.5, 2.1, 2.9, 10])
+@pytest.mark.parametrize("weight", [2.1, *(pytest.param(w, marks=slow) for w in (0.5, 2.9, 10))])
 def test_the_linear_vae_is_probabilistic_pca(weight):
     """A direction of variance v has KL ln(v / (b s)) / 2, and none from v = b s on."""
     random, noise = np.random.default_rng(0), 0.004
@@ -69,6 +61,7 @@ def test_the_vae_of_pytorch_examples_scores_its_published_loss(mnist):
     assert values["recon"] + values["kl"] == pytest.approx(105.6, abs=0.7)
 
 
+@slow
 def test_the_figures_of_the_prdc_package():
     real, fake = np.random.default_rng(0).normal(size=(2, 10_000, 1000))
     found = Comparison(Cloud(real), Cloud(fake))
