@@ -27,6 +27,7 @@ lint: $(DEV)
 bench: $(DEV)
 	$(BIN)/pip install -q -e '.[bench]'
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/gpu.py
 
 # Over two hours on two cores. Run it again and it trains only what is missing.
 published: published-sweeps published-claims

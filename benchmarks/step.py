@@ -34,7 +34,7 @@ if __name__ == "__main__":
     replayed = seconds(trainer.epoch)
     with Stopwatch() as watch:
         trainer.epoch()
-    trainer.replays = False
+    trainer.records, trainer._recorded = False, None
     plain = seconds(trainer.epoch)
     print("| part of a step | calls | ms |\n| --- | --- | --- |")
     for kind, spent in watch.spent.most_common():

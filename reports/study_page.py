@@ -1,7 +1,11 @@
 """The study's page: its summary, each experiment's sections, and every run."""
 
+import signal
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import joblib
 
 from ..analysis.compare.results import Entry
 from ..analysis.measure.findings import MEANINGS
@@ -20,6 +24,8 @@ from .summary.answers import summary
 from .summary.failure_examples import failure_examples
 from .view import View
 
+Section = Callable[[], Iterable[Block]]
+MOST_PROCESSES = 10
 EXPLORER_BYTES = 16_000_000
 RUN_METRICS = (
     "val_quality",
@@ -65,36 +71,50 @@ def study_page(entries: list[Entry], views: list[View], not_started: int) -> Pag
         )
         page.blocks.append(Text(words, warning=True))
     cells = sum(len(view.experiment.cells) for view in views)
-    with styled():
-        for view in views:
-            page.blocks += summary(view)
-        found = {name for entry in entries for name in entry.findings}
-        terms = [GLOSSARY, *(words for name, words in MEANINGS.items() if name in found)]
-        page.blocks.append(Text(" ".join(terms), "Terms."))
-        page.blocks += [
-            block for view in views if view.measured for block in failure_examples(view)
-        ]
-        for view in (view for view in views if view.measured):
-            page.blocks += _sections(view, EXPLORER_BYTES * len(view.experiment.cells) // cells)
-        page.blocks += comparisons.models(views)
+    for view in views:
+        page.blocks += summary(view)
+    found = {name for entry in entries for name in entry.findings}
+    terms = [GLOSSARY, *(words for name, words in MEANINGS.items() if name in found)]
+    page.blocks.append(Text(" ".join(terms), "Terms."))
+    sections: list[Section] = [partial(failure_examples, view) for view in views if view.measured]
+    for view in (view for view in views if view.measured):
+        sections += _sections(view, EXPLORER_BYTES * len(view.experiment.cells) // cells)
+    page.blocks += _in_parallel([*sections, partial(comparisons.models, views)])
     page.blocks += [*_runs(entries), *provenance(entries, views)]
     return page
 
 
-def _sections(view: View, budget: int) -> Iterator[Block]:
-    yield Heading(view.title)
-    for section in (search, regions, factor_effects.effects):
-        yield from section(view)
-    yield Heading("Samples", 3)
-    yield from best_samples(view)
-    yield side_by_side(view, "samples")
-    if view.encoders:
-        yield from latent.collapse(view.encoders)
-        yield from latent.leakage(view.encoders)
-    yield from comparisons.conditioning(view)
-    yield from classes.per_class(view)
-    yield from explorer(view, budget)
-    yield from every_setting(view)
+def _sections(view: View, budget: int) -> list[Section]:
+    def of(subject: View | None, *parts: Callable[[View], Iterable[Block]]) -> list[Section]:
+        return [partial(part, subject) for part in parts if subject]
+
+    return [
+        *of(view, _title, search, regions, factor_effects.effects, _samples),
+        *of(view.encoders, latent.collapse, latent.leakage),
+        *of(view, comparisons.conditioning, classes.per_class, partial(explorer, budget=budget)),
+        *of(view, every_setting),
+    ]
+
+
+def _title(view: View) -> list[Block]:
+    return [Heading(view.title)]
+
+
+def _samples(view: View) -> list[Block]:
+    return [Heading("Samples", 3), *best_samples(view), side_by_side(view, "samples")]
+
+
+def _drawn(section: Section) -> list[Block]:
+    with styled():
+        return list(section())
+
+
+def _in_parallel(sections: list[Section]) -> list[Block]:
+    """Drawn by several processes, which leave Ctrl-C to this one and soon end when idle."""
+    quiet = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+    with joblib.parallel_config("loky", idle_worker_timeout=5, inner_max_num_threads=1, **quiet):
+        draw = joblib.Parallel(min(joblib.cpu_count(), MOST_PROCESSES), batch_size=1)
+        return [block for some in draw(map(joblib.delayed(_drawn), sections)) for block in some]
 
 
 def _runs(entries: list[Entry]) -> Iterator[Block]:

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import torch
 from hypothesis import settings
 
 from condlab.ablations.api import sweeping
-from condlab.ablations.execute import pool, steps
+from condlab.ablations.execute import executor, pool, steps
 from condlab.core import load_data
 from condlab.core.training.loop import Trainer
 
@@ -55,13 +56,16 @@ def mnist():
 @pytest.fixture
 def tasks(monkeypatch):
     """Sweeps run in this process, with one worker and no report. Lists each run taken up."""
-    performed = []
+    performed, one_at_a_time = [], threading.Lock()
 
     def perform(_, task, on_epoch=None):
-        performed.extend([task] * (task.step != "measure"))
-        return steps.perform(task, on_epoch)
+        performed.extend([task] * (task.step in ("train", "remeasure")))
+        with one_at_a_time:
+            return steps.perform(task, on_epoch)
 
     monkeypatch.setattr(pool.Pool, "perform", perform)
+    monkeypatch.setattr(executor, "worth_opening", lambda *_: False)
+    monkeypatch.setattr(executor.Executor, "_meanwhile", lambda *_: None)
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)
     monkeypatch.setattr(sweeping, "write_report", lambda study: study.path / "report.html")
     return performed

@@ -43,8 +43,8 @@ def idx_files(folder, arrays, packed=False):
         )
 
 
-def trainer(data, **settings):
-    return Trainer(Config.of(parse_settings(TINY | settings), data.info), data)
+def trainer(data, engine=None, **settings):
+    return Trainer(Config.of(parse_settings(TINY | settings), data.info), data, engine)
 
 
 def weights(folder):
@@ -66,3 +66,18 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return result
+
+
+SETTINGS_OF_EVERY_KIND = [
+    {},
+    {"conditioning": "embedding", "kl_weight": 0},
+    {"conditioning": "film", "kl_warmup": 2, "kl_cycles": 2, "free_bits": 0.1},
+    {"conditioning": "cross_attention", "likelihood": "gaussian", "binarize": True},
+    {"architecture": "conv", "dropout": 0.2},
+    {"batch_norm": True, "adversary_weight": 1},
+    {"learning_rate": 1e30},
+    {"model": "cgan"},
+    {"model": "cgan", "conditioning": "concat", "spectral_norm": True, "gan_loss": "hinge"},
+    {"model": "cgan", "conditioning": "film", "batch_norm": True, "dropout": 0.1},
+    {"model": "cgan", "architecture": "conv", "projection": True},
+]

@@ -273,3 +273,17 @@ def test_a_sweep_files_image_size_applies_to_arrays(tasks, digits):
     arrays = digits.train.images[:200], digits.train.labels[:200] % 2
     sweep(definition(model="cgan", image_size=6), dataset=arrays, out="s")
     assert Study(Path("s")).runs()[0].config().data.shape == (1, 6, 6)
+
+
+def test_a_search_with_many_lanes_proposes_few_trials_blind(tasks, monkeypatch):
+    blind, propose = {}, search.propose
+
+    def watched(plan, trials):
+        blind[len(trials)] = sum(trial.status == "unfinished" for trial in trials.values())
+        return propose(plan, trials)
+
+    monkeypatch.setattr(search, "propose", watched)
+    monkeypatch.setattr("condlab.ablations.execute.executor.Executor.width", 32)
+    sweep(definition("bayes", model="cgan", epochs=1, learning_rate=RATE), trials=20, workers=2)
+    assert len(blind) == 20 and max(blind.values()) > 3
+    assert all(count < started / 4 for started, count in blind.items() if started >= 10)

@@ -19,6 +19,11 @@ from condlab.core.models import kernels
 from condlab.core.models.building import epoch_seed
 from condlab.core.models.conditioning import CONDITIONINGS
 from condlab.core.store.study import Training
+from condlab.core.training.engine import Engine
+
+
+class Eager(Engine):
+    fewest_recorded = 0  # so that even these short runs are replayed
 
 
 def plain_layers(network):
@@ -45,8 +50,7 @@ def assert_same(network, layers):
 
 @pytest.mark.parametrize("weight", [0, 1, 4])
 def test_the_cvae_follows_a_plain_loop(digits, weight):
-    fast = trainer(digits, hidden=[256, 200], latent_dim=5, kl_weight=weight)
-    fast.replays = True
+    fast = trainer(digits, Eager(), hidden=[256, 200], latent_dim=5, kl_weight=weight)
     e, d = plain_layers(fast.model.encoder), plain_layers(fast.model.decoder)
     encoder = nn.Sequential(e[0], nn.ReLU(), e[1], nn.ReLU(), e[2])
     decoder = nn.Sequential(d[0], nn.ReLU(), d[1], nn.ReLU(), d[2], nn.Sigmoid())
@@ -70,8 +74,7 @@ def test_the_cvae_follows_a_plain_loop(digits, weight):
 
 
 def test_the_cgan_follows_a_plain_loop(digits):
-    fast = trainer(digits, model="cgan", hidden=[256], latent_dim=64)
-    fast.replays = True
+    fast = trainer(digits, Eager(), model="cgan", hidden=[256], latent_dim=64)
     networks = fast.model.generator, fast.model.discriminator
     g, d = map(plain_layers, networks)
     tables = [
@@ -157,10 +160,9 @@ EVERYTHING = [
 @pytest.mark.parametrize("settings", EVERYTHING)
 def test_replaying_and_resuming_change_no_bit(digits, settings):
     whole, resumed = Training(Path("a")), Training(Path("b"))
-    replayed = trainer(digits, epochs=3, **settings)
-    replayed.replays = True
+    replayed = trainer(digits, Eager(), epochs=3, **settings)
     replayed.fit(whole, 3)
-    assert replayed.replay
+    assert replayed.records and replayed.chunks > 2
     trainer(digits, epochs=3, **settings).fit(resumed, 1)
     seen, second = [], trainer(digits, epochs=3, **settings)
     second.fit(resumed, 3, (), lambda history: seen.append(len(history)))

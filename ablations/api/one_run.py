@@ -28,7 +28,7 @@ def train(
     from ...reports.csv_files import write_tables
     from ...reports.run_report import write_run_report
 
-    options = Options(out, data_dir, device, wandb, 1, full)
+    options = Options(out, data_dir, device, wandb, None, full)
     named = with_dataset({setting_name(k): v for k, v in settings.items()}, None, options)
     given = {name: canonical(name, value) for name, value in named.items()}
     (config,) = Configs(data_dir)(given)
@@ -43,6 +43,7 @@ def train(
         progress.step(describe({name: round(value, 2) for name, value in history[-1].items()}))
 
     with Executor(study, options) as executor, Tracker(study, wandb, {}) as tracker:
+        executor.start([config])
         with Progress(config.settings["epochs"], 0, "epochs") as progress:
             executor.finish(config, show_epoch)
         tracker.log_each([Entry.read(run)], ())

@@ -67,6 +67,7 @@ def _train(study: Study, arms: dict[str, list[Config]], options: Options) -> Non
             progress.step(f"{arm}, seed {config.settings['seed']}: {entry.outcome.status}")
             tracker.log_each([entry], list(ARMS[arm]))
 
+        executor.start(config for _, config in waiting)
         with Progress(len(named), len(named) - len(waiting)) as progress:
             executor.each(train, waiting)
 

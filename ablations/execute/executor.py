@@ -7,12 +7,17 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
+from ...core.errors import InputError
 from ...core.store.records import Config
 from ...core.store.study import Study
+from .gpus import Gpus
 from .options import Options
-from .pool import OnEpoch, Pool
+from .placement import gains, worth_opening
+from .pool import OnEpoch, Pool, Stopped
+from .progress import say
 from .tasks import Answer, Task, finished
 
 Item = TypeVar("Item")
@@ -24,6 +29,7 @@ class Executor:
         self.study, self.options, self.lengths = study, options, tuple(lengths)
         self.workers = options.worker_count()
         self.pool = Pool(self.workers)
+        self.gpus, self._sharing, self._started = Gpus(self.pool), 1, False
         # A run that waits for another's training does so here, and leaves the worker free.
         self._trainings: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -32,6 +38,73 @@ class Executor:
 
     def __exit__(self, *_: object) -> None:
         self.pool.close()
+
+    @property
+    def width(self) -> int:
+        """How many runs to have under way. A GPU goes on while others wait to be measured."""
+        return 2 * self.gpus.lanes + self.workers
+
+    def start(self, configs: Iterable[Config]) -> None:
+        """Gets the judges, the workers and the GPUs ready for these runs, all at the same time."""
+        waiting = [config for config in configs if not self.finished(config)]
+        if self._started or not waiting:
+            return
+        self._started, self._sharing, device = (
+            True,
+            min(self.workers, len(waiting)),
+            self.options.device,
+        )
+        if device == "mps":
+            import torch
+
+            if not torch.backends.mps.is_available():
+                raise InputError("device: PyTorch finds no 'mps' device here. Use --device cpu.")
+        for (data, fraction), config in {
+            (c.data, c.settings["val_fraction"]): c for c in waiting
+        }.items():
+            if not self.study.judge(data.fingerprint, fraction).exists():
+                self._meanwhile(self._task("make_judges", config))
+        untrained = [config for config in waiting if not self._trained(config)]
+        if untrained and (
+            device == "cuda" or (device == "auto" and worth_opening(untrained, self.workers))
+        ):
+            for _ in range(self._sharing - 1):  # they import PyTorch while the GPU's process does
+                self.pool.give_back(self.pool.borrow(new=True))
+            self.gpus.open(self._task("open_card", untrained[0]))
+            if cards := len(self.gpus.cards):
+                say(f"Training on {cards} GPU(s), up to {self.gpus.lanes} runs at a time.")
+                for _ in range(self._sharing):
+                    self._meanwhile(self._task("warm_up", untrained[0]))
+            elif device == "cuda":
+                raise InputError(
+                    "device: PyTorch finds no 'cuda' device that it can use. Use --device cpu."
+                )
+
+    def _meanwhile(self, task: Task) -> None:
+        def perform() -> None:
+            with suppress(Stopped):  # any error shows again when a run is measured
+                self.pool.perform(task)
+
+        threading.Thread(target=perform, daemon=True).start()
+
+    def _trained(self, config: Config) -> bool:
+        runs = (self.study.run(c.run_id) for c in (config, config.plainly_sampled))
+        snapshot = self.study.training(config).snapshot(config.settings["epochs"])
+        return snapshot.exists() or any(run.weights.exists() for run in runs)
+
+    def _train(self, task: Task, on_epoch: OnEpoch) -> Answer:
+        config, forced = task.config, self.options.device == "cuda"
+        # By its whole length, so that a training stays on one device.
+        whole = config.changed(epochs=max([config.settings["epochs"], *task.keep]))
+        while self.gpus.cards and not self._trained(config):
+            if not (forced or gains(whole, self._sharing, graphs=self.gpus.graphs)):
+                break
+            if answer := self.gpus.attempt(task, on_epoch):
+                if forced or not answer.trouble:
+                    return answer
+                break
+        device = "mps" if self.options.device == "mps" else "cpu"
+        return self.pool.perform(task.model_copy(update={"device": device}), on_epoch)
 
     def finished(self, config: Config) -> bool:
         return finished(self.study.run(config.run_id), config, self.options.full)
@@ -59,7 +132,7 @@ class Executor:
 
     def _train_and_measure(self, config: Config, on_epoch: OnEpoch = None, **more: Any) -> None:
         keep = () if config.parsed.schedule_follows_epochs else self.lengths
-        task = self._task("train", config, keep=keep, device=self.options.device, **more)
+        task = self._task("train", config, keep=keep, **more)
         with self._trainings[config.training_id]:
             answer = self._perform(task, on_epoch)
         if not answer.error:
@@ -75,14 +148,14 @@ class Executor:
         return Task(step=step, study=self.study.path, config=config, **more)
 
     def _perform(self, task: Task, on_epoch: OnEpoch = None) -> Answer:
-        answer = self.pool.perform(task, on_epoch)
+        answer = self._train(task, on_epoch) if task.step == "train" else self.pool.perform(task)
         if answer.errno:  # it would hit every run
             raise OSError(answer.errno, os.strerror(answer.errno), str(task.study))
         return answer
 
     def each(self, function: Callable[[Item], object], items: Iterable[Item]) -> None:
-        """Calls it on a thread for each worker. The first error, or Ctrl-C, stops them all."""
-        with ThreadPoolExecutor(self.workers) as threads:
+        """Calls it for `width` items at a time. The first error, or Ctrl-C, stops them all."""
+        with ThreadPoolExecutor(self.width) as threads:
             try:
                 futures = [threads.submit(function, item) for item in items]
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:

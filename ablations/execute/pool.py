@@ -88,11 +88,14 @@ class Pool:
         self._mutex, self._places = threading.Lock(), threading.Semaphore(size)
         self.closed = threading.Event()
 
-    def _borrow(self) -> Worker:
+    def give_back(self, worker: Worker) -> None:
+        self._idle.append(worker)
+
+    def borrow(self, *, new: bool = False) -> Worker:
         with self._mutex:
             if self.closed.is_set():
                 raise Stopped
-            if self._idle:
+            if self._idle and not new:
                 return self._idle.pop()
             self._all.append(Worker())
             return self._all[-1]
@@ -100,8 +103,8 @@ class Pool:
     def perform(self, task: Task, on_epoch: OnEpoch = None) -> Answer:
         with self._places:
             for _ in range(ATTEMPTS):
-                if answer := (worker := self._borrow()).perform(task, on_epoch):
-                    self._idle.append(worker)
+                if answer := (worker := self.borrow()).perform(task, on_epoch):
+                    self.give_back(worker)
                     return answer
         if self.closed.is_set():
             raise Stopped
@@ -113,5 +116,7 @@ class Pool:
     def close(self) -> None:
         with self._mutex:
             self.closed.set()
+        for worker in self._all:  # all at once, as each takes a while to go
+            worker.process.kill()
         for worker in self._all:
             worker.kill()

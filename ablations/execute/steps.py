@@ -1,6 +1,8 @@
-"""The two steps that a worker takes: training up to a run's weights, and measuring them."""
+"""What a worker does: training up to a run's weights, measuring them, and getting ready to."""
 
 import math
+import re
+import threading
 import traceback
 from collections.abc import Callable
 from functools import lru_cache
@@ -10,6 +12,8 @@ import safetensors
 import safetensors.torch
 
 from ...analysis.measure.judge import start_judges
+from ...analysis.measure.measuring import warm_up
+from ...analysis.measure.real_images import reference_for
 from ...analysis.measure.trained_run import measure_run, objective_of, remeasure
 from ...core.data.dataset import Data
 from ...core.data.loading import data_for
@@ -20,20 +24,29 @@ from ...core.models.family import parse_settings
 from ...core.settings import DATA_SETTINGS, Settings
 from ...core.store.records import History
 from ...core.store.study import Run, Study
+from ...core.training.engine import Engine
+from ...core.training.graph_check import check_graphs
+from ...core.training.lanes import GraphError, Lane
 from ...core.training.loop import Trainer
 from .tasks import Answer, Task, finished
 
 OnEpoch = Callable[[History], None]
+_loading = threading.Lock()  # lanes share one copy of the data
 
 
-def perform(task: Task, on_epoch: OnEpoch | None = None) -> Answer:
+def perform(task: Task, on_epoch: OnEpoch | None = None, lane: Lane | None = None) -> Answer:
     run = Study(task.study).run(task.config.run_id)
     try:
+        if task.step in ("make_judges", "warm_up"):
+            start_judges(_data(task), run.study, fraction := task.config.settings["val_fraction"])
+            if task.step == "warm_up":
+                warm_up(reference_for(_data(task), run.study, fraction))
+            return Answer()
         with run.lock():
             if task.step == "remeasure":
                 remeasure(run, data_dir=task.data_dir, full=task.full, trust_code=task.trust_code)
             elif task.step == "train":
-                _train(run, task, on_epoch)
+                _train(run, task, on_epoch, lane)
             elif run.outcome().status != "diverged":
                 _measure(run, task)
         return Answer()
@@ -42,10 +55,17 @@ def perform(task: Task, on_epoch: OnEpoch | None = None) -> Answer:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in DISK_FULL:
             return Answer(error=str(error), errno=error.errno)
-        return Answer(error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+        answer = Answer(error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+        if lane and isinstance(error, GraphError):
+            answer.trouble, answer.error = "graphs", str(error)
+        elif lane and re.search("out of memory|ALLOC_FAILED", str(error)):
+            answer.trouble = "memory"
+        elif lane and re.search("CUDA error|cuDNN error", str(error)):  # which spoils the process
+            answer.trouble = "card"
+        return answer
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _loaded(settings: Settings, data_dir: Path | None, _fingerprint: str) -> Data:
     return data_for(settings, data_dir)
 
@@ -53,8 +73,10 @@ def _loaded(settings: Settings, data_dir: Path | None, _fingerprint: str) -> Dat
 def _data(task: Task) -> Data:
     config = task.config
     chosen = parse_settings({k: v for k, v in config.settings.items() if k in DATA_SETTINGS})
-    data = _loaded(chosen, task.data_dir, config.data.fingerprint)
-    if data.info.fingerprint != config.data.fingerprint:
+    with _loading:
+        data = _loaded(chosen, task.data_dir, config.data.fingerprint)
+        changed = data.info.fingerprint != config.data.fingerprint
+    if changed:
         raise InputError(f"{chosen.dataset} changed while the sweep ran")
     return data
 
@@ -67,7 +89,7 @@ def _has_weights(run: Run) -> bool:
         return False
 
 
-def _train(run: Run, task: Task, on_epoch: OnEpoch | None) -> None:
+def _train(run: Run, task: Task, on_epoch: OnEpoch | None, lane: Lane | None) -> None:
     config, training = task.config, run.study.training(task.config)
     run.store(config)  # which also mends a damaged one
     for draft in run.path.glob(".*.part"):
@@ -80,28 +102,27 @@ def _train(run: Run, task: Task, on_epoch: OnEpoch | None) -> None:
         run.store(twin.training())
         publish(run.weights, twin.weights.read_bytes())
         return
-    data = _data(task)
-    start_judges(data, run.study, config.settings["val_fraction"])
+    data, engine = _data(task), lane or Engine(task.device)
+    if lane:
+        check_graphs(config, data, lane)
     with training.lock():
         for draft in training.path.glob(".*.part"):
             draft.unlink()
         if (older := run.path / training.checkpoint.name).exists():  # where format 1 keeps it
             publish(training.checkpoint, older.read_bytes())
             older.unlink()
-        trainer = Trainer(config, data, task.device)
-        trainer.fit(
-            training,
-            task.midway[0] if task.midway else trainer.settings.epochs,
-            task.keep,
-            on_epoch,
-        )
+        with engine.turn():
+            trainer = Trainer(config, data, engine)
+            until = task.midway[0] if task.midway else trainer.settings.epochs
+            trainer.fit(training, until, task.keep, on_epoch)
+            weights = safetensors.torch.save(trainer.model.state_dict())
     run.store(trainer.progress)
     if trainer.diverged:
         calmer = trainer.settings.remedy("unstable_training", data.info)["learning_rate"]
         reason = f"the loss stopped being finite in epoch {len(trainer.history)}"
         run.end("diverged", f"{reason}; try learning_rate={calmer:g}")
     elif not task.midway:
-        publish(run.weights, safetensors.torch.save(trainer.model.state_dict()))
+        publish(run.weights, weights)
 
 
 def _measure(run: Run, task: Task) -> None:

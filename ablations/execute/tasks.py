@@ -11,11 +11,13 @@ from ...core.store.study import Run
 
 
 class Task(BaseModel):
-    step: Literal["train", "measure", "remeasure"]
+    step: Literal["train", "measure", "remeasure", "make_judges", "warm_up", "open_card"]
     study: Path
     config: Config
     data_dir: Path | None = None
     device: str = "cpu"
+    card: int = 0  # which a worker opens, to train on its lanes from then on
+    graphs: bool = True
     full: bool = False
     keep: tuple[int, ...] = ()  # earlier epochs at which other runs will want the weights
     midway: tuple[int, str] | None = None  # in place of the run: an earlier epoch, and an objective
@@ -32,6 +34,9 @@ class Answer(BaseModel):
     error: str | None = None
     traceback: str = ""
     errno: int | None = None  # the disk is full, so no other run would fare better
+    trouble: Literal["memory", "graphs", "card"] | None = None  # of the GPU's process, not the run
+    cards: int = 0  # these two answer `open_card`
+    lanes: int = 0
 
 
 def finished(run: Run, config: Config, full: bool) -> bool:

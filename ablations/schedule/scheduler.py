@@ -3,6 +3,7 @@
 import itertools
 import math
 import statistics
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -50,7 +51,7 @@ class Scheduler:
         self.plan, self.sweep, self.executor, self.tracker = plan, plan.sweep, executor, tracker
         self.listed = None if jobs is None else {job.key: job for job in jobs}
         self._unseen = _trainings_first(jobs or [])
-        self._reached = False
+        self._reached, self._running, self._ended = False, 0, threading.Condition()
 
     def job_of(self, trial: Trial) -> Job:
         return (
@@ -85,8 +86,13 @@ class Scheduler:
         fresh = [job for job in jobs if job.key not in queue.trials or job.key in lost]
         self._stored = {job.key for job in fresh if all(map(self.executor.finished, job.configs))}
         done += sum(len(job.configs) for job in fresh if job.key in self._stored)
+        # A search's own points are not known yet, and its first draws stand for them.
+        expected = fresh if self.listed else self.plan.jobs[len(own) - len(lost) :]
+        self.executor.start(config for job in expected for config in job.configs)
+        in_order = self.listed is None and self.executor.options.workers == 1
         with Progress(total, done) as progress:
-            self.executor.each(lambda _: self._work(queue, progress), range(self.executor.workers))
+            hands = range(1 if in_order else self.executor.width)
+            self.executor.each(lambda _: self._work(queue, progress), hands)
         if queue.shared_with_others:  # the database does not know whose measurements are stale
             done_here = [
                 c
@@ -98,15 +104,25 @@ class Scheduler:
 
     def _work(self, queue: TrialQueue, progress: Progress) -> None:
         while not self.executor.pool.closed.is_set():
-            with queue.turn():
-                if trial := self._next(queue):
-                    queue.start(trial)
-                elif not queue.running_elsewhere:
-                    return
-            if trial:
-                self._train(queue, trial, progress)
-            else:  # stay, to take over should that worker die
-                self.executor.pool.closed.wait(POLL_SECONDS)
+            with self._ended:
+                with queue.turn():
+                    early = self._too_early(queue)
+                    if trial := None if early else self._next(queue):
+                        queue.start(trial)
+                        self._running += 1
+                    elif not (early or queue.running_elsewhere):
+                        return
+                if not trial:  # stay, for a result, or to take over should another machine die
+                    self._ended.wait(POLL_SECONDS)
+                    continue
+            self._train(queue, trial, progress)
+            with self._ended:
+                self._running -= 1
+                self._ended.notify_all()
+
+    def _too_early(self, queue: TrialQueue) -> bool:
+        searching = self.listed is None and not queue.lost
+        return searching and not search.may_propose(len(queue.trials), self._running)
 
     def _next(self, queue: TrialQueue) -> Trial | None:
         while queue.lost:

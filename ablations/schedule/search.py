@@ -24,6 +24,7 @@ from ..spec.sweepfile import SweepFile
 
 STARTUP = 10  # random trials before TPE has something to go on
 ATTEMPTS = 10
+BLIND = 0.25
 STATES = {
     "complete": TrialState.COMPLETE,
     "diverged": TrialState.COMPLETE,
@@ -95,9 +96,14 @@ class Translation:
         }
 
 
+def may_propose(started: int, running: int) -> bool:
+    """TPE learns only from trials that have ended, so at most a quarter may be under way."""
+    return started < STARTUP or running < BLIND * started
+
+
 def propose(plan: Plan, trials: dict[str, Trial]) -> Job | None:
     """A point that no trial has had, or None when there is none left."""
-    if sum(trial.status != "unfinished" for trial in trials.values()) >= STARTUP:
+    if len(trials) >= STARTUP:
         translation = Translation(plan.sweep)
         past = [
             translation.frozen(t, with_record=False)

@@ -114,6 +114,7 @@ def trial(text: str, options: Options) -> list[Entry]:
         varied = list(sweep.varied if sweep else job.params)
         live = _Live(tracker, job, varied)
         with Executor(study, options, sweep.lengths if sweep else ()) as executor:
+            executor.start(job.configs)
             if sweep and sweep.hyperband and not all(map(executor.finished, job.configs)):
                 _log_every_epoch(executor, job, sweep, live)
             on_epoch = None if job.configs[1:] else lambda history: live.curves([history])

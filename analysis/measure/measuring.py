@@ -88,6 +88,13 @@ def _floor(real: RealClass) -> Values:
     return held.floors[key]
 
 
+def warm_up(reference: Reference) -> None:
+    """Computes now what the first measurement would have to."""
+    with threadpool_limits(1, "blas"):
+        for held in reference.splits.values():
+            _mean_floor([real for classes in held.classes for real in classes])
+
+
 def measure_one(tested: ModelUnderTest, reference: Reference, column: str) -> float:
     """One validation measurement, for decisions during training."""
     metric = metric_of(column)

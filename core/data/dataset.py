@@ -64,7 +64,14 @@ class Data:
 
     def hold_out(self, fraction: float) -> tuple[Indices, Indices]:
         """The rows of `train` to train on, and those to validate on."""
-        return stratify(self.train, fraction)
+        if fraction not in self._held_out:
+            self._held_out[fraction] = stratify(self.train, fraction)
+        kept, held = self._held_out[fraction]
+        return kept.copy(), held.copy()
+
+    @cached_property
+    def _held_out(self) -> dict[float, tuple[Indices, Indices]]:
+        return {}
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {

@@ -1,5 +1,6 @@
 """What a family of models declares, and how its settings are read from a user's words."""
 
+import math
 import pkgutil
 from collections.abc import Mapping
 from functools import cache
@@ -51,6 +52,10 @@ class Family(Settings):
     def schedule_follows_epochs(self) -> bool:
         """If so, a short training is not the start of a long one."""
         return False
+
+    def work_per_image(self, data: DataInfo) -> float:
+        """Roughly, the multiplications of one forward pass. It decides what is worth a GPU."""
+        return 1000.0 * math.prod(data.shape)
 
     def remedy(self, symptom: str, data: DataInfo) -> dict[str, Any]:
         """The settings to try next, for what a finding names."""

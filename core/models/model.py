@@ -1,10 +1,10 @@
 """What training and measuring ask of a family's networks."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ..data.dataset import Split
 from ..data.info import DataInfo
@@ -29,8 +29,14 @@ class Model(nn.Module):
     def one_hot(self, labels: Tensor) -> Tensor:
         """From class indices, (batch,) or (batch, attributes)."""
         columns = labels.reshape(len(labels), -1).unbind(1)
-        parts = [F.one_hot(column, n) for column, n in zip(columns, self.sizes, strict=True)]
-        return torch.cat(parts, 1).float()
+        starts = accumulate(self.sizes, initial=0)
+        places = torch.stack(
+            [column + start for column, start in zip(columns, starts, strict=False)], 1
+        )
+        # Not `F.one_hot`, which on a CPU reads the labels back to check them.
+        return torch.zeros(len(labels), sum(self.sizes), device=labels.device).scatter_(
+            1, places, 1
+        )
 
     def parameter_groups(self) -> list[list[Tensor]]:
         """The parameters of each optimiser."""

@@ -1,10 +1,13 @@
 """The settings of families that are built from `Network`s and a conditioning method."""
 
+import math
 import re
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from ..data.info import DataInfo
 from ..errors import suggest
 from ..settings import Only
 from ..values import Real, Whole, Widths, Word, word
@@ -69,3 +72,12 @@ class NetworkFamily(Family):
     @property
     def conditional(self) -> bool:
         return self.conditioning != "none"
+
+    def work_per_image(self, data: DataInfo) -> float:
+        features, area, work = data.shape[0], float(math.prod(data.shape[1:])), 0.0
+        for width in self.channels if self.architecture == "conv" else ():
+            area /= 4
+            # 9 taps down and 16 up, at a third of the speed of a dense layer.
+            features, work = width, work + 3 * 25 * area * features * width
+        chains = ([features * area, *widths, self.latent_dim] for widths in self.hidden_widths)
+        return work + sum(a * b for chain in chains for a, b in pairwise(chain))

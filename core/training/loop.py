@@ -3,7 +3,8 @@
 import math
 import platform
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,52 +14,60 @@ import torch
 from torch import Tensor
 
 from ..data.dataset import Data
-from ..errors import InputError
 from ..files import publish
 from ..models import kernels
 from ..models.building import build_model, epoch_seed
 from ..store.records import Config, History, TrainingLog
 from ..store.study import Training
-from .replay import Step, record
+from .engine import Engine
+from .replay import Work
 
 MONITORED = 1000  # images behind the figures taken after each epoch
-CHECKPOINT_SECONDS = 2.0
-REPLAY_STEPS = 1500  # a shorter run would not earn back the recording
+# Steps in one piece of work. When it is recorded, fewer cost launches and more cost recording time.
+RECORDED_CHUNK, PLAIN_CHUNK = 2, 32
 
 
-def pick_device(name: str) -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    if name == "auto":  # models this small train faster on the cores than through MPS
-        name = "cuda" if present["cuda"] else "cpu"
-    if name != "cpu" and not present.get(name):
-        raise InputError(f"device: PyTorch finds no '{name}' device here. Use --device cpu.")
-    return torch.device(name)
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("condlab", "torch", "scikit-learn")}
+    return libraries | {"python": platform.python_version()}
 
 
 class Trainer:
-    def __init__(self, config: Config, data: Data, device: str = "cpu") -> None:
-        self.device = pick_device(device)
-        self.model = build_model(config, trust_code=True).to(self.device)
+    def __init__(self, config: Config, data: Data, engine: Engine | None = None) -> None:
+        self.engine = engine = engine or Engine()
+        self.model = build_model(config, trust_code=True).to(device := engine.device)
         self.settings = s = self.model.settings
-        self.batch_norm = bool(config.settings.get("batch_norm"))
         self.optimisers = [
             kernels.Adam(group, s.learning_rate, self.model.betas)
             for group in self.model.parameter_groups()
         ]
-        self.images = torch.from_numpy(data.train.images).flatten(1).to(self.device)
-        self.labels = torch.from_numpy(data.train.labels).to(self.device)
+        self.images, self.labels = engine.place(data)
         self.kept, self.held = map(torch.from_numpy, data.hold_out(s.val_fraction))
-        # A user's conditioning may keep state in Python, which a replay would not see.
-        long = s.epochs * len(self.kept) / s.batch_size >= REPLAY_STEPS
-        self.replays = long and self.device.type == "cpu" and config.source is None
-        self.replay: Step | None = None
+        self.watched = (self.held if len(self.held) else self.kept)[:MONITORED].to(device)
         self.stored: Path | None = None
+        self.weight_sum = 0.0
         self.progress = TrainingLog(
             parameters=sum(p.numel() for p in self.model.parameters()),
-            device=self.device.type,
-            versions={name: version(name) for name in ("condlab", "torch", "scikit-learn")}
-            | {"python": platform.python_version()},
+            device=device.type,
+            versions=_versions(),
         )
+
+        sizes = [len(rows) for rows in self.kept.split(s.batch_size)]
+        if config.settings.get("batch_norm") and sizes[-1] == 1:  # one image has no variance
+            sizes[-2:] = [sum(sizes[-2:])]
+        # A user's conditioning may keep state in Python, which a recording would not see.
+        long = s.epochs * len(sizes) >= engine.fewest_recorded
+        self.records = engine.records and long and config.source is None
+        self.chunk_steps = RECORDED_CHUNK if self.records else PLAIN_CHUNK
+        self.chunks = (len(sizes) - 1) // self.chunk_steps
+        self.last_sizes = sizes[self.chunks * self.chunk_steps :]
+        # A recording reads and writes these, so they stay in place.
+        self.order = torch.empty(len(self.kept), dtype=torch.long, device=device)
+        self.epochs_done = torch.empty(len(sizes), device=device)  # at each step
+        self.chunk = torch.zeros(1, dtype=torch.long, device=device)
+        self.figures: dict[str, Tensor] = {}
+        self._recorded: tuple[Work, Work] | None = None
 
     @property
     def history(self) -> History:
@@ -66,30 +75,66 @@ class Trainer:
 
     @property
     def diverged(self) -> bool:
-        finite = all(map(math.isfinite, self.history[-1].values())) if self.history else True
-        return not (finite and all(p.sum().isfinite() for p in self.model.parameters()))
-
-    def _pixels(self, rows: Tensor) -> Tensor:
-        return self.images.index_select(0, rows).float().mul_(1 / 255)
+        last = self.history[-1].values() if self.history else ()
+        return not all(map(math.isfinite, [self.weight_sum, *last]))
 
     def epoch(self) -> dict[str, float]:
-        """Train one more epoch, and return its row of the history."""
-        # Processor time, so that a busy machine does not make a setting look slow.
-        clock = time.thread_time if self.device.type == "cpu" else time.perf_counter
-        done, start = len(self.history), clock()
-        with kernels.repeatable(epoch_seed(self.settings.seed, done + 1), self.device):
-            # Adam's averages for dead units decay into denormals, which some processors crawl on.
-            torch.set_flush_denormal(True)
-            try:
-                figures = self._steps(done) | self._monitor()
-            finally:
-                torch.set_flush_denormal(False)
-        self.history.append({"epoch": done + 1} | {k: float(v) for k, v in figures.items()})
-        self.progress.seconds += clock() - start
+        """Train one more epoch, and return its row of the history. It waits for a GPU once."""
+        engine, done, steps = self.engine, len(self.history), len(self.epochs_done)
+        if self.records and not self._recorded:
+            self._recorded = (
+                engine.recorded(self.middle, often=True),
+                engine.recorded(self.end, often=False),
+            )
+        middle, end = self._recorded or (self.middle, self.end)
+        start = engine.clock()
+        with engine.seeded(epoch_seed(self.settings.seed, done + 1)) as shuffler:
+            self.order.copy_(self.kept[torch.randperm(len(self.kept), generator=shuffler)])
+            self.epochs_done.copy_(done + torch.arange(steps) / steps)
+            for tensor in (self.chunk, *self.figures.values()):
+                tensor.zero_()
+            self.model.train()
+            for _ in range(self.chunks):
+                middle()
+            end()
+        engine.wait()
+        row = dict(zip(self.figures, torch.stack([*self.figures.values()]).tolist(), strict=True))
+        self.weight_sum = row.pop("weight_sum")
+        self.history.append({"epoch": done + 1} | row)
+        self.progress.seconds += engine.clock() - start
+        if engine.device.type not in (before := self.progress.device or ""):
+            self.progress.device = f"{before} and {engine.device.type}"
         return self.history[-1]
 
+    def middle(self) -> None:
+        """The epoch's next chunk of whole batches."""
+
+        def next_of(values: Tensor, each: int) -> Tensor:
+            table = values[: self.chunks * self.chunk_steps * each].view(self.chunks, -1)
+            return table.index_select(0, self.chunk)[0]
+
+        size = self.settings.batch_size
+        self._train_on(
+            [size] * self.chunk_steps, next_of(self.order, size), next_of(self.epochs_done, 1)
+        )
+        self.chunk += 1
+
+    def end(self) -> None:
+        """The epoch's last batches, and the figures taken after it."""
+        sizes = self.last_sizes
+        self._train_on(sizes, self.order[-sum(sizes) :], self.epochs_done[-len(sizes) :])
+        with torch.no_grad():
+            x, label = self._pixels(self.watched), self.model.one_hot(self.labels[self.watched])
+            seen = self.model.eval().monitor(x, label, held_out=len(self.held) > 0)
+            self._add(seen | {"weight_sum": self._weight_sum()})
+
+    def _train_on(self, sizes: list[int], rows: Tensor, epochs: Tensor) -> None:
+        labels = self.model.one_hot(self.labels[rows]).split(sizes)
+        for some, label, epoch in zip(rows.split(sizes), labels, epochs.unbind(), strict=True):
+            self._add(self.step(some, label, epoch), len(some) / len(self.order))
+
     def step(self, rows: Tensor, label: Tensor, epoch: Tensor) -> dict[str, Tensor]:
-        """One update of every group: a function of tensors alone, so it can be recorded."""
+        """One update of every group."""
         logged: dict[str, Tensor] = {}
         losses = self.model.losses(self._pixels(rows), label, epoch)
         for optimiser, (loss, figures) in zip(self.optimisers, losses, strict=True):
@@ -97,37 +142,17 @@ class Trainer:
             logged |= {name: value.detach() for name, value in figures.items()}
         return logged
 
-    def _steps(self, done: int) -> dict[str, Tensor]:
-        self.model.train()
-        order = self.kept[torch.randperm(len(self.kept))].to(self.device)
-        batches = list(order.split(self.settings.batch_size))
-        if self.batch_norm and len(batches[-1]) == 1:  # one image has no variance
-            batches[-2:] = [torch.cat(batches[-2:])]
-        epochs = done + torch.arange(len(batches), device=self.device) / len(batches)
-        logged = []
-        for inputs in zip(batches, self._labels(batches), epochs.unbind(), strict=True):
-            if not self.replays or len(inputs[0]) != self.settings.batch_size:
-                figures = self.step(*inputs)
-            elif self.replay is None:
-                figures, self.replay = record(self.step, *inputs)
-            else:
-                figures = self.replay(*inputs)
-            logged.append(figures)
-        shares = torch.tensor([len(rows) for rows in batches], device=self.device) / len(order)
-        return {name: torch.stack([row[name] for row in logged]) @ shares for name in logged[0]}
+    def _pixels(self, rows: Tensor) -> Tensor:
+        return self.images.index_select(0, rows).float().mul_(1 / 255)
 
-    def _labels(self, batches: list[Tensor]) -> Iterator[Tensor]:
-        """Each batch's label vectors, made for several batches at a time."""
-        for start in range(0, len(batches), 32):
-            some = batches[start : start + 32]
-            vectors = self.model.one_hot(self.labels[torch.cat(some)])
-            yield from vectors.split([len(rows) for rows in some])
+    def _weight_sum(self) -> Tensor:
+        return torch.stack([p.detach().sum() for p in self.model.parameters()]).sum()
 
-    @torch.no_grad()
-    def _monitor(self) -> dict[str, Tensor]:
-        rows = (self.held if len(self.held) else self.kept)[:MONITORED].to(self.device)
-        label = self.model.one_hot(self.labels[rows])
-        return self.model.eval().monitor(self._pixels(rows), label, held_out=len(self.held) > 0)
+    def _add(self, figures: dict[str, Tensor], share: float = 1.0) -> None:
+        for name, value in figures.items():
+            if name not in self.figures:
+                self.figures[name] = torch.zeros((), device=self.engine.device)
+            self.figures[name].add_(value, alpha=share)
 
     def _state(self) -> dict[str, Tensor]:
         tensors = [tensor for optimiser in self.optimisers for tensor in optimiser.state()]
@@ -152,19 +177,23 @@ class Trainer:
                 self._store(training.snapshot(done))
                 if passing:
                     training.checkpoint.unlink(missing_ok=True)
-            elif time.monotonic() - saved > CHECKPOINT_SECONDS and done < until:
+            elif time.monotonic() - saved > self.engine.checkpoint_seconds and done < until:
                 self._store(training.checkpoint)
                 passing, saved = True, time.monotonic()
             if done == until:
-                return
+                break
             self.epoch()
             if on_epoch:
                 on_epoch(self.history)
-        self._store(training.checkpoint)  # so that no other run trains up to the same end
+        if self.diverged:  # so that no other run trains up to the same end
+            self._store(training.checkpoint)
+        self._recorded = None  # it refers back to this trainer, and would delay freeing its memory
 
     def _store(self, path: Path) -> None:
         metadata = {"training": self.progress.model_dump_json()}
-        publish(path, safetensors.torch.save(self._state(), metadata))
+        content = safetensors.torch.save(self._state(), metadata)
+        with self.engine.aside():
+            publish(path, content)
         self.stored = path
 
     def restore(self, path: Path, until: int) -> bool:
@@ -178,5 +207,5 @@ class Trainer:
                     tensor.copy_(stored.get_tensor(name))
         except (FileNotFoundError, safetensors.SafetensorError):
             return False  # an earlier start ends at the same weights
-        self.progress, self.stored = progress, path
+        self.progress, self.stored, self.weight_sum = progress, path, float(self._weight_sum())
         return True

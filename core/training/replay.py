@@ -1,4 +1,4 @@
-"""Records the operations of one training step, and repeats them without autograd or modules.
+"""Records the operations of a few training steps, and repeats them without autograd or modules.
 
 The replay runs the very same kernels in the same order, so it gives the same bits.
 """
@@ -6,22 +6,33 @@ The replay runs the very same kernels in the same order, so it gives the same bi
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
 
-Step = Callable[..., dict[str, Tensor]]
+# It reads and writes tensors that stay in place, and reads no value back to Python.
+Work = Callable[[], None]
 
 
-def record(step: Step, *inputs: Tensor) -> tuple[dict[str, Tensor], Step]:
-    """Takes one real step. Returns its result, and a replay for inputs of the same shapes."""
-    from torch.fx.experimental.proxy_tensor import make_fx  # a second to import
+class Replayed:
+    """Runs `work` as written the first time, records it the second, and then replays it."""
 
-    result: dict[str, Tensor] = {}
+    def __init__(self, work: Work) -> None:
+        self.work, self.calls = work, 0
 
-    def watched(*tensors: Tensor) -> list[Tensor]:
-        result.update(step(*tensors))
-        return list(result.values())
+    def __call__(self) -> None:
+        self.calls += 1
+        if self.calls == 2:
+            self.work = _record(self.work)
+        else:
+            self.work()
 
-    module = make_fx(watched)(*inputs)
+
+def _record(work: Work) -> Work:
+    """Does the work once."""
+    try:
+        from torch.fx.experimental.proxy_tensor import make_fx  # a second to import
+    except ImportError:  # PyTorch makes no promise to keep it
+        work()
+        return work
+    module = make_fx(lambda: work())()
     for node in list(module.graph.nodes):
         if node.target in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
             node.replace_all_uses_with(node.args[0])
@@ -33,9 +44,4 @@ def record(step: Step, *inputs: Tensor) -> tuple[dict[str, Tensor], Step]:
     module.recompile()
     # Plain attributes are found faster than a module's parameters.
     vars(module).update(module.named_parameters(recurse=False))
-
-    def replay(*tensors: Tensor) -> dict[str, Tensor]:
-        with torch.inference_mode():
-            return dict(zip(result, module.forward(*tensors), strict=True))
-
-    return result, replay
+    return torch.inference_mode()(module.forward)

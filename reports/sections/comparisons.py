@@ -53,7 +53,8 @@ def _compared(
             ]
             for label, cell in named.items()
         ],
-        "Mean ± SD over seeds. On a CPU, training time is the processor time of one core.",
+        "Mean ± SD over seeds. On a CPU, training time is the processor time of one core. On "
+        "a GPU, it is the time that passed while the run shared the card with others.",
     )
 
 
