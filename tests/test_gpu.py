@@ -78,7 +78,7 @@ def test_a_study_finds_on_the_gpu_what_it_finds_on_the_cores():
             "other weights than plain ones",
         ),
         (
-            "torch.cuda.set_per_process_memory_fraction(6e8 / torch.cuda.mem_get_info()[1])",
+            "torch.cuda.set_per_process_memory_fraction(2.5e8 / torch.cuda.mem_get_info()[1])",
             "ran out of memory",
         ),
     ],
