@@ -3,6 +3,8 @@
 import signal
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from functools import partial
 
 import joblib
@@ -45,7 +47,9 @@ GLOSSARY = (
 )
 
 
-def study_page(entries: list[Entry], views: list[View], not_started: int) -> Page:
+def study_page(
+    entries: list[Entry], views: list[View], not_started: int, workers: int | None
+) -> Page:
     names = listed(dict.fromkeys(entry.config.data.name for entry in entries))
     statuses = Counter(entry.outcome.status for entry in entries) + Counter(
         {"not started": not_started}
@@ -79,7 +83,7 @@ def study_page(entries: list[Entry], views: list[View], not_started: int) -> Pag
     sections: list[Section] = [partial(failure_examples, view) for view in views if view.measured]
     for view in (view for view in views if view.measured):
         sections += _sections(view, EXPLORER_BYTES * len(view.experiment.cells) // cells)
-    page.blocks += _in_parallel([*sections, partial(comparisons.models, views)])
+    page.blocks += _in_parallel([*sections, partial(comparisons.models, views)], workers)
     page.blocks += [*_runs(entries), *provenance(entries, views)]
     return page
 
@@ -109,12 +113,16 @@ def _drawn(section: Section) -> list[Block]:
         return list(section())
 
 
-def _in_parallel(sections: list[Section]) -> list[Block]:
+def _in_parallel(sections: list[Section], workers: int | None) -> list[Block]:
     """Drawn by several processes, which leave Ctrl-C to this one and soon end when idle."""
     quiet = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    with joblib.parallel_config("loky", idle_worker_timeout=5, inner_max_num_threads=1, **quiet):
-        draw = joblib.Parallel(min(joblib.cpu_count(), MOST_PROCESSES), batch_size=1)
+    processes = joblib.parallel_config(
+        "loky", idle_worker_timeout=5, inner_max_num_threads=1, **quiet
+    )
+    with processes, suppress(BrokenExecutor):  # one was killed
+        draw = joblib.Parallel(min(workers or joblib.cpu_count(), MOST_PROCESSES), batch_size=1)
         return [block for some in draw(map(joblib.delayed(_drawn), sections)) for block in some]
+    return [block for section in sections for block in _drawn(section)]
 
 
 def _runs(entries: list[Entry]) -> Iterator[Block]:

@@ -34,6 +34,7 @@ def write_report(
     baseline: Mapping[str, Any] | None = None,
     margins: Mapping[str, Any] | None = None,
     force: bool = False,
+    workers: int | None = None,
 ) -> Path:
     """Write results.csv, per_class.csv, report.html, report.md, figures/ and tables/.
 
@@ -63,7 +64,11 @@ def write_report(
         )
         if force or not kept:
             write_tables(folder, entries)
-            files = [*_draw(folder, entries, found, chosen), "results.csv", "per_class.csv"]
+            files = [
+                *_draw(folder, entries, found, chosen, workers),
+                "results.csv",
+                "per_class.csv",
+            ]
             for path in (
                 path for part in ("figures", "tables") for path in folder.path.glob(f"{part}/*")
             ):
@@ -75,7 +80,11 @@ def write_report(
 
 
 def _draw(
-    study: Study, entries: list[Entry], found: list[Experiment], margins: dict[str, float]
+    study: Study,
+    entries: list[Entry],
+    found: list[Experiment],
+    margins: dict[str, float],
+    workers: int | None,
 ) -> list[str]:
     from .study_page import study_page  # seaborn takes seconds to import
 
@@ -85,7 +94,7 @@ def _draw(
         view.slug = view.stem + (f"_{stems[view.stem]}" if stems[view.stem] > 1 else "")
     planned = {run_id for manifest in study.manifests() for run_id in manifest.planned}
     waiting = len(planned - {entry.run.id for entry in entries})
-    return study_page(entries, views, waiting).write(study.path, "report")
+    return study_page(entries, views, waiting, workers).write(study.path, "report")
 
 
 def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:

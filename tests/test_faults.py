@@ -14,6 +14,9 @@ import pytest
 from helpers import sweep_file, trials, wait_for, weights
 
 from condlab.ablations import sweep
+from condlab.ablations.execute.executor import Executor
+from condlab.ablations.execute.options import Options
+from condlab.ablations.execute.pool import Stopped
 from condlab.core import Study
 
 SLOW = {"model": "cgan", "epochs": 150, "batch_size": 32, "seed": (0, 1, 2)}
@@ -162,3 +165,18 @@ def test_a_search_goes_on_across_machines(storage, tasks):
     sweep(name, out="b", storage=storage, trials=4)
     assert len({t.key for t in trials("b") if not t.confirms}) == 4
     assert not weights("a").keys() & weights("b").keys()
+
+
+def test_the_first_error_is_the_one_that_is_raised():
+    def outer(number):
+        if number:
+            executor.pool.closed.wait()
+            raise Stopped
+        try:
+            executor.each(lambda _: 1 / 0, [0])
+        finally:
+            time.sleep(0.2)
+
+    executor = Executor(Study(Path("s")), Options(workers=2))
+    with pytest.raises(ZeroDivisionError):
+        executor.each(outer, [0, 1])

@@ -9,12 +9,16 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from helpers import ROOT, SETTINGS_OF_EVERY_KIND, sweep_file, trials, wait_for, weights
+from helpers import ROOT, SETTINGS_OF_EVERY_KIND, TINY, sweep_file, trials, wait_for, weights
 from test_faults import gone, start
 
 from condlab.ablations.execute import placement
+from condlab.ablations.execute.executor import Executor
+from condlab.ablations.execute.options import Options
+from condlab.ablations.spec.configs import Configs
 from condlab.core import Study, Trainer
 from condlab.core.data.info import DataInfo
+from condlab.core.errors import InputError
 from condlab.core.models.family import families, parse_settings
 from condlab.core.store.records import Config
 from condlab.core.training.engine import Engine
@@ -35,7 +39,9 @@ def cards(monkeypatch):
 @pytest.fixture
 def on_lanes(cards, monkeypatch, capfd):
     """Runs a sweep here, with real workers and no report. Returns what it said."""
-    monkeypatch.setattr("condlab.ablations.api.sweeping.write_report", lambda study: study.path)
+    monkeypatch.setattr(
+        "condlab.ablations.api.sweeping.write_report", lambda study, **_: study.path
+    )
 
     def run(out, device="cuda", expect=0, **given):
         from condlab.ablations.cli import main
@@ -90,6 +96,26 @@ def test_auto_turns_to_the_cores_where_cuda_gives_up(cards, on_lanes, monkeypatc
     assert weights("full") == weights("none") != {}
 
 
+def test_a_run_that_breaks_the_card_fails_alone_and_with_its_own_error(cards, on_lanes):
+    Path("bad.py").write_text(
+        "from condlab.core import Conditioning\n"
+        "class Bad(Conditioning):\n"
+        "    def join(self, label): raise RuntimeError('CUDA error: device-side assert')"
+    )
+    on_lanes("s", expect=1, **NOISY, conditioning=("bad.py:Bad", "concat", "film"))
+    *sound, bad = sorted((run.outcome() for run in Study(Path("s")).runs()), key=lambda o: o.status)
+    assert [outcome.status for outcome in sound] == ["complete"] * 2
+    assert "device-side assert" in bad.reason and "in join" in bad.traceback
+
+
+def test_cuda_is_refused_also_for_runs_that_were_not_foreseen(cards):
+    cards(cards=0)
+    with Executor(Study(Path("s").absolute()), Options(device="cuda")) as executor:
+        executor.start([])
+        with pytest.raises(InputError, match="finds no 'cuda' device"):
+            executor.finish(*Configs(None)(TINY))
+
+
 def test_a_search_with_pruning_and_repeats_uses_the_lanes(cards, on_lanes):
     top = {"run_cap": 3, "early_terminate": {"type": "hyperband", "min_iter": 2}}
     rate = {"distribution": "log_uniform_values", "min": 1e-4, "max": 0.03}
@@ -98,11 +124,11 @@ def test_a_search_with_pruning_and_repeats_uses_the_lanes(cards, on_lanes):
 
 
 def test_a_killed_process_and_ctrl_c_lose_nothing(cards, on_lanes):
-    given = NOISY | {"epochs": (40, 250, 500), "seed": (0, 1)}
+    given = NOISY | {"epochs": (5, 60, 120), "seed": (0, 1)}
     process = start(sweep_file(**given), "--out", "s", *CUDA)
-    wait_for(lambda: list(Path("s").glob("trainings/*/epoch-40.*")))
+    wait_for(lambda: list(Path("s").glob("trainings/*/epoch-5.*")))
     psutil.Process(logged("opened")[0][0]).kill()
-    wait_for(lambda: list(Path("s").glob("trainings/*/epoch-250.*")))
+    wait_for(lambda: list(Path("s").glob("trainings/*/epoch-60.*")))
     children = psutil.Process(process.pid).children()
     process.send_signal(signal.SIGINT)
     said = process.communicate(timeout=20)[1]

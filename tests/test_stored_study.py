@@ -98,7 +98,7 @@ def test_its_sweeps_and_claims_are_recognised_as_finished(study, tasks, monkeypa
 
 
 def test_its_weights_give_the_same_measurements_after_the_move(study, tasks, monkeypatch):
-    monkeypatch.setattr("condlab.ablations.api.remeasuring.write_report", lambda study: None)
+    monkeypatch.setattr("condlab.ablations.api.remeasuring.write_report", lambda study, **_: None)
     before = load_results(study)[0][["recon", "kl", "class_kid"]]
     assert analyze(study) == {} and len(tasks) == len(weights(study)) > 0
     pd.testing.assert_frame_equal(load_results(study)[0][before.columns], before, rtol=0.01)

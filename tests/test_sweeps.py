@@ -117,7 +117,7 @@ def test_analyze_measures_again_without_training(tasks, monkeypatch):
     before, stored = sweep(definition(), out="s").results, weights("s")
     for name in ("metrics.VERSION", "metrics.OLDEST_COMPARABLE", "measuring.VERSION"):
         monkeypatch.setattr(f"condlab.analysis.measure.{name}", 99)
-    monkeypatch.setattr("condlab.ablations.api.remeasuring.write_report", lambda study: None)
+    monkeypatch.setattr("condlab.ablations.api.remeasuring.write_report", lambda study, **_: None)
     assert "kl" not in load_results("s")[0]
     monkeypatch.setattr("condlab.core.training.loop.Trainer.epoch", None)
     assert analyze("s") == {}

@@ -11,9 +11,13 @@ from helpers import TINY, definition, weights
 
 from condlab.ablations import sweep, train
 from condlab.ablations.cli import main
+from condlab.ablations.execute.executor import Executor
+from condlab.ablations.execute.options import Options
+from condlab.ablations.spec.configs import Configs
 from condlab.analysis import generate
 from condlab.core import InputError, Study
 from condlab.core.families.cvae import prior
+from condlab.core.training.engine import Engine
 
 PRIORS = ("standard", "fitted")
 
@@ -101,3 +105,31 @@ def test_the_fitted_prior_recovers_known_mixtures():
     assert (drawn[:, 0].abs() < 1.5).float().mean() < 0.01
     alone = prior.draw(fitted, torch.randn(1, 3), torch.tensor([[0.0, 0, 1, 0, 1]]))
     assert torch.allclose(alone, z[-1], atol=0.01)
+
+
+def test_a_short_run_leaves_the_checkpoint_of_a_longer_one(epochs, monkeypatch):
+    def interrupt(history):
+        if len(history) == 6:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Engine, "checkpoint_seconds", 0)
+    with Executor(Study(Path("s")), Options()) as executor, pytest.raises(KeyboardInterrupt):
+        executor.finish(*Configs(None)(TINY | {"epochs": 7}), interrupt)
+    sweep(definition(epochs=(3, 7)), out="s")
+    assert epochs[6:] == [1, 2, 3, 6, 7]
+
+
+def test_a_users_conditioning_shares_no_lengths(digits):
+    Path("own.py").write_text("")
+    short, long = (
+        Configs(None)(TINY | {"conditioning": "own.py:X", "epochs": n})[0] for n in (2, 4)
+    )
+    assert short.training_id != long.training_id == long.changed(prior="fitted").training_id
+
+
+def test_new_weights_get_a_new_fitted_prior(tasks):
+    run = Study(sweep(definition(prior="fitted")).study).runs()[0]
+    right = run.sampler.read_bytes()
+    run.sampler.write_bytes(b"of other weights")
+    run.weights.unlink()
+    assert not sweep(definition(prior="fitted")).failed and run.sampler.read_bytes() == right

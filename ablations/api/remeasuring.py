@@ -37,5 +37,5 @@ def analyze(
     options = Options(data_dir=data_dir, device="cpu", workers=workers, full=full)
     with Executor(folder, options) as executor, Progress(len(entries), 0) as progress:
         executor.each(measure, sorted(entries, key=lambda entry: entry.config.data.fingerprint))
-    write_report(folder)
+    write_report(folder, workers=workers)
     return problems

@@ -208,7 +208,7 @@ def sweep(
             ended = _run(plan, jobs, executor, tracker, command, shard, storage)
         ids = [run_id for trial in ended if trial.status == "failed" for run_id in trial.run_ids]
         failed += [run_id for run_id in ids if study.run(run_id).outcome().status != "complete"]
-    reports = [write_report(study) for study in studies]
+    reports = [write_report(study, workers=workers) for study in studies]
     return SweepResult(next(iter(studies)).path, reports, failed, [p.sweep_id for p, _ in plans])
 
 

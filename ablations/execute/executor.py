@@ -16,9 +16,8 @@ from ...core.store.study import Study
 from .gpus import Gpus
 from .options import Options
 from .placement import gains, worth_opening
-from .pool import OnEpoch, Pool, Stopped
-from .progress import say
-from .tasks import Answer, Task, finished
+from .pool import Pool, Stopped
+from .tasks import Answer, OnEpoch, Task, finished
 
 Item = TypeVar("Item")
 
@@ -29,7 +28,9 @@ class Executor:
         self.study, self.options, self.lengths = study, options, tuple(lengths)
         self.workers = options.worker_count()
         self.pool = Pool(self.workers)
-        self.gpus, self._sharing, self._started = Gpus(self.pool), 1, False
+        self.gpus, self._sharing = Gpus(self.pool), 1
+        self._opening, self._opened = threading.Lock(), False
+        self._cause: BaseException | None = None
         # A run that waits for another's training does so here, and leaves the worker free.
         self._trainings: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -47,38 +48,31 @@ class Executor:
     def start(self, configs: Iterable[Config]) -> None:
         """Gets the judges, the workers and the GPUs ready for these runs, all at the same time."""
         waiting = [config for config in configs if not self.finished(config)]
-        if self._started or not waiting:
-            return
-        self._started, self._sharing, device = (
-            True,
-            min(self.workers, len(waiting)),
-            self.options.device,
-        )
-        if device == "mps":
+        self._sharing = max(1, min(self.workers, len(waiting)))
+        if waiting and self.options.device == "mps":
             import torch
 
             if not torch.backends.mps.is_available():
                 raise InputError("device: PyTorch finds no 'mps' device here. Use --device cpu.")
-        for (data, fraction), config in {
-            (c.data, c.settings["val_fraction"]): c for c in waiting
-        }.items():
-            if not self.study.judge(data.fingerprint, fraction).exists():
+        by_judge = {(c.data.fingerprint, c.settings["val_fraction"]): c for c in waiting}
+        for judge, config in by_judge.items():
+            if not self.study.judge(*judge).exists():
                 self._meanwhile(self._task("make_judges", config))
-        untrained = [config for config in waiting if not self._trained(config)]
-        if untrained and (
-            device == "cuda" or (device == "auto" and worth_opening(untrained, self.workers))
-        ):
-            for _ in range(self._sharing - 1):  # they import PyTorch while the GPU's process does
-                self.pool.give_back(self.pool.borrow(new=True))
-            self.gpus.open(self._task("open_card", untrained[0]))
-            if cards := len(self.gpus.cards):
-                say(f"Training on {cards} GPU(s), up to {self.gpus.lanes} runs at a time.")
-                for _ in range(self._sharing):
-                    self._meanwhile(self._task("warm_up", untrained[0]))
-            elif device == "cuda":
-                raise InputError(
-                    "device: PyTorch finds no 'cuda' device that it can use. Use --device cpu."
-                )
+        self._open_gpus([config for config in waiting if not self._trained(config)])
+
+    def _open_gpus(self, configs: list[Config]) -> None:
+        """Once, and under `auto` only if these runs are worth it."""
+        forced, auto = self.options.device == "cuda", self.options.device == "auto"
+        with self._opening:
+            wanted = configs and (forced or (auto and worth_opening(configs, self.workers)))
+            if wanted and not self._opened:
+                self._opened = True
+                self.pool.fill(self._sharing)  # they import PyTorch while the GPU's process does
+                self.gpus.open(self._task("open_card", configs[0]))
+                for _ in range(self._sharing if self.gpus.cards else 0):
+                    self._meanwhile(self._task("warm_up", configs[0]))
+        if wanted and forced and not self.gpus.cards:
+            raise InputError("device: PyTorch finds no 'cuda' device to use. Use --device cpu.")
 
     def _meanwhile(self, task: Task) -> None:
         def perform() -> None:
@@ -96,15 +90,16 @@ class Executor:
         config, forced = task.config, self.options.device == "cuda"
         # By its whole length, so that a training stays on one device.
         whole = config.changed(epochs=max([config.settings["epochs"], *task.keep]))
-        while self.gpus.cards and not self._trained(config):
-            if not (forced or gains(whole, self._sharing, graphs=self.gpus.graphs)):
-                break
-            if answer := self.gpus.attempt(task, on_epoch):
-                if forced or not answer.trouble:
-                    return answer
-                break
+        if not self._trained(config):
+            self._open_gpus([whole])
+            answer = self.gpus.train(task, on_epoch, lambda: forced or self._gains(whole))
+            if answer and (forced or not answer.trouble):
+                return answer
         device = "mps" if self.options.device == "mps" else "cpu"
         return self.pool.perform(task.model_copy(update={"device": device}), on_epoch)
+
+    def _gains(self, config: Config) -> bool:
+        return self.gpus.working and gains(config, self._sharing, graphs=self.gpus.graphs)
 
     def finished(self, config: Config) -> bool:
         return finished(self.study.run(config.run_id), config, self.options.full)
@@ -160,7 +155,8 @@ class Executor:
                 futures = [threads.submit(function, item) for item in items]
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                     future.result()
-            except BaseException:
+            except BaseException as error:
+                self._cause = self._cause or error  # the others only follow from it
                 threads.shutdown(wait=False, cancel_futures=True)
                 self.pool.close()
-                raise
+                raise self._cause from self._cause.__cause__

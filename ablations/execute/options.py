@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ...core.errors import InputError
 
 Where = str | os.PathLike[str] | None
+MPS_WORKERS = 4  # each holds the device's memory for itself
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
 
@@ -27,4 +28,5 @@ class Options:
     def worker_count(self) -> int:
         from joblib import cpu_count  # heeds affinity and container limits
 
-        return self.workers or int(cpu_count())
+        most = MPS_WORKERS if self.device == "mps" else cpu_count()
+        return self.workers or int(min(most, cpu_count()))

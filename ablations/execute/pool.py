@@ -9,15 +9,13 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 
 from ...core.store.records import History
-from .tasks import Answer, Task
+from .tasks import Answer, OnEpoch, Task
 
 ATTEMPTS = 3
-OnEpoch = Callable[[History], None] | None
 # Huge pages, as a step touches more memory than the TLB covers. And glibc must not hand each
 # step's buffers back to the system, only to ask for them again.
 MALLOC = {"hugetlb": 1, "mxfast": 0, "trim_threshold": 128 << 20, "mmap_threshold": 32 << 20}
@@ -90,6 +88,11 @@ class Pool:
 
     def give_back(self, worker: Worker) -> None:
         self._idle.append(worker)
+
+    def fill(self, count: int) -> None:
+        """Starts workers before they are needed."""
+        for _ in range(count - len(self._all)):
+            self.give_back(self.borrow(new=True))
 
     def borrow(self, *, new: bool = False) -> Worker:
         with self._mutex:

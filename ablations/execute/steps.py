@@ -4,7 +4,6 @@ import math
 import re
 import threading
 import traceback
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -22,19 +21,17 @@ from ...core.files import publish
 from ...core.models.building import with_weights
 from ...core.models.family import parse_settings
 from ...core.settings import DATA_SETTINGS, Settings
-from ...core.store.records import History
 from ...core.store.study import Run, Study
 from ...core.training.engine import Engine
 from ...core.training.graph_check import check_graphs
 from ...core.training.lanes import GraphError, Lane
 from ...core.training.loop import Trainer
-from .tasks import Answer, Task, finished
+from .tasks import Answer, OnEpoch, Task, finished
 
-OnEpoch = Callable[[History], None]
 _loading = threading.Lock()  # lanes share one copy of the data
 
 
-def perform(task: Task, on_epoch: OnEpoch | None = None, lane: Lane | None = None) -> Answer:
+def perform(task: Task, on_epoch: OnEpoch = None, lane: Lane | None = None) -> Answer:
     run = Study(task.study).run(task.config.run_id)
     try:
         if task.step in ("make_judges", "warm_up"):
@@ -89,7 +86,7 @@ def _has_weights(run: Run) -> bool:
         return False
 
 
-def _train(run: Run, task: Task, on_epoch: OnEpoch | None, lane: Lane | None) -> None:
+def _train(run: Run, task: Task, on_epoch: OnEpoch, lane: Lane | None) -> None:
     config, training = task.config, run.study.training(task.config)
     run.store(config)  # which also mends a damaged one
     for draft in run.path.glob(".*.part"):
@@ -97,6 +94,7 @@ def _train(run: Run, task: Task, on_epoch: OnEpoch | None, lane: Lane | None) ->
     if _has_weights(run) or run.outcome().status == "diverged":
         return
     run.end("unfinished")
+    run.sampler.unlink(missing_ok=True)  # it was fitted to weights that are gone
     # A run that was pulled, or stored in format 1, has its weights but no training.
     if _has_weights(twin := run.study.run(config.plainly_sampled.run_id)):
         run.store(twin.training())

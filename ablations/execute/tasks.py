@@ -1,5 +1,6 @@
 """What is asked of a worker, and what it answers."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -8,6 +9,8 @@ from pydantic import BaseModel, ConfigDict
 from ...analysis.measure.freshness import comparable, up_to_date
 from ...core.store.records import Config, History
 from ...core.store.study import Run
+
+OnEpoch = Callable[[History], None] | None
 
 
 class Task(BaseModel):

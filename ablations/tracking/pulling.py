@@ -54,7 +54,7 @@ def pull(
     problems = analyze(study.path, stale_only=True, data_dir=data_dir, workers=workers)
     for trial in study.trials(sweep_id):  # now under the study's judge
         record_trial(study, sweep, sweep_id, [Entry.read(study.run(i)) for i in trial.run_ids])
-    write_report(study)
+    write_report(study, workers=workers)
     return study.path, problems
 
 

@@ -21,11 +21,14 @@ def check_graphs(config: Config, data: Data, lane: Lane) -> None:
     with _checking, lane.turn():
         if not lane.records or config.source is not None or kind in _trusted:
             return
-        for lane.records in (False, True):
-            trainer = Trainer(config.changed(batch_size=BATCH, val_fraction=0), few, lane)
-            for _ in range(2):
-                trainer.epoch()
-            results.add(safetensors.torch.save(trainer.model.state_dict()))
+        try:
+            for lane.records in (False, True):
+                trainer = Trainer(config.changed(batch_size=BATCH, val_fraction=0), few, lane)
+                for _ in range(2):
+                    trainer.epoch()
+                results.add(safetensors.torch.save(trainer.model.state_dict()))
+        finally:
+            lane.records = True
         if len(results) > 1:
             raise GraphError("recorded steps gave other weights than plain ones")
         _trusted.add(kind)

@@ -33,6 +33,15 @@ def _versions() -> dict[str, str]:
     return libraries | {"python": platform.python_version()}
 
 
+def _log_in(path: Path) -> TrainingLog:
+    """Empty for a state that is missing or damaged: an earlier start ends at the same weights."""
+    try:
+        with safetensors.safe_open(path, "pt") as stored:
+            return TrainingLog.model_validate_json(stored.metadata()["training"])
+    except (FileNotFoundError, safetensors.SafetensorError):
+        return TrainingLog()
+
+
 class Trainer:
     def __init__(self, config: Config, data: Data, engine: Engine | None = None) -> None:
         self.engine = engine = engine or Engine()
@@ -169,17 +178,21 @@ class Trainer:
         for epoch in reversed(training.kept()):
             if epoch <= until and self.restore(training.snapshot(epoch), until):
                 break
-        passing = self.restore(training.checkpoint, until)
+        self.restore(training.checkpoint, until)
+        # One that lies further on belongs to a longer run, which was interrupted.
+        ours = len(_log_in(training.checkpoint).history) <= until
         saved = time.monotonic()
         while not self.diverged:
             done = len(self.history)
             if (done == until or done in keep) and self.stored != training.snapshot(done):
                 self._store(training.snapshot(done))
-                if passing:
+                if ours:
                     training.checkpoint.unlink(missing_ok=True)
-            elif time.monotonic() - saved > self.engine.checkpoint_seconds and done < until:
+            elif (
+                ours and done < until and time.monotonic() - saved > self.engine.checkpoint_seconds
+            ):
                 self._store(training.checkpoint)
-                passing, saved = True, time.monotonic()
+                saved = time.monotonic()
             if done == until:
                 break
             self.epoch()
@@ -198,14 +211,11 @@ class Trainer:
 
     def restore(self, path: Path, until: int) -> bool:
         """Takes a stored state, if it is whole and lies between here and epoch `until`."""
-        try:
-            with safetensors.safe_open(path, "pt") as stored:
-                progress = TrainingLog.model_validate_json(stored.metadata()["training"])
-                if not len(self.history) < len(progress.history) <= until:
-                    return False
-                for name, tensor in self._state().items():
-                    tensor.copy_(stored.get_tensor(name))
-        except (FileNotFoundError, safetensors.SafetensorError):
-            return False  # an earlier start ends at the same weights
+        progress = _log_in(path)
+        if not len(self.history) < len(progress.history) <= until:
+            return False
+        stored = safetensors.torch.load_file(path)
+        for name, tensor in self._state().items():
+            tensor.copy_(stored[name])
         self.progress, self.stored, self.weight_sum = progress, path, float(self._weight_sum())
         return True

@@ -55,7 +55,7 @@ class CVAE(NetworkFamily):
 
     @property
     def schedule_follows_epochs(self) -> bool:
-        return self.kl_cycles > 0 and self.kl_weight > 0
+        return super().schedule_follows_epochs or (self.kl_cycles > 0 and self.kl_weight > 0)
 
     def own_remedy(self, symptom: str, data: DataInfo) -> dict[str, Any]:
         # The reconstruction term grows with the image: 1 suits 28×28 pixels, and 0.2 suits 8×8.
