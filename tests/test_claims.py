@@ -17,7 +17,7 @@ from condlab.analysis.measure.model_under_test import ModelUnderTest
 from condlab.core import Study
 
 FID = dict(zip("1072364589", range(1, 11), strict=True))  # 1, 0 and 7 best; 4, 5, 8 and 9 worst
-GOOD = {"label_accuracy": 0.9, "coverage": 0.8, "parameters": 100}
+GOOD = {"label_accuracy": 0.9, "quality": 0.8, "parameters": 100}
 # A world in which every claim is true.
 WORLD = {
     "CVAE": GOOD
@@ -29,8 +29,8 @@ WORLD = {
     "KL weight 64": {"kl": 0, "from_mean": 0.05},
     "KL weight 0": {"swap_accuracy": 0.01, "probe_z": 0.95, "distinct": 0.2},
     "KL weight 0.1": {"swap_accuracy": 0.1, "probe_z": 0.9, "distinct": 0.3},
-    "latent 64": {"active_units": 2, "kl": 2, "coverage": 0.2},
-    "latent 2": {"coverage": 0.4, "variety": 0.6, "recon": 120},
+    "latent 64": {"active_units": 2, "kl": 2, "quality": 0.2},
+    "latent 2": {"quality": 0.4, "variety": 0.6, "recon": 120},
     "plain VAE": {
         "label_accuracy": 0.1,
         "own_centres": 0.9,
@@ -41,7 +41,7 @@ WORLD = {
     "cGAN": GOOD,
     "plain GAN": {"label_accuracy": 0.1},
     "blind discriminator": {"label_accuracy": 0.1},
-    "FiLM": {"label_accuracy": 0.95, "coverage": 0.9, "parameters": 200},
+    "FiLM": {"label_accuracy": 0.95, "quality": 0.9, "parameters": 200},
     "scaled concat": GOOD,
     "embedding": GOOD,
     "cross-attention": GOOD,
@@ -68,7 +68,7 @@ CONTRARY = {
     "fixed-z-test": [("KL weight 0", {"distinct": 0.9}), ("KL weight 0.1", {"distinct": 0.9})],
     "large-latent": [("latent 64", {"active_units": 60}), ("latent 64", {"kl": 16})],
     "tiny-latent": [
-        ("latent 2", {"coverage": 0.9}),
+        ("latent 2", {"quality": 0.9}),
         ("latent 2", {"variety": 1}),
         ("latent 2", {"recon": 70}),
     ],
@@ -97,12 +97,12 @@ CONTRARY = {
     "film-power": [
         ("FiLM", {"label_accuracy": 0.5}),
         ("scaled concat", {"label_accuracy": 0.99}),
-        ("scaled concat", {"coverage": 0.99}),
+        ("scaled concat", {"quality": 0.99}),
         ("FiLM", {"parameters": 90}),
     ],
     "embedding-scales": [
         ("pairs, embedding", v)
-        for v in ({"label_accuracy": 0.5}, {"coverage": 0.5}, {"parameters": 150})
+        for v in ({"label_accuracy": 0.5}, {"quality": 0.5}, {"parameters": 150})
     ],
     "discriminator-label": [
         ("blind discriminator", {"label_accuracy": value}) for value in (0.9, 0.5)

@@ -125,17 +125,17 @@ CLAIMS = {
                     0.5,
                     lambda e: e("latent 64", "kl") / e("CVAE", "kl"),
                 ),
-                gap("coverage", "latent 64", "CVAE", "shown"),
+                gap("quality", "latent 64", "CVAE", "shown"),
             ),
         ),
         Claim(
             "tiny-latent",
             "A latent of 2 limits style.",
-            "Train with 2 dimensions, and compare how much of the real variety the samples reach.",
+            "Train with 2 dimensions, and compare the samples' quality and variety.",
             ("CVAE", "latent 2"),
             "samples",
             (
-                gap("coverage", "latent 2", "CVAE", "below"),
+                gap("quality", "latent 2", "CVAE", "below"),
                 gap("variety", "latent 2", "CVAE", "below"),
                 gap("recon", "latent 2", "CVAE", "above"),
             ),
@@ -264,7 +264,7 @@ CLAIMS = {
             (
                 gap("label_accuracy", "FiLM", "CVAE", "above"),
                 gap("label_accuracy", "FiLM", "scaled concat", "above"),
-                gap("coverage", "FiLM", "scaled concat", "above"),
+                gap("quality", "FiLM", "scaled concat", "above"),
                 gap("parameters", "FiLM", "CVAE", "above"),
                 gap("label_accuracy", "embedding", "scaled concat", "shown"),
                 gap("label_accuracy", "cross-attention", "scaled concat", "shown"),
@@ -280,7 +280,7 @@ CLAIMS = {
             "samples",
             (
                 gap("label_accuracy", "pairs, embedding", "pairs, scaled concat", "above", -0.02),
-                gap("coverage", "pairs, embedding", "pairs, scaled concat", "above", -0.03),
+                gap("quality", "pairs, embedding", "pairs, scaled concat", "above", -0.03),
                 gap("parameters", "pairs, embedding", "pairs, scaled concat", "below"),
             ),
             ("pairs, scaled concat",),
