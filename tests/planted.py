@@ -92,6 +92,8 @@ class Planted:
             "speckled replay": gan | {"decode": lambda z, y: speckled(self.replay(z, y), 0.05)},
             "one image of 8": gan
             | {"decode": lambda z, y: self.draw(torch.where(y[:, None] == 8, 0.7, z), y)},
+            "one image of six": gan
+            | {"decode": lambda z, y: self.draw(torch.where(y[:, None] < 6, 0.7, z), y)},
             "smeared": gan | {"decode": lambda z, y: self.draw(0.35 * z, y)},
             "snowy": gan | {"decode": lambda z, y: speckled(0.6 * self.draw(z, y), 0.25)},
             "draws 3 for 8": gan | {"decode": lambda z, y: self.draw(z, torch.where(y == 8, 3, y))},
@@ -116,6 +118,7 @@ TRUTH = {
     "speckled replay": ["memorisation"],
     "draws 3 for 8": ["weak_classes"],
     "one image of 8": ["weak_classes"],
+    "one image of six": ["weak_classes"],
     "smeared": ["poor_samples"],
     "snowy": ["poor_samples", "weak_classes"],
 }

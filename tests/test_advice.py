@@ -15,6 +15,7 @@ from test_diagnose import result
 from condlab.ablations import analyze, sweep, train
 from condlab.ablations.cli import main
 from condlab.analysis import diagnose, load_results
+from condlab.analysis.compare.results import Entry
 from condlab.analysis.measure import judge
 from condlab.analysis.measure.findings import NAMES
 from condlab.core import InputError, Study, load_data
@@ -205,3 +206,30 @@ def test_odd_records_and_a_renamed_folder_lose_nothing(tasks, digits):
 
     shutil.move("old", "new")
     assert list(analyze("new/s")) == [second.id]
+
+
+@pytest.mark.parametrize("weight", [0, 0.05, 0.2, 16])
+def test_following_the_advice_ends_in_a_usable_model(tasks, weight):
+    settings = {"dataset": "digits", "epochs": 15, "kl_weight": weight}
+    for _ in range(4):
+        if not (found := findings(**settings)):
+            return
+        settings |= next(iter(found.values())).change
+    pytest.fail(f"it led to {settings}")
+
+
+def test_the_next_command_finds_a_users_conditioning(tasks):
+    Path("mine").mkdir()
+    Path("mine/own.py").write_text(
+        "from condlab.core import Conditioning\nclass X(Conditioning): ..."
+    )
+    run = train(**TINY, conditioning="mine/own.py:X")
+    assert main(shlex.split(Entry.read(run).next_command)[1:]) == 0
+    assert len(run.study.runs()) == 2
+
+
+def test_a_dry_run_tells_training_from_measuring(tasks, capsys):
+    sweep(definition(), out="s")
+    name = sweep_file(prior=("standard", "fitted"), seed=(0, 1))
+    assert main(["sweep", name, "--dry-run", "--out", "s"]) == 0
+    assert "4 runs, 1 to train and 3 to measure" in capsys.readouterr().out

@@ -22,6 +22,7 @@ from condlab.ablations.cli import main
         ("sweep bayes --shard 1/2", "splits a grid"),
         ("train --dataset nowhere", "no file, folder"),
         ("train --dataset digits --latent-dim many", "latent_dim"),
+        ("train --lr 0.1", "Did you mean 'learning_rate'"),
         ("trial [1]", "one JSON object"),
         ("status .", "not a study"),
         ("report missing", "not a study"),

@@ -14,6 +14,7 @@ from PIL import Image
 
 from condlab.core import InputError, load_data
 from condlab.core.data import builtin, loading, pixels
+from condlab.core.data.dataset import stratify
 from condlab.core.data.idx import FILES
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (30, 6, 9, 3), np.uint8)
@@ -338,15 +339,16 @@ def straddling(first, second):
     return int((torch.cdist(b, a).min(1).values < 70).sum())  # other digits are 84 apart or more
 
 
-@pytest.mark.parametrize(("times", "noise"), [(2, 0), (7, 0), (2, 4), (5, 3)])
+@pytest.mark.parametrize(("times", "noise"), [(2, 0), (7, 0), (2, 4), (5, 3), (30, 2)])
 def test_copies_and_near_copies_stay_on_one_side_of_each_split(digits, times, noise):
-    images = digits.train.images[:900].repeat(times, 0)
+    some = digits.train[: 900 if times < 10 else 200]
+    images = some.images.repeat(times, 0)
     images = (images + np.random.default_rng(0).normal(0, noise, images.shape)).clip(0, 255)
-    data = load_data((images.astype(np.uint8), digits.train.labels[:900].repeat(times, 0)))
+    data = load_data((images.astype(np.uint8), some.labels.repeat(times, 0)))
     kept, held = data.hold_out(0.1)
     assert straddling(data.train, data.test) == straddling(data.train[kept], data.train[held]) == 0
-    assert len(data.test) / len(images) == pytest.approx(0.2, abs=0.02)
-    assert len(held) / len(data.train) == pytest.approx(0.1, abs=0.02)
+    assert len(data.test) / len(images) == pytest.approx(0.2, abs=0.02 + times / 500)
+    assert len(held) / len(data.train) == pytest.approx(0.1, abs=0.02 + times / 500)
     assert set(held) <= set(data.hold_out(0.3)[1])
     data.write(Path("kept.safetensors"))
     assert load_data("kept.safetensors").info.fingerprint == data.info.fingerprint
@@ -361,3 +363,19 @@ def test_distinct_images_have_no_copies_and_a_class_of_one_image_is_still_split(
 def test_size_and_labels_apply_to_loaded_data():
     data = load_data(load_data("digits-style"), image_size=6, labels=["slant"])
     assert data.info.shape == (1, 6, 6) and [a.name for a in data.attributes] == ["slant"]
+
+
+def test_a_published_set_keeps_its_training_rows_and_validates_on_no_copy(digits):
+    def twice(split):
+        return [
+            np.concatenate([a, a[:500]]).astype(np.uint8)
+            for a in (split.images[:, 0], split.labels[:, 0])
+        ]
+
+    idx_files("data/kmnist", [*twice(digits.train), *twice(digits.test)])
+    data = load_data("kmnist", data_dir="data")
+    (kept, held), plain = data.hold_out(0.1), stratify(data.train, 0.1)
+    assert (
+        np.array_equal(kept, plain[0]) and straddling(data.train[kept], data.train[plain[1]]) > 50
+    )
+    assert len(held) > 50 and straddling(data.train[kept], data.train[held]) == 0

@@ -217,7 +217,9 @@ def test_a_loss_of_recall_is_told_when_coverage_hides_it(coverage, recall, told)
 
 def test_a_near_tie_with_poor_recall_is_flagged():
     runs = [entry({"kl_weight": w}, 0.9 - w / 1000, val_recall=r) for w, r in ((1, 0.6), (4, 0.1))]
-    assert "with kl_weight=4 (but val_recall 0.100 against 0.600)." in said(Experiment(runs))
+    assert "with kl_weight=4 (but val_recall 0.100 against 0.600)." in said(
+        Experiment(runs, manifest("grid", ["kl_weight"], "val_coverage"))
+    )
 
 
 @pytest.mark.parametrize("fresh", [(None, None), (None, 0.5)])
@@ -312,3 +314,8 @@ def test_verdicts_that_change_with_training_length_are_told(late):
     words = said(grid(truth, epochs=(5, 20), kl_weight=(1, 4)))
     assert ("kl_weight=4 is better at 5 epochs and worse at 20 epochs" in words) == (late < 0)
     assert ("No verdict changes with training length" in words) == (late > 0)
+
+
+def test_fewer_validation_images_win_nothing():
+    x = grid(lambda val_fraction, seed: 1 - val_fraction, val_fraction=(0.05, 0.3))
+    assert x.recommended.levels == {"val_fraction": 0.3} and "most validation images" in said(x)

@@ -27,7 +27,7 @@ from ...reports.view import View
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..execute.progress import say
-from ..execute.tasks import finished
+from ..execute.tasks import finished, trained
 from ..schedule.local_queue import JournalQueue, TrialQueue
 from ..schedule.scheduler import Scheduler
 from ..schedule.search import Translation, quiet_optuna
@@ -121,7 +121,7 @@ def dry_run(
     shard: str | None,
     options: Options,
 ) -> Iterator[str]:
-    """A line for each run that would be trained, and a count."""
+    """A line for each run that is missing, and a count."""
     for source in sources:
         ((plan, jobs),) = _plans((source,), pins, trials, shard, options, load=False)
         own = plan.sweep.options_under(options)
@@ -138,7 +138,9 @@ def dry_run(
             continue
         shown = dict.fromkeys(["model", *plan.sweep.varied, "seed"])
         yield from (describe({k: c.settings[k] for k in shown if k in c.settings}) for c in missing)
-        yield f"{plan.sweep.name}: {len(configs)} runs, {len(missing)} to train, into {study.path}"
+        trainings = len({c.training_id for c in missing if not trained(study, c)})
+        work = f"{trainings} to train and {len(missing)} to measure"
+        yield f"{plan.sweep.name}: {len(configs)} runs, {work}, into {study.path}"
 
 
 def _check_objectives(plan: Plan, options: Options) -> None:

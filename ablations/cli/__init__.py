@@ -14,14 +14,14 @@ from .flags import show_settings
 
 def _one_word_each(rest: list[str]) -> list[str]:
     """Takes `--hidden 64 64` and a bare `--batch-norm`, which typer does not."""
-    from ...core.models.family import defaults, owners
+    from ...core.models.family import OTHER_NAMES, defaults, owners, setting_name
 
     tidy = []
     while rest:
         tidy.append(rest.pop(0))
         name = tidy[-1].removeprefix("--").replace("-", "_")
-        if tidy[-1].startswith("--") and name in owners():
-            usual = defaults(owners()[name][0])[name]
+        if tidy[-1].startswith("--") and name in (*owners(), *OTHER_NAMES):
+            usual = defaults(owners()[setting_name(name)][0])[name]
             if isinstance(usual, bool | list):
                 values = list(takewhile(lambda word: not word.startswith("--"), rest))
                 tidy[-1] += "=" + (",".join(values) or ("true" if isinstance(usual, bool) else ""))
@@ -34,8 +34,8 @@ def main(argv: list[str] | None = None) -> int:
     given = sys.argv[1:] if argv is None else argv
     words = [re.sub(r"^--[\w-]+", lambda m: m[0].replace("_", "-"), word) for word in given]
     show_settings(train, wanted=(training := words[:1] == ["train"]))
-    command, words = typer.main.get_command(app), _one_word_each(words) if training else words
     try:
+        command, words = typer.main.get_command(app), _one_word_each(words) if training else words
         with command.make_context(
             "condlab", words or ["--help"], help_option_names=["-h", "--help"]
         ) as context:

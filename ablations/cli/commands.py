@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -129,7 +130,10 @@ def train(
     run = one_run.train(out=out, data_dir=data_dir, device=device, wandb=wandb, full=full, **given)
     code, entry = _outcome(run), Entry.read(run)
     lines = entry.measured.sentences() if entry.measured else []
-    lines += [f"Next: {entry.next_command}"] * bool(entry.next_command)
+    if command := entry.next_command:
+        lines.append(
+            f"Next: {command} {shlex.join(['--data-dir', data_dir]) if data_dir else ''}".strip()
+        )
     print(*lines, f"Report: {run.path / 'report.html'}", sep="\n")
     return code
 

@@ -18,6 +18,8 @@ def _tally(statuses: list[str]) -> str:
 def status_lines(folder: str) -> Iterator[str]:
     study = Study.open(folder)
     outcomes = {run.id: run.outcome() for run in study.runs()}
+    for run in (run for run in study.runs() if not Config.read(run.path / "config.json")):
+        yield f"{run.path / 'config.json'} is damaged. Run its sweep again to mend it."
     yield f"{len(outcomes)} runs: {_tally([outcome.status for outcome in outcomes.values()])}"
     for manifest in study.manifests():
         ids = study.run_ids(manifest)

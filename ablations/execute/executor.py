@@ -17,7 +17,7 @@ from .gpus import Gpus
 from .options import Options
 from .placement import gains, worth_opening
 from .pool import Pool, Stopped
-from .tasks import Answer, OnEpoch, Task, finished
+from .tasks import Answer, OnEpoch, Task, finished, trained
 
 Item = TypeVar("Item")
 
@@ -58,7 +58,7 @@ class Executor:
         for judge, config in by_judge.items():
             if not self.study.judge(*judge).exists():
                 self._meanwhile(self._task("make_judges", config))
-        self._open_gpus([config for config in waiting if not self._trained(config)])
+        self._open_gpus([config for config in waiting if not trained(self.study, config)])
 
     def _open_gpus(self, configs: list[Config]) -> None:
         """Once, and under `auto` only if these runs are worth it."""
@@ -81,16 +81,11 @@ class Executor:
 
         threading.Thread(target=perform, daemon=True).start()
 
-    def _trained(self, config: Config) -> bool:
-        runs = (self.study.run(c.run_id) for c in (config, config.plainly_sampled))
-        snapshot = self.study.training(config).snapshot(config.settings["epochs"])
-        return snapshot.exists() or any(run.weights.exists() for run in runs)
-
     def _train(self, task: Task, on_epoch: OnEpoch) -> Answer:
         config, forced = task.config, self.options.device == "cuda"
         # By its whole length, so that a training stays on one device.
         whole = config.changed(epochs=max([config.settings["epochs"], *task.keep]))
-        if not self._trained(config):
+        if not trained(self.study, config):
             self._open_gpus([whole])
             answer = self.gpus.train(task, on_epoch, lambda: forced or self._gains(whole))
             if answer and (forced or not answer.trouble):

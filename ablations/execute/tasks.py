@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ...analysis.measure.freshness import comparable, up_to_date
 from ...core.store.records import Config, History
-from ...core.store.study import Run
+from ...core.store.study import Run, Study
 
 OnEpoch = Callable[[History], None] | None
 
@@ -50,3 +50,10 @@ def finished(run: Run, config: Config, full: bool) -> bool:
         found = comparable(run, config.data.fingerprint)
         return run.weights.exists() and found is not None and up_to_date(found, full=full)
     return status == "diverged"
+
+
+def trained(study: Study, config: Config) -> bool:
+    """Whether the run's weights are stored, in its own folder or for another run."""
+    runs = (study.run(c.run_id) for c in (config, config.plainly_sampled))
+    snapshot = study.training(config).snapshot(config.settings["epochs"])
+    return snapshot.exists() or any(run.weights.exists() for run in runs)

@@ -182,6 +182,9 @@ class Experiment:
         """
         found = {cell: cell.by_seed(self.objectives[0].name) for cell in self.cells}
         found = {cell: values for cell, values in found.items() if values and not cell.diverged}
+        if "val_fraction" in self.factors:  # fewer validation images give higher scores
+            most = max((cell.levels["val_fraction"] for cell in found), default=0)
+            found = {c: values for c, values in found.items() if c.levels["val_fraction"] == most}
         whole = [values for cell, values in found.items() if not (cell.lost or self.adaptive)]
         counts = Counter(seed for values in whole for seed in values).most_common()
         seeds = [s for s, count in counts if count == len(whole)] or [s for s, _ in counts[:1]]

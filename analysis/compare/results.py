@@ -77,7 +77,8 @@ class Entry:
     def command(self, change: Mapping[str, Any]) -> str:
         """The command that trains this run with some settings changed."""
         usual, words = defaults(self.settings["model"]), []
-        for name, value in (self.settings | dict(change)).items():
+        own = {"conditioning": self.config.source_name} if self.config.source_name else {}
+        for name, value in (self.settings | own | dict(change)).items():
             if name in ("model", *change) or value != usual.get(name):
                 text = ",".join(value) if name == "labels" else show(value)
                 words += [f"--{name.replace('_', '-')}", text]
@@ -87,9 +88,13 @@ class Entry:
 
     @property
     def next_command(self) -> str | None:
-        """What the advice on its first finding comes to."""
+        """What its advice comes to, unless the study has tried that already."""
         changes = [f.change for f in (self.measured.findings if self.measured else ()) if f.change]
-        return self.command(changes[0]) if changes else None
+        with suppress(InputError):  # a family or a setting that this condlab does not know
+            for change in changes:
+                if not self.run.study.run(self.config.changed(**change).run_id).measurements():
+                    return self.command(change)
+        return None
 
     @property
     def ended(self) -> bool:

@@ -12,7 +12,7 @@ SWAP_SHARE = 0.8
 VARIETY = 0.25
 COPYING, NEAR_COPIES = 0.45, 0.25
 POOR = 0.2  # of the quality that real images reach
-WEAK = 1 / 3  # of the median class's quality
+WEAK = 1 / 3  # of the quality that the best fifth of the classes reach
 ALIKE, UNLIKE = 0.75, 0.9  # of the variety and the precision of real images
 PRIOR_GAP = 1.5  # times the samples' quality, above which decoded images show that the prior misses
 EXPLODED = 10  # times the untrained model's loss
@@ -38,9 +38,9 @@ ADVICE = {
     "posterior_collapse": "Using z costs the model more than it gains.",
     "label_leakage": "It has to cost the model more to carry the label in z.",
     "label_ignored": "The label has to reach every network, and training has to last long enough.",
-    "mode_collapse": "The output has to depend more on z.",
+    "mode_collapse": "Different z have to give more different images.",
     "memorisation": "The model needs more images, less training or a smaller network.",
-    "too_alike": "The output has to depend more on z.",
+    "too_alike": "Different z have to give more different images.",
     "unlike_real": "The model needs more training or a stronger network.",
     "prior_misses": "A prior fitted to those z would mend the samples with no new training.",
     "weak_classes": "These classes need more images, a stronger label signal or more training.",
@@ -130,12 +130,13 @@ def _poor_samples(v: Values) -> Iterator[Finding]:
 
 def _weak_classes(by_class: Mapping[str, Values]) -> dict[str, str]:
     """What is wrong with each class that fails."""
-    qualities = [v["quality"] for v in by_class.values() if "quality" in v]
-    usual, weak = statistics.median(qualities or [math.nan]), {}
+    qualities = sorted(v["quality"] for v in by_class.values() if "quality" in v) or [math.nan]
+    # Where the whole is poor, its poorest classes are no news.
+    usual, weak = qualities[len(qualities) * 4 // 5] * (statistics.fmean(qualities) >= POOR), {}
     for name, v in zip(by_class, map(_known, by_class.values()), strict=True):
         if _ignores_label(v, len(by_class)):
             weak[name] = f"label accuracy {v['label_accuracy']:.2f}"
-        elif v["quality"] < min(WEAK * usual, POOR * v["real_quality"]) and usual > POOR:
+        elif v["quality"] < min(WEAK * usual, POOR * v["real_quality"]):
             weak[name] = f"quality {v['quality']:.2f}"
     return weak
 
@@ -166,7 +167,9 @@ def find(values: Values, by_class: Mapping[str, Values], *, conditional: bool) -
     return found
 
 
-def blame_prior_or_decoder(found: list[Finding], drawn: float, decoded: float) -> None:
+def blame_prior_or_decoder(
+    found: list[Finding], drawn: float, decoded: float, *, fitted: bool
+) -> None:
     """From the quality of samples, and of what the z of training images decode to."""
     start = f" Decoding the z of training images gives quality {decoded:.2f}"
     for finding in (finding for finding in found if finding.name in ON_PRIOR):
@@ -176,6 +179,8 @@ def blame_prior_or_decoder(found: list[Finding], drawn: float, decoded: float) -
             finding.evidence += (
                 f"{start} against {drawn:.2f}, so the prior misses what the decoder knows."
             )
+            if fitted:
+                continue
             if finding.name == "poor_samples":
                 finding.symptom, finding.advice = "prior_misses", ADVICE["prior_misses"]
             else:

@@ -123,7 +123,7 @@ def measure(
             some = [real for real in first.classes if real.measurable][:10]
             drawn = _mean(scores[0].by_class[real.index]["quality"] for real in some)
             decoded = _mean(METRICS["quality"].compute(first.decoded(real)) for real in some)
-            findings.blame_prior_or_decoder(found, drawn, decoded)
+            findings.blame_prior_or_decoder(found, drawn, decoded, fitted=tested.fitted_prior)
         if "val_" in reference.splits:
             val = Evidence(learners, reference.splits["val_"])
             on_val = _score_split(val, metrics)

@@ -34,6 +34,7 @@ class ModelUnderTest:
     conditional: bool = True
     device: torch.device | str = "cpu"
     prior: Callable[..., Any] | None = None  # as `Model.draw`; else z is standard normal
+    fitted_prior: bool = False
 
     @classmethod
     def of(cls, model: Model, data: DataInfo) -> "ModelUnderTest":
@@ -51,6 +52,7 @@ class ModelUnderTest:
             lambda z, y, x: model.recon_loss(z, model.one_hot(y), x, each=True),
             model.settings.conditional,
             prior=lambda noise, y: model.draw(noise, model.one_hot(y)),
+            fitted_prior=model.settings.fits_sampler,
         )
 
     def _call(self, function: Callable[..., Any], x: Floats, labels: Indices, *more: Floats) -> Any:

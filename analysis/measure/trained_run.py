@@ -91,7 +91,10 @@ def data_of(run: Run, data_dir: Where) -> Data:
             continue
         if data.info.fingerprint == config.data.fingerprint:
             return data
-        problems.append(f"{name} has changed, or is split differently, since it was trained")
+        problems.append(
+            f"{name} has changed since it was trained, or has copies of images that are no longer "
+            "split apart. Run its sweep again."
+        )
     raise InputError(problems[0])
 
 

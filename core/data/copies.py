@@ -1,13 +1,18 @@
 """Finds images that are copies or near-copies of one another."""
 
+import dataclasses
 import hashlib
+import json
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .dataset import Indices, Pixels
+from ..files import cache_dir, publish
+from ..store.study import lock
+from .dataset import Data, Indices, Pixels
 
 NEAR = 0.25  # of the distance at which an image has its ordinary neighbours
+VERY_NEAR = 0.1  # of the distance within which a tenth of all images lie
 LANDMARKS = 500
 AXES = 24
 CHUNK = 2000
@@ -27,6 +32,18 @@ def find_copies(images: Pixels, classes: Indices) -> Indices | None:
     return None if (leaders == rows).all() else leaders
 
 
+def with_known_copies(data: Data) -> Data:
+    """For a published set, whose training rows stay as they are: copies leave the validation."""
+    path = cache_dir() / "copies" / f"{data.info.fingerprint}.json"
+    with lock(path.with_suffix(".lock")):
+        try:
+            groups = json.loads(path.read_bytes())
+        except (FileNotFoundError, ValueError):
+            found = find_copies(data.train.images, data.train.labels[:, 0])
+            publish(path, json.dumps(groups := [] if found is None else found.tolist()))
+    return dataclasses.replace(data, known_copies=np.array(groups)) if groups else data
+
+
 def _near_groups(flat: Pixels, rows: Indices) -> Indices:
     """A group number for each of these rows, which all differ."""
     from scipy.sparse import coo_array, csgraph
@@ -35,7 +52,9 @@ def _near_groups(flat: Pixels, rows: Indices) -> Indices:
     points, reach = _sketch(flat, rows)
     # A sketch's distances are never too long, so they name the candidates, and pixels decide.
     bound = np.quantile(reach, 0.9)
-    distances, found = KDTree(points).query(points, 5, eps=2, distance_upper_bound=bound)
+    distances, found = KDTree(points).query(
+        points, 5, eps=2, distance_upper_bound=bound, workers=-1
+    )
     these, ranks = np.nonzero(distances < reach[:, None])
     pairs = np.stack([these, found[these, ranks]])
     pairs = pairs[:, pairs[0] != pairs[1]]
@@ -60,6 +79,7 @@ def _sketch(flat: Pixels, rows: Indices) -> tuple[NDArray[np.float32], NDArray[n
     for part in np.array_split(rows, 1 + len(rows) // CHUNK):
         x = flat[part] - centre
         squares = (x * x).sum(1)[:, None] + (landmarks**2).sum(1) - 2 * x @ landmarks.T
-        reach.append(NEAR * np.sqrt(np.partition(squares, rank, 1)[:, rank].clip(0)))
+        near, far = np.sqrt(np.sort(squares, 1)[:, [rank, len(landmarks) // 10]].clip(0)).T
+        reach.append(np.maximum(NEAR * near, VERY_NEAR * far))  # the second, among many copies
         points.append(x @ axes)
     return np.concatenate(points), np.concatenate(reach)

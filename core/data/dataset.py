@@ -45,6 +45,7 @@ class Data:
     attributes: tuple[Attribute, ...]
     train: Split
     test: Split
+    known_copies: Indices | None = None  # as `Split.copies` of `train`, but moving no image
 
     @cached_property
     def info(self) -> DataInfo:
@@ -67,6 +68,8 @@ class Data:
         if fraction not in self._held_out:
             self._held_out[fraction] = stratify(self.train, fraction)
         kept, held = self._held_out[fraction]
+        if (groups := self.known_copies) is not None:
+            held = held[~np.isin(groups[held], groups[kept])]
         return kept.copy(), held.copy()
 
     @cached_property

@@ -18,6 +18,7 @@ from ..settings import BASE_DATASETS, DATASETS, Settings
 from ..store.study import lock
 from .arrays import from_python, read_idx_folder, read_npz
 from .builtin import load_builtin
+from .copies import with_known_copies
 from .dataset import Data, Split
 from .idx import find_idx
 from .labelled import Labelled, assemble, choose
@@ -25,7 +26,7 @@ from .pictures import SUFFIXES, list_folder, read_pictures
 from .pixels import Size, resize
 from .table import list_table
 
-DECODER = 2  # raise it when the same files would decode to other data
+DECODER = 3  # raise it when the same files would decode to other data
 Where = str | os.PathLike[str] | None
 
 
@@ -74,7 +75,7 @@ def data_for(settings: Settings, data_dir: Where = None) -> Data:
 
 @lru_cache(maxsize=1)
 def _builtin(name: str, folder: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:
-    return _adapt(load_builtin(name, folder), size, wanted)
+    return _adapt(with_known_copies(load_builtin(name, folder)), size, wanted)
 
 
 def _adapt(data: Data, size: Size, wanted: tuple[str, ...] | None) -> Data:
@@ -92,7 +93,9 @@ def _adapt(data: Data, size: Size, wanted: tuple[str, ...] | None) -> Data:
         )
         for split in (data.train, data.test)
     )
-    return Data(name, tuple(data.attributes[index] for index in columns), train, test)
+    return Data(
+        name, tuple(data.attributes[index] for index in columns), train, test, data.known_copies
+    )
 
 
 def _from_disk(path: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:

@@ -16,6 +16,7 @@ from ..settings import Settings
 from ..values import show, word
 
 Base = TypeVar("Base")
+OTHER_NAMES = {"lr": "learning_rate", "beta": "kl_weight", "z_dim": "latent_dim"}
 
 
 class Family(Settings):
@@ -111,8 +112,7 @@ def first_owner(name: str) -> type[Family]:
 def setting_name(key: object, also: tuple[str, ...] = ()) -> str:
     name: str = word(str(key))
     if name not in owners() and name not in also:
-        usual = {"lr": "learning_rate", "beta": "kl_weight", "z_dim": "latent_dim"}
-        hint = suggest(usual.get(name, name), [*owners(), *also])
+        hint = suggest(OTHER_NAMES.get(name, name), [*owners(), *also])
         raise InputError(f"'{key}' is not a setting. {hint}")
     return name
 

@@ -48,6 +48,7 @@ class Config(Record):
     settings: dict[str, Any]
     data: DataInfo
     source: str | None = None  # of a user's conditioning
+    source_name: str | None = None  # FILE.py:CLASS, with the file's whole path
     mathematics: int = MATHEMATICS
     external: bool = False  # a user's own model: measured here, trained elsewhere
 
@@ -56,6 +57,7 @@ class Config(Record):
         """The run for these settings. A user's code is read, but not executed."""
         resolved, source = settings.resolved(), None
         file, _, title = resolved.get("conditioning", "").rpartition(":")
+        name = resolved["conditioning"] if file else None
         if file:
             try:
                 source = Path(file).read_text(encoding="utf-8-sig")
@@ -63,7 +65,7 @@ class Config(Record):
                 raise InputError(f"conditioning: cannot read {file}: {error}") from None
             resolved["conditioning"] = f"{Path(file).name}:{title}"
         run_id = _identity(resolved, source, data)
-        return cls(run_id=run_id, settings=resolved, data=data, source=source)
+        return cls(run_id=run_id, settings=resolved, data=data, source=source, source_name=name)
 
     @property
     def parsed(self) -> Family:

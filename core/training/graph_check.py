@@ -17,7 +17,7 @@ _trusted: set[tuple[object, ...]] = set()
 
 def check_graphs(config: Config, data: Data, lane: Lane) -> None:
     kind = config.settings["model"], config.settings.get("architecture")
-    few, results = dataclasses.replace(data, train=data.train[:IMAGES]), set()
+    few, results = dataclasses.replace(data, train=data.train[:IMAGES], known_copies=None), set()
     with _checking, lane.turn():
         if not lane.records or config.source is not None or kind in _trusted:
             return

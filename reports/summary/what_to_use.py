@@ -51,7 +51,9 @@ def _choice(view: View, best: Cell) -> str:
         among = f" of the settings that {listed(reasons)}"
     elif any(cell.diverged for cell in experiment.cells):
         among = " of the settings that do not diverge"
-    if any(c.measured and not c.diverged and c not in costs for c in experiment.cells):
+    if "val_fraction" in experiment.factors:
+        among += " among those with the most validation images"
+    elif any(c.measured and not c.diverged and c not in costs for c in experiment.cells):
         among += " among those that share its seed"
     return (
         f"{best.label} has the best {objective.name}{among}, {rounded(experiment.score(best))} "
@@ -121,7 +123,9 @@ def _doubts(view: View, best: Cell) -> Iterator[str]:
 
 def _rival(view: View, cell: Cell, best: Cell) -> str:
     recall, wanted = cell.mean("val_recall"), best.mean("val_recall")
-    poorer = recall < wanted - margin_of("recall", view.margins)
+    poorer = view.experiment.primary == "coverage" and recall < wanted - margin_of(
+        "recall", view.margins
+    )
     warning = f" (but val_recall {rounded(recall)} against {rounded(wanted)})"
     return cell.changes_from(best) + warning * poorer
 

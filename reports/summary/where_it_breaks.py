@@ -87,3 +87,5 @@ def what_to_try(view: View) -> Iterator[Block]:
         yield Text(f"At {view.featured.label}: {words}", "What to try.")
         if command := failing[0].next_command:
             yield Code(command)
+        elif any(finding.change for finding in found.findings):
+            yield Text("This study has tried that already, so change another setting.")

@@ -12,6 +12,7 @@ from ...values import Real, Whole, Word
 
 WITH_KL = Only("KL weight above 0", lambda s: s.kl_weight > 0)
 GAUSSIAN = Only("Gaussian", lambda s: s.likelihood == "gaussian")
+FEW_STEPS = 500  # below which more training is the likeliest cure
 
 
 class CVAE(NetworkFamily):
@@ -62,15 +63,20 @@ class CVAE(NetworkFamily):
         usual = float(f"{(math.prod(data.shape) / 784) ** 0.7:.1g}")
         if symptom == "prior_misses" and self.prior == "standard":
             return {"prior": "fitted"}
-        if symptom in ("too_alike", "mode_collapse") and self.latent_dim < 8:
+        alike = symptom in ("too_alike", "mode_collapse")
+        if alike and self.latent_dim < 8:
             return {"latent_dim": 16}
         if symptom == "label_leakage" and not self.encoder_sees_label:
             return {"encoder_sees_label": True}
-        if symptom != "posterior_collapse" and self.kl_weight < usual / 2:
-            return {"kl_weight": usual}
         if symptom == "label_leakage":
-            return {"kl_weight": 2 * self.kl_weight}
-        if symptom in ("posterior_collapse", "too_alike", "mode_collapse") and self.kl_weight:
-            return {"kl_weight": min(usual, self.kl_weight / 2)}
+            return {"kl_weight": usual if self.kl_weight < usual else 2 * self.kl_weight}
+        if (alike or symptom == "posterior_collapse") and self.kl_weight > usual:
+            return {"kl_weight": usual}
+        if symptom in ("label_ignored", "mode_collapse") and self.kl_weight < usual / 4:
+            return {"kl_weight": usual}  # else more training would only end in a leak
+        if self.epochs * data.train_size < FEW_STEPS * self.batch_size:
+            return {}
+        if symptom == "posterior_collapse" and self.kl_weight:
+            return {"kl_weight": self.kl_weight / 2}
         faint = self.conditional and self.label_scale < 3
         return {"label_scale": 3} if faint and symptom in ("label_ignored", "weak_classes") else {}
