@@ -167,8 +167,8 @@ def test_a_lane_goes_on_from_a_checkpoint_between_snapshots(digits, monkeypatch)
 
 def read_back(digits, given):
     """Takes steps on tensors that have no values."""
-    trainer = Trainer(Config.of(parse_settings(given), digits.info), digits, Engine("meta"))
-    trainer.chunk_steps, trainer.chunks, trainer.last_sizes = 2, 1, [128, 5]
+    config = Config.of(parse_settings(given | {"batch_size": 39}), digits.info)  # 33 whole batches
+    trainer = Trainer(config, digits, Engine("meta"))
     trainer.middle()
     trainer.end()
     return trainer.figures

@@ -1,7 +1,6 @@
 """What training and measuring ask of a family's networks."""
 
 from collections.abc import Iterator
-from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +17,7 @@ class Model(nn.Module):
 
     betas = (0.9, 0.999)
     latent_dim: int
+    starts: Tensor  # of each attribute in a label vector
 
     def __init__(self, settings: Family, data: DataInfo, code: str | None) -> None:
         """`code` is the text of a user's file that the settings name."""
@@ -25,18 +25,13 @@ class Model(nn.Module):
         self.settings = settings
         self.sampler: dict[str, Tensor] = {}
         self.sizes = [len(attribute.classes) for attribute in data.attributes]
+        self.register_buffer("starts", torch.tensor([0, *self.sizes[:-1]]).cumsum(0), False)
 
     def one_hot(self, labels: Tensor) -> Tensor:
         """From class indices, (batch,) or (batch, attributes)."""
-        columns = labels.reshape(len(labels), -1).unbind(1)
-        starts = accumulate(self.sizes, initial=0)
-        places = torch.stack(
-            [column + start for column, start in zip(columns, starts, strict=False)], 1
-        )
         # Not `F.one_hot`, which on a CPU reads the labels back to check them.
-        return torch.zeros(len(labels), sum(self.sizes), device=labels.device).scatter_(
-            1, places, 1
-        )
+        zeros = torch.zeros(len(labels), sum(self.sizes), device=labels.device)
+        return zeros.scatter_(1, labels.reshape(len(labels), -1) + self.starts, 1)
 
     def parameter_groups(self) -> list[list[Tensor]]:
         """The parameters of each optimiser."""

@@ -40,9 +40,9 @@ class Engine:
             finally:
                 torch.set_flush_denormal(False)
 
-    def recorded(self, work: Work, *, often: bool) -> Work:
-        """A faster way to repeat `work`, which is called many times an epoch, or once."""
-        return Replayed(work) if often else work
+    def recorded(self, work: Work) -> Work:
+        """A faster way to repeat `work`."""
+        return Replayed(work)
 
     def wait(self) -> None:
         """Until the device has done all that it was given."""

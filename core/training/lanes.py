@@ -55,7 +55,7 @@ class Lane(Engine):
         self.stream.random.manual_seed(seed)
         yield torch.Generator().manual_seed(seed)
 
-    def recorded(self, work: Work, *, often: bool) -> Work:
+    def recorded(self, work: Work) -> Work:
         return Graphed(work, self)
 
     def wait(self, event: Any = None) -> None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection
 from functools import cache
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import safetensors
@@ -75,7 +76,14 @@ class Trainer:
         self.order = torch.empty(len(self.kept), dtype=torch.long, device=device)
         self.epochs_done = torch.empty(len(sizes), device=device)  # at each step
         self.chunk = torch.zeros(1, dtype=torch.long, device=device)
-        self.figures: dict[str, Tensor] = {}
+        self.tables = [  # views of the first two, with a row for each chunk
+            values[: self.chunks * each].view(self.chunks, each)
+            for values, each in (
+                (self.order, self.chunk_steps * s.batch_size),
+                (self.epochs_done, self.chunk_steps),
+            )
+        ]
+        self.figures: dict[tuple[str, ...], Tensor] = {}  # sums over the epoch, by their names
         self._recorded: tuple[Work, Work] | None = None
 
     @property
@@ -91,10 +99,7 @@ class Trainer:
         """Train one more epoch, and return its row of the history. It waits for a GPU once."""
         engine, done, steps = self.engine, len(self.history), len(self.epochs_done)
         if self.records and not self._recorded:
-            self._recorded = (
-                engine.recorded(self.middle, often=True),
-                engine.recorded(self.end, often=False),
-            )
+            self._recorded = engine.recorded(self.middle), engine.recorded(self.end)
         middle, end = self._recorded or (self.middle, self.end)
         start = engine.clock()
         with engine.seeded(epoch_seed(self.settings.seed, done + 1)) as shuffler:
@@ -107,7 +112,9 @@ class Trainer:
                 middle()
             end()
         engine.wait()
-        row = dict(zip(self.figures, torch.stack([*self.figures.values()]).tolist(), strict=True))
+        row = dict(
+            zip(chain(*self.figures), torch.cat([*self.figures.values()]).tolist(), strict=True)
+        )
         self.weight_sum = row.pop("weight_sum")
         self.history.append({"epoch": done + 1} | row)
         self.progress.seconds += engine.clock() - start
@@ -117,15 +124,8 @@ class Trainer:
 
     def middle(self) -> None:
         """The epoch's next chunk of whole batches."""
-
-        def next_of(values: Tensor, each: int) -> Tensor:
-            table = values[: self.chunks * self.chunk_steps * each].view(self.chunks, -1)
-            return table.index_select(0, self.chunk)[0]
-
-        size = self.settings.batch_size
-        self._train_on(
-            [size] * self.chunk_steps, next_of(self.order, size), next_of(self.epochs_done, 1)
-        )
+        rows, epochs = (table.index_select(0, self.chunk)[0] for table in self.tables)
+        self._train_on([self.settings.batch_size] * self.chunk_steps, rows, epochs)
         self.chunk += 1
 
     def end(self) -> None:
@@ -138,7 +138,7 @@ class Trainer:
             self._add(seen | {"weight_sum": self._weight_sum()})
 
     def _train_on(self, sizes: list[int], rows: Tensor, epochs: Tensor) -> None:
-        labels = self.model.one_hot(self.labels[rows]).split(sizes)
+        labels = self.model.one_hot(self.labels.index_select(0, rows)).split(sizes)
         for some, label, epoch in zip(rows.split(sizes), labels, epochs.unbind(), strict=True):
             self._add(self.step(some, label, epoch), len(some) / len(self.order))
 
@@ -158,10 +158,10 @@ class Trainer:
         return torch.stack([p.detach().sum() for p in self.model.parameters()]).sum()
 
     def _add(self, figures: dict[str, Tensor], share: float = 1.0) -> None:
-        for name, value in figures.items():
-            if name not in self.figures:
-                self.figures[name] = torch.zeros((), device=self.engine.device)
-            self.figures[name].add_(value, alpha=share)
+        values = torch.stack([value.float() for value in figures.values()])
+        if (names := tuple(figures)) not in self.figures:
+            self.figures[names] = torch.zeros_like(values)
+        self.figures[names].add_(values, alpha=share)
 
     def _state(self) -> dict[str, Tensor]:
         tensors = [tensor for optimiser in self.optimisers for tensor in optimiser.state()]
