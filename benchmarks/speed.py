@@ -54,8 +54,8 @@ def prepare(case):
 
 
 def seconds(work):
-    """The median time of a call, over about a second, after one to warm up."""
-    work()
+    """The median time of a call, over about a second, after two to warm up."""
+    work(), work()
     times = []
     while sum(times) < 1:
         start = time.perf_counter()

@@ -67,7 +67,7 @@ class Trainer:
         if config.settings.get("batch_norm") and sizes[-1] == 1:  # one image has no variance
             sizes[-2:] = [sum(sizes[-2:])]
         # A user's conditioning may keep state in Python, which a recording would not see.
-        long = s.epochs * len(sizes) >= engine.fewest_recorded
+        long = s.epochs * len(sizes) / RECORDED_CHUNK >= engine.fewest_recorded
         self.records = engine.records and long and config.source is None
         self.chunk_steps = RECORDED_CHUNK if self.records else PLAIN_CHUNK
         self.chunks = (len(sizes) - 1) // self.chunk_steps
@@ -99,7 +99,9 @@ class Trainer:
         """Train one more epoch, and return its row of the history. It waits for a GPU once."""
         engine, done, steps = self.engine, len(self.history), len(self.epochs_done)
         if self.records and not self._recorded:
-            self._recorded = engine.recorded(self.middle), engine.recorded(self.end)
+            often = self.settings.epochs >= engine.fewest_recorded  # the end comes once an epoch
+            end = engine.recorded(self.end) if often else self.end
+            self._recorded = engine.recorded(self.middle), end
         middle, end = self._recorded or (self.middle, self.end)
         start = engine.clock()
         with engine.seeded(epoch_seed(self.settings.seed, done + 1)) as shuffler:
