@@ -1,6 +1,7 @@
 """The study's page: its summary, each experiment's sections, and every run."""
 
 import signal
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
@@ -119,7 +120,8 @@ def _in_parallel(sections: list[Section], workers: int | None) -> list[Block]:
     processes = joblib.parallel_config(
         "loky", idle_worker_timeout=5, inner_max_num_threads=1, **quiet
     )
-    with processes, suppress(BrokenExecutor):  # one was killed
+    with processes, warnings.catch_warnings(), suppress(BrokenExecutor):  # if one was killed
+        warnings.filterwarnings("ignore", "A worker stopped")  # an idle one
         draw = joblib.Parallel(min(workers or joblib.cpu_count(), MOST_PROCESSES), batch_size=1)
         return [block for some in draw(map(joblib.delayed(_drawn), sections)) for block in some]
     return [block for section in sections for block in _drawn(section)]
