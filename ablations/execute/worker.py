@@ -1,5 +1,6 @@
 """A worker process: a task on each line of its input, and answers on the lines of its output."""
 
+import gc
 import os
 import queue
 import sys
@@ -19,6 +20,7 @@ def main() -> None:
     from .lane_threads import LaneThreads
     from .steps import perform
 
+    gc.freeze()  # else the collector goes through all of PyTorch again and again
     sending, lanes = threading.Lock(), None
     tasks: queue.Queue[Task] = queue.Queue()
 
