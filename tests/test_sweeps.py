@@ -286,4 +286,4 @@ def test_a_search_with_many_lanes_proposes_few_trials_blind(tasks, monkeypatch):
     monkeypatch.setattr("condlab.ablations.execute.executor.Executor.width", 32)
     sweep(definition("bayes", model="cgan", epochs=1, learning_rate=RATE), trials=20, workers=2)
     assert len(blind) == 20 and max(blind.values()) > 3
-    assert all(count < started / 4 for started, count in blind.items() if started >= 10)
+    assert all(count < started / 8 for started, count in blind.items() if started >= 10)

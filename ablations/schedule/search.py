@@ -24,7 +24,7 @@ from ..spec.sweepfile import SweepFile
 
 STARTUP = 10  # random trials before TPE has something to go on
 ATTEMPTS = 10
-BLIND = 0.25
+BLIND = 1 / 8  # with more, searches of a known function ended further from its best point
 STATES = {
     "complete": TrialState.COMPLETE,
     "diverged": TrialState.COMPLETE,
@@ -97,7 +97,7 @@ class Translation:
 
 
 def may_propose(started: int, running: int) -> bool:
-    """TPE learns only from trials that have ended, so at most a quarter may be under way."""
+    """TPE learns only from trials that have ended, so few may be under way."""
     return started < STARTUP or running < BLIND * started
 
 
