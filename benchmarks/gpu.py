@@ -16,7 +16,6 @@ EPOCHS = 10
 CASES = {
     "default CVAE": {},
     "default cGAN": {"model": "cgan"},
-    "convolutional CVAE": {"architecture": "conv"},
 }
 
 

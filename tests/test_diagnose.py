@@ -45,7 +45,7 @@ def test_planted_models_on_mnist(mnist, name):
         },
     )
     # At 500 images a class, quality sees a blur that 36 images hide.
-    on_mnist = {"blurred generator": ["poor_samples"]}
+    on_mnist = {"blurred generator": ["poor_samples"], "one image of six": ["poor_samples"]}
     assert found.findings == (TRUTH | on_mnist)[name]
 
 

@@ -54,11 +54,16 @@ class Executor:
 
             if not torch.backends.mps.is_available():
                 raise InputError("device: PyTorch finds no 'mps' device here. Use --device cpu.")
-        by_judge = {(c.data.fingerprint, c.settings["val_fraction"]): c for c in waiting}
-        for judge, config in by_judge.items():
-            if not self.study.judge(*judge).exists():
-                self._meanwhile(self._task("make_judges", config))
         self._open_gpus([config for config in waiting if not trained(self.study, config)])
+        by_judge = {(c.data.fingerprint, c.settings["val_fraction"]): c for c in waiting}
+        unjudged = [c for judge, c in by_judge.items() if not self.study.judge(*judge).exists()]
+        for task in (self._task("make_judges", config) for config in unjudged):
+            if self.gpus.cards:  # several times faster, and every measurement waits for it
+                self.gpus.train(task, None, lambda: self.gpus.working)
+            else:
+                self._meanwhile(task)
+        for config in waiting[: self._sharing] if self.gpus.cards else ():
+            self._meanwhile(self._task("warm_up", config))
 
     def _open_gpus(self, configs: list[Config]) -> None:
         """Once, and under `auto` only if these runs are worth it."""
@@ -69,8 +74,6 @@ class Executor:
                 self._opened = True
                 self.pool.fill(self._sharing)  # they import PyTorch while the GPU's process does
                 self.gpus.open(self._task("open_card", configs[0]))
-                for _ in range(self._sharing if self.gpus.cards else 0):
-                    self._meanwhile(self._task("warm_up", configs[0]))
         if wanted and forced and not self.gpus.cards:
             raise InputError("device: PyTorch finds no 'cuda' device to use. Use --device cpu.")
 

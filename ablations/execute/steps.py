@@ -35,9 +35,15 @@ def perform(task: Task, on_epoch: OnEpoch = None, lane: Lane | None = None) -> A
     run = Study(task.study).run(task.config.run_id)
     try:
         if task.step in ("make_judges", "warm_up"):
-            start_judges(_data(task), run.study, fraction := task.config.settings["val_fraction"])
+            data, fraction, engine = (
+                _data(task),
+                task.config.settings["val_fraction"],
+                lane or Engine(),
+            )
+            with engine.turn():
+                start_judges(data, run.study, fraction, engine.device)
             if task.step == "warm_up":
-                warm_up(reference_for(_data(task), run.study, fraction))
+                warm_up(reference_for(data, run.study, fraction))
             return Answer()
         with run.lock():
             if task.step == "remeasure":

@@ -22,6 +22,7 @@ from .distances import Floats
 RECIPE = 1  # names the cached judges; a study keeps the one that it has
 FEATURES = 128
 BATCH = 128
+Device = torch.device | str
 
 
 class Judge(nn.Module):
@@ -54,11 +55,11 @@ class Judge(nn.Module):
         return torch.cat(features).numpy(), [torch.cat(a).numpy() for a in by_attribute]
 
 
-def train_judge(data: DataInfo, split: Split) -> Judge:
-    images, labels = torch.from_numpy(split.images), torch.from_numpy(split.labels)
+def train_judge(data: DataInfo, split: Split, device: Device = "cpu") -> Judge:
+    images, labels = (torch.from_numpy(part).to(device) for part in (split.images, split.labels))
     steps = int(np.clip(5 * len(split) / BATCH, 600, 3000))
     with kernels.repeatable(0), torch.enable_grad():
-        judge = Judge(data)
+        judge = Judge(data).to(device)
         adam = kernels.Adam(list(judge.parameters()), 0.0, (0.9, 0.999))
         # A rare class counts as much as a common one.
         weights = [
@@ -67,14 +68,14 @@ def train_judge(data: DataInfo, split: Split) -> Judge:
         ]
         for step in range(steps):
             adam.rate = 0.005 * min(10 * (step + 1) / steps, 1 - step / steps)
-            rows = torch.randint(len(split), (BATCH,))
+            rows = torch.randint(len(split), (BATCH,)).to(device)
             _, logits = judge(images[rows] / 255)
             parts = zip(logits, labels[rows].T, weights, strict=True)
             adam.minimise(torch.stack([F.cross_entropy(*part) for part in parts]).sum())
         # Features of unit size, so that distances mean about the same under every judge.
         features, _ = judge.eval()(images[:1000] / 255)
         judge.scale.copy_(features.detach().square().mean().sqrt().clamp(min=1e-6))
-    return judge
+    return judge.cpu()
 
 
 def _load(path: Path, data: DataInfo) -> Judge | None:
@@ -98,7 +99,9 @@ def keep_judge(path: Path, content: bytes, data: DataInfo) -> Judge:
     return judge
 
 
-def judge_for(data: Data, study: Study | None = None, val_fraction: float = 0.0) -> Judge:
+def judge_for(
+    data: Data, study: Study | None = None, val_fraction: float = 0.0, device: Device = "cpu"
+) -> Judge:
     """The study's judge; else the user's cached one, trained if need be, which the study keeps.
 
     It has seen none of the validation images that `val_fraction` holds out.
@@ -110,17 +113,17 @@ def judge_for(data: Data, study: Study | None = None, val_fraction: float = 0.0)
     with lock(path.with_suffix(".lock")):
         while not (judge := _load(path, data.info)):
             kept, _ = data.hold_out(max(val_fraction, UNSEEN_BY_JUDGE))
-            state = train_judge(data.info, data.train[kept]).state_dict()
+            state = train_judge(data.info, data.train[kept], device).state_dict()
             publish(path, safetensors.torch.save(state))
     if study:
         return keep_judge(study.judge(fingerprint, val_fraction), path.read_bytes(), data.info)
     return judge
 
 
-def start_judges(data: Data, study: Study, val_fraction: float) -> None:
+def start_judges(data: Data, study: Study, val_fraction: float, device: Device = "cpu") -> None:
     """Make each judge now unless another worker is at it, so that neither waits for it later."""
     for fraction in (0.0, val_fraction):
         if not (path := study.judge(data.info.fingerprint, fraction)).exists():
             making = lock(study.path / "locks" / f"making-{path.stem}")
             with suppress(TimeoutError), making.acquire(timeout=0):
-                judge_for(data, study, fraction)
+                judge_for(data, study, fraction, device)

@@ -67,6 +67,8 @@ class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, target: Tensor) -> Tensor:
         ctx.save_for_backward(logits, target)
+        if logits.is_cuda:  # where the count of kernels is what costs
+            return torch.nn.functional.softplus(logits).addcmul_(logits, target, value=-1).sum()
         # softplus(l) - l*t = (|l| + l)/2 - l*t - log sigmoid(|l|). Each sigmoid is at least
         # one half, so 64 of them multiply safely and share one logarithm, the slow part.
         size = logits.abs()
@@ -108,7 +110,7 @@ class _Tanh(torch.autograd.Function):
 
 def tanh(x: Tensor) -> Tensor:
     """`torch.tanh`, by way of the sigmoid, which is several times faster on a CPU."""
-    out: Tensor = _Tanh.apply(x)
+    out: Tensor = x.tanh() if x.is_cuda else _Tanh.apply(x)
     return out
 
 
