@@ -29,7 +29,7 @@ bench: $(DEV)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/gpu.py
 
-# Over two hours on two cores. Run it again and it trains only what is missing.
+# Over two hours on two cores, and five minutes with a GPU. Run it again and it trains only what is missing.
 published: published-sweeps published-claims
 
 published-sweeps: $(INSTALLED)
