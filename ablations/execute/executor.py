@@ -58,7 +58,7 @@ class Executor:
         by_judge = {(c.data.fingerprint, c.settings["val_fraction"]): c for c in waiting}
         unjudged = [c for judge, c in by_judge.items() if not self.study.judge(*judge).exists()]
         for task in (self._task("make_judges", config) for config in unjudged):
-            if self.gpus.cards:  # several times faster, and every measurement waits for it
+            if self.gpus.cards:  # every measurement waits for the judge
                 self.gpus.train(task, None, lambda: self.gpus.working)
             else:
                 self._meanwhile(task)
