@@ -87,3 +87,10 @@ def test_mixing_against_counted_neighbours():
 def test_a_perfect_copy_of_identical_images_scores_one():
     found = Comparison(Cloud(np.ones((20, 4))), Cloud(np.ones((20, 4))))
     assert (*found.mixing, found.coverage, found.recall) == pytest.approx((1, 1, 1, 1))
+
+
+def test_it_is_the_mixing_times_the_share_of_obeyed_labels(digits):
+    real = reference_for(digits, None, 0.1).splits[""].classes[0][3]
+    samples = Samples(real, floats(digits.train.images[real.train_rows]))
+    samples.mixing, samples.seen = (0.9, 0.4), np.array([3, 5, 5, 5])
+    assert metrics.quality(samples) == pytest.approx(0.6 * 0.25 / real.judge_accuracy)
