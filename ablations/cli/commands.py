@@ -219,8 +219,8 @@ def generate(
 ) -> int:
     """Write samples as a PNG, or with their labels as an .npz."""
     from ...analysis import generation
+    from ...core.data.sheets import encode, square_sheet
     from ...core.store.study import Run
-    from ...reports.render.pictures import encode, square_sheet
 
     suffix = Path(out or "").suffix.lower()
     target = Path(out) if out and suffix in (".png", ".npz") else None

@@ -7,8 +7,8 @@ from typing import Any
 import wandb
 
 from ...analysis.compare.results import Entry
+from ...core.data.sheets import sheet
 from ...core.store.records import History
-from ...reports.render.pictures import sheet
 from ...reports.view import gallery_of
 
 ARTIFACT_TYPE = "condlab-run"

@@ -15,8 +15,8 @@ from matplotlib.lines import Line2D
 from ...analysis.compare.results import Entry
 from ...analysis.measure.findings import NAMES
 from ...core.data.dataset import Pixels
+from ...core.data.sheets import sheet
 from .page import Figure
-from .pictures import sheet
 from .text import spoken
 
 Canvas = matplotlib.figure.Figure

@@ -9,9 +9,9 @@ from typing import Any
 
 import jinja2
 
+from ...core.data.sheets import data_uri
 from ...core.files import publish
 from . import text
-from .pictures import data_uri
 
 
 @dataclass

@@ -6,11 +6,11 @@ from typing import Any
 
 from ...analysis.compare.experiments import Cell
 from ...analysis.compare.selection import evenly_spaced
+from ...core.data.sheets import data_uri, encode, sheet
 from ...core.values import show
 from ..render.canvas import CLASS_COLOURS
 from ..render.grids import marks
 from ..render.page import Block, Explorer, Heading, Text
-from ..render.pictures import data_uri, encode, sheet
 from ..render.text import counted, with_spread
 from ..view import View, gallery_of
 from .every_setting import tally

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from PIL import Image
 
-from ...core.data.dataset import Pixels
+from .dataset import Pixels
 
 GAP = 110  # the grey between images
 
