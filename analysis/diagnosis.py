@@ -1,5 +1,6 @@
 """`diagnose`: every measurement and finding, for a model given as plain functions."""
 
+import html
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -13,12 +14,13 @@ import torch
 
 from ..core.data.info import DataInfo
 from ..core.data.loading import Where, load_data
+from ..core.data.sheets import as_html
 from ..core.errors import InputError
 from ..core.files import digest
 from ..core.models.family import parse_value
-from ..core.store.records import Config, Finding, Measurements
+from ..core.store.records import RESERVED, Config, Finding, Measurements
 from ..core.store.study import Run, Study
-from .compare.results import RESERVED
+from .measure import own_metrics
 from .measure.freshness import comparable, up_to_date
 from .measure.gallery import Gallery
 from .measure.judge import Judge, keep_judge
@@ -27,6 +29,7 @@ from .measure.metrics import metric_of
 from .measure.model_under_test import ModelUnderTest, undisturbed
 from .measure.real_images import reference_for
 from .measure.trained_run import store
+from .trained_model import TrainedModel
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Diagnosis:
     gallery: Gallery = field(repr=False)
     data: DataInfo = field(repr=False)
     judges: dict[float, Judge] = field(repr=False)  # by the share of the images that it never saw
-    latent_dim: int
+    latent_dim: int | None  # None for samples alone
     val_fraction: float
 
     @property
@@ -58,6 +61,17 @@ class Diagnosis:
     def __str__(self) -> str:
         return "\n".join(self.measurements.sentences())
 
+    def _repr_html_(self) -> str:
+        """For Jupyter."""
+        shown = ["attribute", "class", *self.measurements.class_columns(), "findings", "note"]
+        table = self.per_class.filter(shown).fillna("")
+        sentences = "".join(f"<p>{html.escape(line)}</p>" for line in self.measurements.sentences())
+        return (
+            sentences
+            + as_html(self.gallery["samples"])
+            + str(table.to_html(index=False, float_format="{:.3f}".format))
+        )
+
     def save(
         self,
         study: str | os.PathLike[str],
@@ -75,7 +89,8 @@ class Diagnosis:
                 raise InputError(
                     f"settings has {key}={given[key]}, but the argument {key} is {value}"
                 )
-        given = {"model": "custom", "latent_dim": self.latent_dim} | given | known
+        size = {"latent_dim": self.latent_dim} if self.latent_dim else {}
+        given = {"model": "custom"} | size | given | known
         values = {key: _plain(key, value) for key, value in given.items()}
         run = folder.run(digest(["external", values, self.data.fingerprint]))
         with run.lock():
@@ -121,43 +136,70 @@ def _plain(key: str, value: Any) -> Any:
     return value
 
 
-def _device_of(function: Callable[..., Any]) -> torch.device | str:
-    owner = getattr(function, "__self__", function)
-    parameters = owner.parameters() if isinstance(owner, torch.nn.Module) else ()
-    return next((parameter.device for parameter in parameters), "cpu")
-
-
 def diagnose(
+    model: TrainedModel | None = None,
     *,
-    decode: Callable[..., Any],
+    decode: Callable[..., Any] | None = None,
     encode: Callable[..., Any] | None = None,
-    latent_dim: int,
-    dataset: Any = "mnist",
+    latent_dim: int | None = None,
+    prior: Callable[..., Any] | None = None,
+    samples: Any = None,
+    metrics: Any = (),
+    dataset: Any = None,
     data_dir: Where = None,
     image_size: int | tuple[int, int] | None = None,
     labels: Sequence[str] | None = None,
-    val_fraction: float = 0.1,
+    val_fraction: float | None = None,
     conditional: bool = True,
     full: bool = False,
     device: torch.device | str | None = None,
     study: Where = None,
 ) -> Diagnosis:
-    """Measure any conditional VAE or GAN.
+    """Measure any conditional generator: what `load` returned, plain functions, or samples alone.
 
     `decode(z, labels)` takes class indices and returns images in 0..1, flat or N×C×H×W.
     `encode(images, labels)` takes N×C×H×W in 0..1 and returns the mean and the log-variance.
+    `prior(labels)` returns the same two for a learned p(z | y).
+    `samples` and `dataset` (by default MNIST) are anything that `load_data` takes.
+    `metrics` are functions `f(samples, real)` of one class's images.
     `study` names a study whose judge to use. `full` adds `nll` and `cas`.
     """
-    size, fraction = (
-        parse_value("latent_dim", latent_dim),
-        parse_value("val_fraction", val_fraction),
-    )
+    keywords: dict[str, Any] = {
+        "decode": decode,
+        "encode": encode,
+        "latent_dim": latent_dim,
+        "prior": prior,
+    }
+    if model is not None and not isinstance(model, TrainedModel):
+        raise InputError("name the parts of your model, as in diagnose(decode=..., latent_dim=...)")
+    if model and any(part is not None for part in (*keywords.values(), samples)):
+        raise InputError("give a loaded model or its parts, not both")
+    usual = model.config.settings["val_fraction"] if model else 0.1
+    fraction = parse_value("val_fraction", usual if val_fraction is None else val_fraction)
+    own = own_metrics.from_python(metrics)
     with undisturbed():
-        data = load_data(dataset, data_dir=data_dir, image_size=image_size, labels=labels)
-        where = device or _device_of(decode)
-        tested = ModelUnderTest(data.info, size, decode, encode, None, conditional, where)
-        folder = Study(Path(study)) if study else None
-        reference = reference_for(data, folder, fraction)
-        measurements, gallery = measure(tested, reference, full)
+        if model and dataset is None:
+            data, study = model.data, study or model.run.study.path
+        else:
+            dataset = "mnist" if dataset is None else dataset
+            data = load_data(dataset, data_dir=data_dir, image_size=image_size, labels=labels)
+        if model and (data.info.shape, data.attributes) != (
+            model.config.data.shape,
+            model.config.data.attributes,
+        ):
+            raise InputError(f"{model} has other classes or another shape than {data.name}")
+        tested = (
+            model.tested
+            if model
+            else ModelUnderTest.of_keywords(
+                data.info,
+                **keywords,
+                samples=samples,
+                conditional=conditional,
+                device=device,
+            )
+        )
+        reference = reference_for(data, Study(Path(study)) if study else None, fraction)
+        measurements, gallery = measure(tested, reference, full, own)
     judges = {0.0: reference.judge, fraction: reference.val_judge}
-    return Diagnosis(measurements, gallery, data.info, judges, size, fraction)
+    return Diagnosis(measurements, gallery, data.info, judges, tested.latent_dim or None, fraction)

@@ -3,7 +3,11 @@ from .data.loading import load_data as load_data
 from .errors import InputError as InputError
 from .models.building import load_model as load_model
 from .models.conditioning.base import Conditioning as Conditioning
+from .models.family import Family as Family
+from .models.model import Model as Model
+from .settings import SAMPLING as SAMPLING
 from .settings import Settings as Settings
 from .store.study import Run as Run
 from .store.study import Study as Study
 from .training.loop import Trainer as Trainer
+from .training.task import TrainingTask as TrainingTask

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic.fields import FieldInfo
 
 from .values import Names, Real, Size, Whole
 
@@ -14,6 +15,8 @@ BASE_DATASETS = ("mnist", "fashion-mnist", "kmnist", "digits")
 DATASETS = tuple(base + kind for kind in ("", "-pairs", "-style") for base in BASE_DATASETS)
 # These choose the data, whose fingerprint stands for them in a run's identity.
 DATA_SETTINGS = ("dataset", "image_size", "labels")
+# Parameters of a sweep that are no settings of a model.
+EXTRA = ("repeats", "objectives", "metrics", "variant")
 SAMPLING = "sampling"  # marks a setting that changes how a model is sampled, and not its weights
 
 
@@ -59,14 +62,23 @@ class Settings(BaseModel):
         return next((name for name in DATASETS if name.replace("-", "") == squeezed), value)
 
     @classmethod
+    def declared(cls) -> dict[str, FieldInfo]:
+        """By the names that users write."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
+
+    @classmethod
     def conditions(cls, name: str) -> list[Only]:
-        return [mark for mark in cls.model_fields[name].metadata if isinstance(mark, Only)]
+        return [mark for mark in cls.declared()[name].metadata if isinstance(mark, Only)]
 
     @classmethod
     def sampling(cls) -> list[str]:
-        return [name for name, field in cls.model_fields.items() if SAMPLING in field.metadata]
+        return [name for name, field in cls.declared().items() if SAMPLING in field.metadata]
 
     def resolved(self) -> dict[str, Any]:
         """The settings that apply to this run, as JSON values."""
-        values = self.model_dump(mode="json", exclude_none=True)
-        return {k: v for k, v in values.items() if all(c.holds(self) for c in self.conditions(k))}
+        return {
+            name: value
+            for name, value in self.model_dump(mode="json", by_alias=True, warnings=False).items()
+            if (value is not None or name not in DATA_SETTINGS)
+            and all(only.holds(self) for only in self.conditions(name))
+        }

@@ -21,20 +21,28 @@ def number(value: Any) -> Any:
     return value
 
 
+def plain_number(value: Any) -> Any:
+    """As `number`, with 1.0 and 1 alike."""
+    value = number(value)
+    return (
+        int(value) if isinstance(value, float) and value % 1 == 0 and abs(value) < 2**53 else value
+    )
+
+
 def _not_a_switch(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return number(value)
 
 
-def _items(value: Any) -> Any:
+def items_of(value: Any) -> Any:
     if isinstance(value, str):
         return [item for item in re.split(r"[\s,;x×\[\]()]+", value) if item]
     return [value] if isinstance(value, int | float) else value
 
 
 def _pair(value: Any) -> Any:
-    items = _items(value)
+    items = items_of(value)
     return [*items, *items] if isinstance(items, list | tuple) and len(items) == 1 else items
 
 
@@ -49,7 +57,7 @@ Real = Annotated[float, BeforeValidator(_not_a_switch), AfterValidator(lambda x:
 Widths = Annotated[
     tuple[Annotated[Whole, Field(ge=1, le=8192)], ...],
     Field(max_length=16),
-    BeforeValidator(_items),
+    BeforeValidator(items_of),
 ]
 Length = Annotated[Whole, Field(ge=1, le=64)]
 Size = Annotated[tuple[Length, Length], BeforeValidator(_pair)]
@@ -65,3 +73,11 @@ def show(value: Any) -> str:
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(show, value)) + "]"
     return "n/a" if value is None else str(value)
+
+
+def spreadsheet(value: object) -> object:
+    """A text that a spreadsheet would run as a formula gets the quote that marks it as text."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(
+        ("=", "+", "-", "@", "\t", "\r")
+    )
+    return f"'{value}" if risky and not re.fullmatch(r"-\d+(\.\d+)?", str(value)) else value

@@ -3,7 +3,7 @@
 from ..analysis.compare.results import Entry, per_class_table, read_entries, results_table
 from ..core.files import publish
 from ..core.store.study import Study
-from .render.text import spreadsheet
+from ..core.values import spreadsheet
 
 
 def write_tables(study: Study, entries: list[Entry] | None = None) -> None:

@@ -18,12 +18,10 @@ from .render.page import Block, Code, Heading, Page, Table, Text
 from .render.text import counted, listed, rounded
 from .sections.classes import CLOSEUP, closeup
 from .sections.provenance import describe_data, versions
-from .view import gallery_of, title_of
+from .view import gallery_of
 
 if TYPE_CHECKING:
     from ..analysis.diagnosis import Diagnosis
-
-BY_CLASS = ("label_accuracy", "swap_accuracy", "quality", "real_quality", "recall", "recon")
 
 
 def write_run_report(source: "Run | Diagnosis", path: str | os.PathLike[str] | None = None) -> Path:
@@ -42,10 +40,10 @@ def write_run_report(source: "Run | Diagnosis", path: str | os.PathLike[str] | N
 
 
 def _run_page(entry: Entry) -> Page:
-    data, history, model = entry.config.data, entry.training.history, entry.settings["model"]
-    length = f" after {counted(len(history), 'epoch')}" if history else ""
+    data, history = entry.config.data, entry.training.history
+    length = f" after {counted(epochs, 'epoch')}" if (epochs := entry.epochs_trained) else ""
     page = Page(
-        f"{title_of(model)} on {data.name}",
+        f"{entry.config.title} on {data.name}",
         f"Run {entry.run.id}: {entry.outcome.status}{length}.",
     )
     if entry.measured:
@@ -68,25 +66,23 @@ def _run_page(entry: Entry) -> Page:
 
 
 def _history(history: History) -> Iterator[Block]:
-    if not history:
+    logged = dict.fromkeys(name for row in history for name in row if name != "epoch")
+    names = [
+        name for name in logged if name.removeprefix("val_") == name or name[4:] not in logged
+    ][:12]
+    if not names:
         return
-    names = [name for name in history[0] if name != "epoch" and not name.startswith("val_")]
-    drawn, panels = canvas(len(names), 2.3)
-    epochs = [row["epoch"] for row in history]
+    drawn, panels = canvas(len(names), 2.3, 4)
     for axes, name in zip(panels, names, strict=True):
         for key, colour, dash in ((name, INK, "-"), (f"val_{name}", FAINT, "--")):
-            if key in history[0]:
-                values = [row[key] if math.isfinite(row[key]) else math.nan for row in history]
-                axes.plot(
-                    epochs, values, dash, color=colour, marker="." if len(history) < 15 else ""
-                )
+            if rows := [row for row in history if key in row]:
+                values = [row[key] if math.isfinite(row[key]) else math.nan for row in rows]
+                epochs = [row["epoch"] for row in rows]
+                axes.plot(epochs, values, dash, color=colour, marker="." if len(rows) < 15 else "")
         axes.set(title=name, xlabel="epoch")
         axes.locator_params("x", integer=True, nbins=5)
     yield Heading("Training")
-    reading = (
-        "Means over each epoch's batches. Dashed lines are up to 1,000 validation images, after "
-        "the epoch."
-    )
+    reading = "Solid lines are from the training images, and dashed ones from validation images."
     yield as_figure(drawn, "history", "Training history", reading, ())
 
 
@@ -127,7 +123,7 @@ def _measured(
     yield as_figure(
         closeup([record], gallery, data.attributes[0]), "confusion", "Errors", CLOSEUP, ()
     )
-    metrics = [name for name in BY_CLASS if any(name in row for row in record.per_class)]
+    metrics = record.class_columns()
     yield Table(
         ["attribute", "class", *metrics, "findings"],
         [

@@ -133,7 +133,10 @@ def _runs(entries: list[Entry]) -> Iterator[Block]:
     varying = [
         k for k in keys if k in ("model", "seed") or len({show(r[k]) for r in rows if k in r}) > 1
     ]
-    metrics = [name for name in RUN_METRICS if any(name in entry.metrics for entry in entries)]
+    own = dict.fromkeys(name for e in entries if e.measured for name in e.measured.own_metrics)
+    metrics = [
+        name for name in (*RUN_METRICS, *own) if any(name in entry.metrics for entry in entries)
+    ]
     yield Heading("All runs")
     yield Table(
         ["run", "status", *varying, *metrics, "findings", "note"],

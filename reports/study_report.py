@@ -11,7 +11,7 @@ from typing import Any
 from ..analysis.compare.experiments import Experiment
 from ..analysis.compare.grouping import experiments
 from ..analysis.compare.results import Entry, read_entries
-from ..analysis.measure.metrics import METRICS, metric_of
+from ..analysis.measure.metrics import METRICS
 from ..core.errors import InputError, suggest
 from ..core.files import digest
 from ..core.store.records import Record
@@ -46,7 +46,7 @@ def write_report(
         found = experiments(folder, entries)
         for key, value in (baseline or {}).items():
             _set_baseline(found, key, value)
-        chosen = _margins(margins or {})
+        chosen = _margins(margins or {}, entries)
 
         runs = [
             (e.run.id, e.outcome.status, e.note, e.measured and e.measured.seconds) for e in entries
@@ -89,6 +89,14 @@ def _draw(
     from .study_page import study_page  # seaborn takes seconds to import
 
     views, stems = [View(experiment, margins) for experiment in found], Counter[str]()
+    by_age = sorted(found, key=lambda x: study.started(x.manifest) if x.manifest else 0)
+    latest = {x.model: x.config.user.code for x in by_age if x.config.user}
+    for view in views:
+        user = view.experiment.config.user
+        view.superseded = bool(
+            user and view.experiment.manifest and user.code != latest[view.experiment.model]
+        )
+    views.sort(key=lambda view: view.superseded)
     for view in views:
         stems[view.stem] += 1
         view.slug = view.stem + (f"_{stems[view.stem]}" if stems[view.stem] > 1 else "")
@@ -126,15 +134,20 @@ def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:
         experiment.baseline[name] = level
 
 
-def _margins(given: Mapping[str, Any]) -> dict[str, float]:
+def _measurement(flag: str, key: str, entries: list[Entry]) -> str:
+    known = [*METRICS, *(name for e in entries if e.measured for name in e.measured.own_metrics)]
+    name = word(key).removeprefix("val_").partition(".")[0]
+    if not (found := [one for one in known if word(one) == name]):
+        raise InputError(f"{flag}: '{key}' is not a measurement. {suggest(name, known)}")
+    return key if key in found else found[0]
+
+
+def _margins(given: Mapping[str, Any], entries: list[Entry]) -> dict[str, float]:
     margins = {}
     for key, text in given.items():
-        if not (metric := metric_of(word(key))):
-            raise InputError(
-                f"--margin: '{key}' is not a measurement. {suggest(word(key), METRICS)}"
-            )
+        name = _measurement("--margin", key, entries)
         value = number(text)
         if not isinstance(value, int | float) or not 0 < value < math.inf:
             raise InputError(f"--margin: {key} should be a number above 0, not '{text}'")
-        margins[metric.name] = float(value)
+        margins[name] = float(value)
     return margins

@@ -13,15 +13,10 @@ from ..analysis.compare.experiments import Cell, Experiment
 from ..analysis.compare.results import Entry
 from ..analysis.compare.selection import evenly_spaced
 from ..analysis.measure.metrics import metric_of
-from ..core.models.family import families
 from ..core.values import show
 from .render.text import counted, listed
 
 MOST_SHOWN = 6
-
-
-def title_of(model: str) -> str:
-    return families()[model].title if model in families() else model
 
 
 def gallery_of(entry: Entry) -> dict[str, Any]:
@@ -30,8 +25,8 @@ def gallery_of(entry: Entry) -> dict[str, Any]:
 
 def margin_of(column: str, margins: Mapping[str, float]) -> float:
     metric = metric_of(column)
-    assert metric
-    return margins.get(column, margins.get(metric.name, metric.margin or 0.0))
+    name = column.removeprefix("val_").partition(".")[0]
+    return margins.get(column, margins.get(name, (metric and metric.margin) or 0.0))
 
 
 @dataclass(eq=False)
@@ -39,16 +34,18 @@ class View:
     experiment: Experiment
     margins: Mapping[str, float]
     slug: str = ""
+    superseded: bool = False  # the user's model has been edited and swept again
 
     @property
     def model(self) -> str:
-        return title_of(self.experiment.model)
+        return self.experiment.config.title
 
     @property
     def title(self) -> str:
         origin = (
             f"sweep {self.experiment.manifest.name}" if self.experiment.manifest else "single runs"
         )
+        origin += ", earlier code" * self.superseded
         return f"{self.model} on {self.experiment.data.name} ({origin})"
 
     @property
@@ -65,11 +62,11 @@ class View:
     @property
     def epochs(self) -> str:
         lengths = sorted(
-            {e.settings["epochs"] for e in self.experiment.entries if not e.config.external}
+            {n for e in self.experiment.entries if not e.config.external and (n := e.config.epochs)}
         )
         if len(lengths) == 1:
             return f"at {counted(lengths[0], 'epoch')}"
-        return f"at {lengths[0]} to {lengths[-1]} epochs" if lengths else "as saved"
+        return f"at {lengths[0]} to {lengths[-1]} epochs" if lengths else "as trained"
 
     @property
     def margin(self) -> float:
@@ -78,6 +75,12 @@ class View:
     @cached_property
     def measured(self) -> list[Entry]:
         return [entry for entry in self.experiment.entries if entry.measured]
+
+    @cached_property
+    def own_metrics(self) -> list[str]:
+        return list(
+            dict.fromkeys(n for e in self.measured if e.measured for n in e.measured.own_metrics)
+        )
 
     def has(self, metric: str) -> bool:
         return any(cell.by_seed(metric) for cell in self.experiment.cells)

@@ -58,10 +58,10 @@ def tasks(monkeypatch):
     """Sweeps run in this process, with one worker and no report. Lists each run taken up."""
     performed, one_at_a_time = [], threading.Lock()
 
-    def perform(_, task, on_epoch=None):
+    def perform(_, task, *callbacks):
         performed.extend([task] * (task.step in ("train", "remeasure")))
         with one_at_a_time:
-            return steps.perform(task, on_epoch)
+            return steps.perform(task, *callbacks)
 
     monkeypatch.setattr(pool.Pool, "perform", perform)
     monkeypatch.setattr(executor, "worth_opening", lambda *_: False)

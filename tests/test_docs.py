@@ -3,6 +3,7 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -28,7 +29,7 @@ def blocks(page, language):
 
 
 def test_the_python_examples_run(tasks, capsys):
-    model, conditioning = blocks("docs/your-own.md", "python")
+    metric, model, conditioning = blocks("docs/your-own.md", "python")
     exec(model, {})
     said = capsys.readouterr().out
     assert "0.3 []" in said and "8 ['posterior_collapse']" in said
@@ -37,8 +38,9 @@ def test_the_python_examples_run(tasks, capsys):
     )
 
     Path("gate.py").write_text(conditioning)
-    table = sweep(definition(conditioning="gate.py:Gate", architecture=("mlp", "conv"))).results
-    assert list(table["status"]) == ["complete"] * 2
+    Path("mine.py").write_text(metric)
+    grid = definition(conditioning="gate.py:Gate", architecture=("mlp", "conv"))
+    assert (sweep(grid, metrics=["mine.py:ink"]).results["ink"] > 0).sum() == 2
 
     exec(*blocks("docs/sweeps.md", "python"), {})
     assert sorted(load_results("study")[0]["kl_weight"]) == [0, 0.3]
@@ -74,6 +76,7 @@ def test_the_commands_run(small_data, tasks, monkeypatch, capsys):
         if line.startswith("condlab ")
     )
     run_id = None
+    shutil.copytree(ROOT / "examples", "examples")
     for command, *words in typed:
         words = [run_id if word == "RUN_ID" else word for word in words]
         if command == "sweep":
@@ -120,3 +123,10 @@ def test_the_reference_tables_follow_the_code():
     for name, metric in METRICS.items():
         (row,) = (row for row in rows if len(row) > 3 and f"`{name}`" in row[0])
         assert metric.margin is None or float(row[3]) == metric.margin
+
+
+def test_the_readme_shows_every_line_that_the_example_adds():
+    (shown,) = blocks("README.md", "python")
+    lines = (ROOT / "examples/cvae.py").read_text().splitlines()
+    added = [line.partition("  # condlab")[0] for line in lines if "  # condlab" in line]
+    assert added and all(line in shown for line in added)

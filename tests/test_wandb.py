@@ -1,12 +1,13 @@
 """The real `wandb` commands, against the stand-in server."""
 
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from helpers import TINY, sweep_file, trials, weights
+from helpers import ROOT, TINY, sweep_file, trials, weights
 from wandb_server import Server
 
 from condlab.analysis import load_results
@@ -156,3 +157,21 @@ def test_an_agent_trains_once_for_all_lengths_and_priors(server):
     (run,) = study.runs()
     assert run.config().settings["epochs"] == 3 and study.training(run.config()).kept() == [1, 3]
     assert "sampler.safetensors" in uploaded(server)[0]
+
+
+def test_a_users_function_goes_from_an_agent_to_a_report_and_its_code_stays_here(server, condlab):
+    shutil.copy(ROOT / "examples/cvae.py", "cvae.py")
+    early = "early_terminate: {type: hyperband, min_iter: 1}\nparameters:\n  epochs: {value: 3}"
+    Path("s.yaml").write_text(
+        (ROOT / "examples/cvae.yaml").read_text().replace("parameters:", early)
+    )
+    wandb("sweep", "-e", "team", "-p", "lab", "s.yaml")
+    subprocess.run([*AGENT, "--count", "1"], check=True, timeout=120)
+    (run,) = server.runs.values()
+    assert [row["epoch"] for row in run["history"] if "train/recon" in row] == [1, 2, 3]
+    assert len([row for row in run["history"] if "val_quality" in row]) == 3
+    assert not any(b"class CVAE" in body for body in server.bodies)
+    Path("cvae.py").write_text("raise SystemExit")
+    condlab("pull", "team/lab/s1", "--out", "all")
+    assert load_results("all")[0]["quality"][0] == pytest.approx(run["summary"]["quality"])
+    assert "cvae.py:fit on digits" in Path("all/report.html").read_text()

@@ -1,17 +1,21 @@
 """`condlab train`: one run, and its page."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ...analysis.compare.results import Entry
-from ...core.models.family import setting_name
+from ...core.errors import InputError
+from ...core.models.vocabulary import common_name
+from ...core.settings import EXTRA
 from ...core.store.records import History
 from ...core.store.study import Run, Study
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..execute.progress import Progress, say
-from ..spec.configs import Configs, check_code, with_dataset
+from ..spec.configs import Configs, check_code, check_metrics, read_settings, with_dataset
 from ..spec.plan import describe
-from ..spec.sweepfile import canonical
+from ..spec.sweepfile import own_metrics
 from ..tracking.tracker import Tracker
 
 
@@ -22,19 +26,27 @@ def train(
     device: str = "auto",
     wandb: str | None = None,
     full: bool = False,
+    pins: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> Run:
-    """Train and measure one run with any settings, and write report.html into its folder."""
+    """Train and measure one run with any settings, and write report.html into its folder.
+
+    `pins` has more settings, for those of your model that are named like an option here.
+    """
     from ...reports.csv_files import write_tables
     from ...reports.run_report import write_run_report
 
     options = Options(out, data_dir, device, wandb, None, full)
-    named = with_dataset({setting_name(k): v for k, v in settings.items()}, None, options)
-    given = {name: canonical(name, value) for name, value in named.items()}
-    (config,) = Configs(data_dir)(given)
+    named = {common_name(key, EXTRA): value for key, value in (settings | dict(pins or {})).items()}
+    given, vocabulary = read_settings(with_dataset(named, None, options))
+    metrics = own_metrics(given.pop("metrics", None), Path())
+    for name in given.keys() & {*EXTRA}:
+        raise InputError(f"{name} belongs to a sweep, and not to one run")
+    (config,) = Configs(data_dir, vocabulary)(given)
     for name in sorted(k for k, v in given.items() if k not in config.settings and v is not None):
         say(f"note: {name} does not apply to this run")
     check_code([config])
+    check_metrics(metrics, config, data_dir)
     study = Study.at(out, config.data.name)
     run = study.run(config.run_id)
 
@@ -42,10 +54,14 @@ def train(
         progress.done = len(history) - 1
         progress.step(describe({name: round(value, 2) for name, value in history[-1].items()}))
 
-    with Executor(study, options) as executor, Tracker(study, wandb, {}) as tracker:
+    with (
+        Executor(study, options, metrics=metrics) as executor,
+        Tracker(study, wandb, {}) as tracker,
+    ):
         executor.start([config])
-        with Progress(config.settings["epochs"], 0, "epochs") as progress:
-            executor.finish(config, show_epoch)
+        with Progress(config.epochs or 1, 0, "epochs") as progress:
+            # A user's function may log every step, and prints what it likes.
+            executor.finish(config, None if config.is_function else show_epoch)
         tracker.log_each([Entry.read(run)], ())
     write_tables(study)
     write_run_report(run)

@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...analysis.compare.experiments import Experiment
-from ...analysis.compare.grouping import experiments
+from ...analysis.compare.grouping import best_of, experiments
 from ...analysis.compare.results import load_results, read_entries
 from ...analysis.compare.selection import best_trials
 from ...core.data.loading import data_for
 from ...core.errors import InputError
-from ...core.models.family import parse_settings, setting_name
-from ...core.settings import DATA_SETTINGS
+from ...core.models.vocabulary import as_references, common_name
+from ...core.settings import DATA_SETTINGS, EXTRA
 from ...core.store.records import Trial
 from ...core.store.study import Study, lock
 from ...core.values import show
+from ...reports.notebook_view import notebook_view
 from ...reports.render.page import plain_text
 from ...reports.study_report import write_report
 from ...reports.summary.answers import summary
@@ -32,7 +33,7 @@ from ..schedule.local_queue import JournalQueue, TrialQueue
 from ..schedule.scheduler import Scheduler
 from ..schedule.search import Translation, quiet_optuna
 from ..spec import sweepfile
-from ..spec.configs import Configs, check_code, with_dataset
+from ..spec.configs import Configs, check_code, check_metrics, with_dataset
 from ..spec.objectives import check_measurable
 from ..spec.plan import Job, Plan, describe
 from ..tracking.tracker import Tracker
@@ -65,19 +66,17 @@ class SweepResult:
 
         Models and sweeps compete if they share the first sweep's data and objective.
         """
-        found = self._experiments()
-        terms = [(x.data.fingerprint, x.objectives[0].name, x.objectives[0].goal) for x in found]
-        rivals = [
-            (x.rank(x.recommended), x.recommended.measured[0].run.id)
-            for x, own in zip(found, terms, strict=True)
-            if x.recommended and own == terms[0]
-        ]
-        return self.results.set_index("run_id", drop=False).loc[min(rivals)[1]] if rivals else None
+        best = best_of(self._experiments())
+        return self.results.set_index("run_id", drop=False).loc[best.id] if best else None
 
     @property
     def answers(self) -> str:
         """What matters, what to use and where it breaks, as the report's first screen has them."""
         return "".join(plain_text(summary(View(found, {}))) for found in self._experiments())
+
+    def _repr_html_(self) -> str:
+        """For Jupyter."""
+        return notebook_view([View(found, {}) for found in self._experiments()], self.report)
 
     def _experiments(self) -> list[Experiment]:
         entries = read_entries(study := Study(self.study))
@@ -104,7 +103,10 @@ def _plans(
     index, shards = _shard(shard)
     cap = None if trials is None else sweepfile.count("--trials", trials, sweepfile.MAX_RUNS)
     files = [sweepfile.load(source, pins) for source in sources]
-    plans = [Plan(f, Configs(f.options_under(options).data_dir, load=load), cap) for f in files]
+    plans = [
+        Plan(f, Configs(f.options_under(options).data_dir, f.vocabulary, load=load), cap)
+        for f in files
+    ]
     for plan in plans:
         if shard and plan.sweep.method != "grid":
             raise InputError("--shard splits a grid. To share a search, use --storage.")
@@ -129,7 +131,9 @@ def dry_run(
         if study.runs():
             ((plan, jobs),) = _plans((source,), pins, trials, shard, options)
         configs = [config for job in jobs for config in job.configs]
-        missing = [c for c in configs if not finished(study.run(c.run_id), c, own.full)]
+        missing = [
+            c for c in configs if not finished(study.run(c.run_id), c, own.full, plan.sweep.metrics)
+        ]
         if plan.sweep.method == "bayes":
             yield (
                 f"{plan.sweep.name}: up to {len(configs)} runs, chosen as the search goes, into "
@@ -146,11 +150,12 @@ def dry_run(
 def _check_objectives(plan: Plan, options: Options) -> None:
     """A search cannot work without its objective. A grid can, but recommends nothing."""
     firsts = {(c.data, c.settings["val_fraction"]): c for job in plan.jobs for c in job.configs}
-    for settings in (parse_settings(config.settings) for config in firsts.values()):
-        data = data_for(settings, options.data_dir)
+    for (_, fraction), config in firsts.items():
+        data = data_for(config.data_settings, options.data_dir)
+        check_metrics(plan.sweep.metrics, config, options.data_dir)
         for objective in plan.sweep.objectives:
             try:
-                check_measurable(objective, data, settings.val_fraction, options.full)
+                check_measurable(objective, data, fraction, options.full)
             except InputError as error:
                 if plan.sweep.method != "grid" or plan.sweep.hyperband:
                     raise
@@ -161,6 +166,8 @@ def sweep(
     *sources: Source,
     pins: Mapping[str, Any] | None = None,
     dataset: Any = None,
+    model: Any = None,
+    metrics: Any = None,
     trials: int | None = None,
     shard: str | None = None,
     storage: str | None = None,
@@ -174,13 +181,14 @@ def sweep(
     """Train, measure and report. Each source is a built-in name, a file or a dictionary.
 
     `pins` fix settings, as `--set` does. `dataset` is anything that `load_data` takes.
+    `model` is your training function or family, and `metrics` a list of your functions.
     """
     if not sources:
         raise InputError("name at least one sweep")
     options = Options(out, data_dir, device, wandb, workers, full)
-    pins = with_dataset(
-        {setting_name(k, sweepfile.EXTRA): v for k, v in (pins or {}).items()}, dataset, options
-    )
+    given = {common_name(key, EXTRA): value for key, value in (pins or {}).items()}
+    given |= {k: v for k, v in (("model", model), ("metrics", metrics)) if v is not None}
+    pins = as_references(with_dataset(given, dataset, options))
     plans = _plans(sources, pins, trials, shard, options)
     check_code(job.configs[0] for plan, _ in plans for job in plan.jobs)
     for plan, _ in plans:
@@ -203,13 +211,14 @@ def sweep(
         studies[study] = None
         named = "SWEEP_FILE" if isinstance(source, Mapping) else str(source)
         with (
-            Executor(study, own, plan.sweep.lengths) as executor,
+            Executor(study, own, plan.sweep.lengths, plan.sweep.metrics) as executor,
             Tracker(study, own.wandb, plan.sweep.definition) as tracker,
         ):
             command = shlex.join(["condlab", "sweep", named, *words])
             ended = _run(plan, jobs, executor, tracker, command, shard, storage)
         ids = [run_id for trial in ended if trial.status == "failed" for run_id in trial.run_ids]
         failed += [run_id for run_id in ids if study.run(run_id).outcome().status != "complete"]
+        failed += sorted(executor.errors.keys() - {*failed})  # as where only a new metric failed
     reports = [write_report(study, workers=workers) for study in studies]
     return SweepResult(next(iter(studies)).path, reports, failed, [p.sweep_id for p, _ in plans])
 

@@ -10,6 +10,7 @@ from ...analysis.compare.experiments import Cell
 from ...analysis.compare.results import Entry
 from ...core.errors import InputError, suggest
 from ...core.models.family import setting_name
+from ...core.models.vocabulary import Vocabulary
 from ...core.settings import BASE_DATASETS
 from ...core.store.records import ClaimResult, Config
 from ...core.store.study import Study
@@ -93,7 +94,7 @@ def check_claims(
     given = with_dataset(
         {setting_name(k, ("repeats",)): v for k, v in (pins or {}).items()}, dataset, options
     )
-    given = {name: canonical(name, value) for name, value in given.items()}
+    given = {name: canonical(name, value, Vocabulary()) for name, value in given.items()}
     for name in given.keys() & {"model", "conditioning", "prior"}:
         raise InputError(f"the claims choose {name} themselves; it cannot be pinned")
     base = TAUGHT | (QUICK if quick else {}) | given

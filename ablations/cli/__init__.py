@@ -29,13 +29,30 @@ def _one_word_each(rest: list[str]) -> list[str]:
     return tidy
 
 
+def _as_pins(words: list[str]) -> list[str]:
+    """The flags of a user's model are not known yet, so `--beta 2` becomes `--set beta=2`."""
+    own = ("--out", "--data-dir", "--device", "--wandb", "--full", "--set", "--help")
+    tidy = []
+    while words:
+        flag, equals, value = words[0].partition("=")
+        tidy.append(words.pop(0))
+        if flag.startswith("--") and flag not in own:
+            values = [value] if equals else list(takewhile(lambda w: not w.startswith("--"), words))
+            del words[: len(values) * (not equals)]
+            tidy[-1] = f"--set={flag[2:]}={','.join(values) or 'true'}"
+    return tidy
+
+
 def main(argv: list[str] | None = None) -> int:
     # --kl_weight, as W&B's own command lines write it, is --kl-weight.
     given = sys.argv[1:] if argv is None else argv
     words = [re.sub(r"^--[\w-]+", lambda m: m[0].replace("_", "-"), word) for word in given]
     show_settings(train, wanted=(training := words[:1] == ["train"]))
     try:
-        command, words = typer.main.get_command(app), _one_word_each(words) if training else words
+        if training:
+            theirs = re.search(r"(--model[=\0]|\0model=)[^\0]+\.py:", "\0".join(words))
+            words = _as_pins(words) if theirs else _one_word_each(words)
+        command = typer.main.get_command(app)
         with command.make_context(
             "condlab", words or ["--help"], help_option_names=["-h", "--help"]
         ) as context:

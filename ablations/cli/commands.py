@@ -1,7 +1,5 @@
 """Each command returns its exit status, and imports what it needs, so that --help is quick."""
 
-import os
-import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -120,6 +118,7 @@ def train(
     device: Device = "auto",
     wandb: Wandb = None,
     full: Full = False,
+    pins: Pins = None,
     **settings: str | None,
 ) -> int:
     """Train one run and write its report."""
@@ -127,7 +126,15 @@ def train(
     from ..api import one_run
 
     given = {name: value for name, value in settings.items() if value is not None}
-    run = one_run.train(out=out, data_dir=data_dir, device=device, wandb=wandb, full=full, **given)
+    run = one_run.train(
+        out=out,
+        data_dir=data_dir,
+        device=device,
+        wandb=wandb,
+        full=full,
+        pins=pairs("--set", pins),
+        **given,
+    )
     code, entry = _outcome(run), Entry.read(run)
     lines = entry.measured.sentences() if entry.measured else []
     if command := entry.next_command:
@@ -206,55 +213,59 @@ def analyze(
 
 @app.command(rich_help_panel=READ)
 def generate(
-    run: Annotated[str, Argument(help="a run's folder or id")],
+    run: Annotated[str, Argument(help="a run's folder or id, or best")],
     label: Annotated[list[str] | None, option("a class, or ATTRIBUTE=CLASS for each", "X")] = None,
     count: Annotated[int, option("images", "N")] = 16,
     seed: Annotated[int, option("of z", "N")] = 0,
     prior: Annotated[str | None, option("standard or fitted; by default the run's", "X")] = None,
-    out: Annotated[
-        str | None, option("the .png or .npz to write, or the id's study", "PATH")
-    ] = None,
+    out: Annotated[str | None, option("the .png, .npz or folder to write", "PATH")] = None,
+    study: Annotated[str | None, option("where to look for the run", "DIR")] = None,
     data_dir: DataDir = None,
     trust_code: Trust = False,
 ) -> int:
-    """Write samples as a PNG, or with their labels as an .npz."""
-    from ...analysis import generation
-    from ...core.data.sheets import encode, square_sheet
-    from ...core.store.study import Run
+    """Write samples as one PNG, or with their labels as an .npz or a folder."""
+    from .generating import write_samples
 
-    suffix = Path(out or "").suffix.lower()
-    target = Path(out) if out and suffix in (".png", ".npz") else None
-    if out and not target and not Path(out, "runs").is_dir():
-        raise InputError(
-            f"--out takes a .png or .npz to write, or a study; '{out}' is none of these"
+    sampling: dict[str, Any] = {"count": count, "seed": seed, "prior": prior}
+    print(
+        write_samples(
+            run, label or [], out, study, data_dir=data_dir, trust_code=trust_code, **sampling
         )
-    if target and suffix == ".npz" and target.exists():  # it may be somebody's dataset
-        raise InputError(f"{target} exists already, and was left as it is")
-    study = (None if target else out) or os.environ.get("CONDLAB_OUT")
-    found = Run.find(run, Path(study) if study else None)
-    attributes = found.config().data.attributes
-    # A class's own name may hold an equals sign.
-    named = [
-        t if "=" in t and t not in attributes[0].classes else f"{attributes[0].name}={t}"
-        for t in label or ()
-    ]
-    asked = pairs("--label", named)
-    if suffix == ".npz" and not found.config().parsed.conditional:
-        raise InputError("this run has no conditioning, so its samples have no labels to save")
-    images = generation.generate(
-        found, asked, count=count, seed=seed, prior=prior, data_dir=data_dir, trust_code=trust_code
     )
-    stem = re.sub(
-        r"[^\w-]+",
-        "_",
-        "-".join([found.id, *asked.values(), *filter(None, [prior]), f"seed{seed}"]),
+    return 0
+
+
+@app.command(rich_help_panel=READ)
+def diagnose(
+    samples: Annotated[str, Argument(help="labelled images, in any form that a dataset takes")],
+    dataset: Annotated[str, option("the real images: a built-in name or a path", "X")],
+    metrics: Annotated[list[str] | None, option("a metric of your own", "FILE.py:NAME")] = None,
+    image_size: Annotated[str | None, option("scale both to this size", "N")] = None,
+    labels: Annotated[str | None, option("the label columns to use", "A,B")] = None,
+    out: Annotated[str | None, option("the page (SAMPLES-diagnosis.html)", "FILE.html")] = None,
+    data_dir: DataDir = None,
+    full: Full = False,
+) -> int:
+    """Measure samples from any generator against real images."""
+    page = Path(out or f"{Path(samples).absolute().stem}-diagnosis.html")
+    if page.suffix.lower() != ".html":
+        raise InputError(f"--out takes the .html file to write, not '{out}'")
+    from ...analysis import diagnosis
+    from ...reports.run_report import write_run_report
+
+    data: dict[str, Any] = {"dataset": dataset, "image_size": image_size, "labels": labels}
+    found = diagnosis.diagnose(
+        samples=samples, metrics=metrics or (), data_dir=data_dir, full=full, **data
     )
-    target = target or Path(f"{stem[:120]}.png")
-    if suffix == ".npz":
-        publish(target, generation.as_npz(images, found.config().data, asked))
-    else:
-        publish(target, encode(square_sheet(images), "png"))
-    print(target)
+    table = found.per_class.filter(
+        ["attribute", "class", "samples", *found.measurements.class_columns()]
+    )
+    print(
+        table.to_string(index=False, float_format="{:.3f}".format, na_rep="", max_rows=60),
+        found,
+        sep="\n",
+    )
+    print(f"Report: {write_run_report(found, page).absolute()}")
     return 0
 
 

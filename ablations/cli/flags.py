@@ -27,7 +27,7 @@ Wandb = Annotated[
 Workers = Annotated[int | None, option("processes (one a core)", "N", COMPUTING)]
 Full = Annotated[bool, option("also measure nll and cas, which are slow", " ", COMPUTING, "--full")]
 Trust = Annotated[
-    bool, option("execute conditioning code stored with runs", " ", None, "--trust-code")
+    bool, option("run the users' code that the study holds", " ", None, "--trust-code")
 ]
 Pins = Annotated[list[str] | None, option("pin a setting", "KEY=VALUE", None, "--set")]
 

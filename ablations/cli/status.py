@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...core.models.family import defaults
 from ...core.store.records import Config
 from ...core.store.study import Study
 from ...core.values import show
@@ -29,7 +28,7 @@ def status_lines(folder: str) -> Iterator[str]:
         if outcome.status in ("failed", "diverged"):
             config = Config.read(study.run(run_id).path / "config.json")
             settings = config.settings if config else {}
-            usual = defaults(settings.get("model", ""))
+            usual = config.usual if config else {}
             changed = " ".join(
                 f"{k}={show(v)}" for k, v in settings.items() if k == "model" or v != usual.get(k)
             )

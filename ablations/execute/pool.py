@@ -13,7 +13,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from ...core.store.records import History
-from .tasks import Answer, OnEpoch, Task
+from .tasks import Answer, OnEpoch, Reply, Stops, Task
 
 ATTEMPTS = 3
 # Huge pages, as a step touches more memory than the TLB covers. And glibc must not hand each
@@ -53,22 +53,28 @@ class Worker:
         for answers in list(self._waiting.values()):
             answers.put(None)
 
-    def perform(self, task: Task, on_epoch: OnEpoch = None) -> Answer | None:
+    def perform(self, task: Task, on_epoch: OnEpoch = None, stops: Stops = None) -> Answer | None:
         """None if the process died."""
-        assert self.process.stdin
         task = task.model_copy(update={"number": next(self._numbers), "live": bool(on_epoch)})
         answers = self._waiting[task.number] = SimpleQueue()
-        with self._writing, suppress(OSError, ValueError):
-            self.process.stdin.write(task.model_dump_json().encode() + b"\n")
-            self.process.stdin.flush()
+        self._send(task)
         history: History = []
         answer = None if self.dead else answers.get()
-        while answer and answer.epochs and on_epoch:
-            history += answer.epochs
-            on_epoch(history)
+        while answer and (answer.epochs or answer.asks):
+            if answer.epochs and on_epoch:
+                history += answer.epochs
+                on_epoch(history)
+            if answer.asks:
+                self._send(Reply(stop=bool(stops and stops(*answer.asks))))
             answer = answers.get()
         del self._waiting[task.number]
         return answer
+
+    def _send(self, message: Task | Reply) -> None:
+        assert self.process.stdin
+        with self._writing, suppress(OSError, ValueError):
+            self.process.stdin.write(message.model_dump_json().encode() + b"\n")
+            self.process.stdin.flush()
 
     def kill(self) -> None:
         assert self.process.stdin
@@ -103,10 +109,10 @@ class Pool:
             self._all.append(Worker())
             return self._all[-1]
 
-    def perform(self, task: Task, on_epoch: OnEpoch = None) -> Answer:
+    def perform(self, task: Task, on_epoch: OnEpoch = None, stops: Stops = None) -> Answer:
         with self._places:
             for _ in range(ATTEMPTS):
-                if answer := (worker := self.borrow()).perform(task, on_epoch):
+                if answer := (worker := self.borrow()).perform(task, on_epoch, stops):
                     self.give_back(worker)
                     return answer
         if self.closed.is_set():

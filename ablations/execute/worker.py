@@ -3,18 +3,20 @@
 import gc
 import os
 import queue
-import sys
 import threading
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from ...core.store.records import History
-from .tasks import Answer, Task
+from .tasks import Answer, Reply, Task
 
 
 def main() -> None:
-    answers = os.fdopen(os.dup(1), "w")
+    lines, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a user's code must not read the tasks
     os.dup2(2, 1)  # a user's print must not pass for an answer
     # Before the thread starts: on Windows, importing NumPy hangs while another reads the input.
     from .lane_threads import LaneThreads
@@ -23,11 +25,14 @@ def main() -> None:
     gc.freeze()  # else the collector goes through all of PyTorch again and again
     sending, lanes = threading.Lock(), None
     tasks: queue.Queue[Task] = queue.Queue()
+    replies: queue.Queue[Reply] = queue.Queue()
+    messages: TypeAdapter[Task | Reply] = TypeAdapter(Task | Reply)
 
     def listen() -> None:
         with suppress(ValueError):  # half a line
-            for line in sys.stdin.buffer:
-                tasks.put(Task.model_validate_json(line))
+            for line in lines:
+                message = messages.validate_json(line)
+                tasks.put(message) if isinstance(message, Task) else replies.put(message)
         os._exit(0)  # the input closes when the sweep ends, however it ends
 
     def send(task: Task, answer: Answer) -> None:
@@ -43,7 +48,11 @@ def main() -> None:
             send(task, Answer(epochs=history[sent:]))
             sent = len(history)
 
-        send(task, perform(task, on_epoch if task.live else None, lane))
+        def stops(epoch: int, value: float) -> bool:
+            send(task, Answer(asks=(epoch, value)))
+            return replies.get().stop
+
+        send(task, perform(task, on_epoch if task.live else None, stops, lane))
 
     threading.Thread(target=listen, daemon=True).start()
     while True:

@@ -11,7 +11,7 @@ from ...analysis.compare.results import Entry, most_fail
 from ...core.store.records import Objective, Status, Trial
 from ...core.store.study import Study
 from ..execute.executor import Executor
-from ..execute.progress import Progress
+from ..execute.progress import Progress, say
 from ..spec.plan import Job, Plan, describe
 from ..tracking.tracker import Tracker
 from . import search
@@ -51,6 +51,7 @@ class Scheduler:
         self.plan, self.sweep, self.executor, self.tracker = plan, plan.sweep, executor, tracker
         self.listed = None if jobs is None else {job.key: job for job in jobs}
         self._unseen = _trainings_first(jobs or [])
+        self._shown = {""}  # the tracebacks of a user's code, each of which is shown once
         self._reached, self._running, self._ended = False, 0, threading.Condition()
 
     def job_of(self, trial: Trial) -> Job:
@@ -152,6 +153,7 @@ class Scheduler:
             for config in job.configs:
                 with (run := study.run(config.run_id)).lock():
                     if run.outcome().status == "unfinished":
+                        run.store(config)
                         run.end("pruned", f"stopped by Hyperband at epoch {max(trial.bands)}")
         else:
             self.executor.each(self.executor.finish, job.configs)
@@ -167,22 +169,28 @@ class Scheduler:
             applies = {name: own[name] for name in (*trial.params, "seed") if name in own}
             notes = dict.fromkeys(n for e in entries for n in (*e.findings, e.outcome.reason) if n)
             text = f"{describe(applies)}: {trial.status}"
+            errors = [self.executor.errors[i] for i in trial.run_ids if i in self.executor.errors]
+            notes |= dict.fromkeys(answer.error or "" for answer in errors)
             progress.step("; ".join([text, *notes]), count=len(entries))
+            theirs = entries[0].config.user or self.executor.metrics
+            for traceback in {answer.traceback for answer in errors if theirs} - self._shown:
+                self._shown.add(traceback)
+                say(traceback.rstrip())
 
     def _stopped_early(self, queue: TrialQueue, trial: Trial, job: Job) -> bool:
         rule, objective = self.sweep.hyperband, self.sweep.objectives[0]
         if not rule or trial.confirms:
             return False
         trial.bands = {}
-        for band in (band for band in rule.bands if band < job.configs[0].settings["epochs"]):
-            if (value := self.executor.value_at(band, objective.name, job.configs)) is None:
-                continue
+
+        def stops(band: int, value: float) -> bool:
             trial.bands = trial.bands | {band: value}
             queue.update(trial)
             with queue.turn():
                 everyone = [
                     objective.cost(t.bands[band]) for t in queue.trials.values() if band in t.bands
                 ]
-            if rule.stops([objective.cost(v) for v in trial.bands.values()], everyone):
-                return not all(map(self.executor.finished, job.configs))
-        return False
+            return rule.stops([objective.cost(v) for v in trial.bands.values()], everyone)
+
+        stopped = self.executor.stopped_early(job.configs, objective.name, rule.bands, stops)
+        return stopped and not all(map(self.executor.finished, job.configs))

@@ -25,9 +25,9 @@ def options_in(definition: Mapping[str, Any]) -> dict[str, Any]:
     ours = [i for i, word in enumerate(words) if re.search(r"(^|[/\\])condlab(\.exe)?$", word)]
     if not ours or words[ours[-1] + 1 : ours[-1] + 2] != ["trial"]:
         raise InputError(
-            f"it asks to run '{' '.join(words)}', but condlab sweeps only its own models. To "
-            f"sweep those, remove program and write {OURS}. To measure your own model, call "
-            "condlab.analysis.diagnose in your program."
+            f"it asks to run '{' '.join(words)}', but condlab has to start each trial itself. "
+            f"Remove program and write {OURS}. To sweep your own model, add the parameter "
+            "model: {value: FILE.py:FUNCTION}."
         )
     rest = [word for word in words[ours[-1] + 2 :] if not word.startswith("${args")]
     found: dict[str, Any] = {}

@@ -4,29 +4,41 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...analysis.measure.own_metrics import try_out
 from ...core.data.info import DataInfo
 from ...core.data.loading import Where, data_for, load_data
 from ...core.errors import InputError
 from ...core.files import digest
-from ...core.models.family import parse_settings
-from ...core.settings import DATA_SETTINGS, DATASETS
+from ...core.models.family import Family, parse_settings
+from ...core.models.vocabulary import Vocabulary, as_references, common_name
+from ...core.settings import DATA_SETTINGS, DATASETS, EXTRA
 from ...core.store.records import Config
 from ...core.store.study import Study
+from ...core.user_code.code import Code
+from ...core.user_code.importing import their_errors
 from ..execute.options import Options
-from .sweepfile import anchored
+from .sweepfile import anchored, canonical
 
 
 class Configs:
     """Makes runs from settings, loading each dataset once."""
 
-    def __init__(self, data_dir: Where, *, load: bool = True) -> None:
-        self.data_dir, self.load = data_dir, load
+    def __init__(
+        self, data_dir: Where, vocabulary: Vocabulary | None = None, *, load: bool = True
+    ) -> None:
+        self.data_dir, self.vocabulary, self.load = data_dir, vocabulary or Vocabulary(), load
         self._infos: dict[tuple[Any, ...], DataInfo] = {}
 
     def __call__(
         self, given: Mapping[str, Any], repeats: int = 1, folder: Path = Path()
     ) -> list[Config]:
-        first = parse_settings(anchored(given, folder))
+        return self._over_seeds(self.vocabulary.parse(anchored(given, folder)), repeats)
+
+    def plain(self, given: Mapping[str, Any], folder: Path) -> Config:
+        """A run of the default model."""
+        return self._over_seeds(parse_settings(anchored(given, folder)), 1)[0]
+
+    def _over_seeds(self, first: Family, repeats: int) -> list[Config]:
         key = tuple(getattr(first, name) for name in DATA_SETTINGS)
         if key not in self._infos:
             if self.load or first.dataset not in DATASETS:
@@ -42,6 +54,21 @@ class Configs:
                 )
         seeds = range(first.seed, first.seed + repeats)
         return [Config.of(first.model_copy(update={"seed": s}), self._infos[key]) for s in seeds]
+
+
+def read_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], Vocabulary]:
+    """One trial's parameters, checked and in their one form."""
+    named = {common_name(key, EXTRA): value for key, value in as_references(given).items()}
+    vocabulary = Vocabulary([named["model"]] if "model" in named else [])
+    named = {vocabulary.name(key, EXTRA): value for key, value in named.items()}
+    return {name: canonical(name, value, vocabulary) for name, value in named.items()}, vocabulary
+
+
+def check_metrics(metrics: list[Code], config: Config, data_dir: Where) -> None:
+    """Tries a user's metrics on real images, so that a mistake shows before any training."""
+    for code in metrics:
+        with their_errors(code):
+            try_out(code, data_for(config.data_settings, data_dir))
 
 
 def check_code(configs: Iterable[Config]) -> None:

@@ -10,7 +10,7 @@ from ...analysis.measure.distances import MIN_CLASS, MIN_VALIDATION
 from ...analysis.measure.metrics import METRICS, metric_of
 from ...core.data.dataset import Data
 from ...core.errors import InputError, suggest
-from ...core.models.family import families
+from ...core.models.family import Family
 from ...core.store.records import Objective
 from ...core.values import number, word
 from .yaml_file import section
@@ -36,10 +36,10 @@ ZERO_IN_COLLAPSE = ("kl", "active_units", "active_units_within_class", "latent_u
 ON_LIKELIHOOD = ("recon", "nll", "latent_use")
 
 
-def from_metric(given: Any) -> Objective:
+def from_metric(given: Any, own: Collection[str]) -> Objective:
     """From the `metric` section of a sweep file."""
     spec = section(given, "metric", ("name", "goal", "target", "impute", "impute_while_running"))
-    objective = _objective(spec.get("name"), spec.get("goal"))
+    objective = _objective(spec.get("name"), spec.get("goal"), own)
     if "goal" not in spec and objective.goal == "maximize":
         raise InputError(
             f"metric: with no goal W&B would minimise {objective.name}. Add goal: maximize."
@@ -50,32 +50,35 @@ def from_metric(given: Any) -> Objective:
     return objective.model_copy(update={"target": target})
 
 
-def from_list(given: Any) -> list[Objective]:
+def from_list(given: Any, own: Collection[str]) -> list[Objective]:
     """From the parameter `objectives`: names, each with an optional `:goal`."""
     names = given.strip("[]").split(",") if isinstance(given, str) else given
     if not isinstance(names, list | tuple) or not names:
         raise InputError("objectives: give a list such as [val_recon, val_swap_accuracy]")
-    return [_objective(*str(name).partition(":")[::2]) for name in names]
+    return [_objective(*str(name).partition(":")[::2], own) for name in names]
 
 
-def _objective(given: Any, goal: Any) -> Objective:
+def _objective(given: Any, goal: Any, own: Collection[str]) -> Objective:
+    """`own` has the names of the user's metrics."""
     measurement, dot, attribute = str(given).strip().partition(".")
-    name = word(measurement) + dot + attribute
+    theirs = {word(start + one): start + one for one in own for start in ("", "val_")}
+    name = theirs.get(word(measurement), word(measurement)) + dot + attribute
     metric = metric_of(name)
-    if "loss" in name and not metric:
+    known = bool(metric) or word(measurement) in theirs
+    if "loss" in name and not known:
         raise InputError(
             f"objective '{given}': a loss changes its meaning with the KL weight and the model, "
             "so it cannot rank runs. Use val_quality."
         )
-    if not metric:
-        known = [f"val_{known}" for known in METRICS]
-        raise InputError(f"objective '{given}' is not a measurement. {suggest(name, known)}")
+    if not known:
+        names = [f"val_{one}" for one in (*own, *METRICS)]
+        raise InputError(f"objective '{given}' is not a measurement. {suggest(name, names)}")
     if not name.startswith("val_"):
         raise InputError(
             f"objective '{given}' is measured on the test split, which must not choose settings. "
             f"Use val_{name}."
         )
-    goal = GOALS.get(str(word(goal))) if goal else metric.better
+    goal = GOALS.get(str(word(goal))) if goal else metric and metric.better
     if not goal:
         raise InputError(f"objective '{given}' needs a goal: maximize or minimize")
     return Objective(name=name, goal=goal)
@@ -89,11 +92,11 @@ def _rewards_collapse(objective: Objective) -> bool:
 def check_measurable(objective: Objective, data: Data, val_fraction: float, full: bool) -> None:
     """Refuses an objective that every run would lack."""
     metric, attribute = metric_of(objective.name), objective.name.partition(".")[2]
-    assert metric
-    if metric.slow and not full:
+    scope = metric.scope if metric else "class"
+    if metric and metric.slow and not full:
         raise InputError(f"objective '{objective.name}' is measured only with --full")
     names = [a.name for a in data.attributes] if len(data.attributes) > 1 else []
-    if attribute and (attribute not in names or metric.scope == "run"):
+    if attribute and (attribute not in names or scope == "run"):
         raise InputError(
             f"objective '{objective.name}': it is not measured for '{attribute}' alone"
         )
@@ -101,7 +104,7 @@ def check_measurable(objective: Objective, data: Data, val_fraction: float, full
         np.bincount(data.train.labels[data.train.distinct(rows), 0], minlength=1).max()
         for rows in (np.arange(len(data.train)), data.hold_out(val_fraction)[1])
     )
-    if held < (MIN_VALIDATION if metric.scope == "class" else 1):
+    if held < (MIN_VALIDATION if scope == "class" else 1):
         enough = math.ceil(20 * MIN_CLASS / largest) / 20
         raise InputError(
             f"objective '{objective.name}' needs {MIN_VALIDATION} validation images of a class, "
@@ -110,11 +113,12 @@ def check_measurable(objective: Objective, data: Data, val_fraction: float, full
         )
 
 
-def check(objectives: list[Objective], models: Collection[str], factors: Collection[str]) -> None:
+def check(
+    objectives: list[Objective], chosen: list[type[Family]], factors: Collection[str]
+) -> None:
     for objective in objectives:
-        metric = metric_of(objective.name)
-        assert metric
-        chosen = [families()[model] for model in models]
+        if not (metric := metric_of(objective.name)):
+            continue
         for title in (f.title for f in chosen if metric.encoder and not f.has_encoder):
             raise InputError(
                 f"objective '{objective.name}' needs an encoder, and a {title} has none"

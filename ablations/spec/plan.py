@@ -11,9 +11,9 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.files import digest
-from ...core.models.family import defaults, parse_settings, parse_value
 from ...core.settings import DATA_SETTINGS
 from ...core.store.records import Config, Manifest, Trial
+from ...core.user_code.code import is_reference
 from ...core.values import show
 from . import space
 from .configs import Configs
@@ -60,10 +60,10 @@ class Plan:
     def try_job(self, drawn: Mapping[str, Any]) -> Job | None:
         """None for a draw from a distribution's tail that is no valid setting."""
         try:
-            parse_settings(self.sweep.fixed | dict(drawn))
+            self.sweep.vocabulary.parse(self.sweep.fixed | dict(drawn))
         except InputError:
             return None
-        return self.job({name: parse_value(name, value) for name, value in drawn.items()})
+        return self.job({n: canonical(n, v, self.sweep.vocabulary) for n, v in drawn.items()})
 
     def draws(self) -> Iterator[Job]:
         """Distinct random points, always in the same order."""
@@ -83,7 +83,10 @@ class Plan:
     def _grid(self) -> Iterator[Job]:
         # Seeds change last, so that a study stopped early has whole seeds to compare.
         names = sorted(self.sweep.varied, key=lambda name: name != "seed")
-        axes = [[canonical(n, v) for v in space.points(n, self.sweep.varied[n])] for n in names]
+        axes = [
+            [canonical(n, v, self.sweep.vocabulary) for v in space.points(n, self.sweep.varied[n])]
+            for n in names
+        ]
         seen = set()
         for values in itertools.product(*axes):
             point = dict(zip(names, values, strict=True))
@@ -128,12 +131,14 @@ class Plan:
 
     def _content(self, name: str, value: Any) -> Any:
         """What a path leads to, since the path differs between machines."""
-        if name != "dataset" and not (name == "conditioning" and ":" in value):
+        if name == "model" and (family := self.sweep.vocabulary.theirs.get(value)) and family.code:
+            return family.code.digest
+        if name != "dataset" and not (name == "conditioning" and is_reference(value)):
             return value
         data = {
             k: v for k, v in (self.sweep.fixed | self.jobs[0].params).items() if k in DATA_SETTINGS
         }
-        return self.configs(data | {name: value}, 1, self.sweep.folder)[0].run_id
+        return self.configs.plain(data | {name: value}, self.sweep.folder).run_id
 
     def manifest(self, command: str) -> Manifest:
         grid = self.sweep.method == "grid"
@@ -149,7 +154,8 @@ def manifest_of(sweep: SweepFile, sweep_id: str, command: str, planned: list[str
         method=sweep.method,
         factors=factors,
         baseline={
-            model: {name: defaults(model).get(name) for name in factors} for model in sweep.models
+            family.model_name(): {name: family.usual().get(name) for name in factors}
+            for family in sweep.vocabulary.families
         },
         objectives=sweep.objectives,
         command=command,

@@ -1,16 +1,21 @@
 """A W&B sweep definition, checked, as condlab runs it."""
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+import typing
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...analysis.measure.own_metrics import check_names
 from ...core.data.loading import check_not_shadowed
 from ...core.errors import InputError, suggest
-from ...core.models.family import default_model, first_owner, parse_value, setting_name
-from ...core.settings import DATA_SETTINGS, DATASETS
+from ...core.models.vocabulary import Vocabulary, anchor, as_references, common_name
+from ...core.settings import DATA_SETTINGS, DATASETS, EXTRA
 from ...core.store.records import Objective
+from ...core.user_code.code import Code, is_reference, title_in
+from ...core.user_code.importing import record
 from ...core.values import number, word
 from ..execute.options import Options
 from . import objectives, space, yaml_file
@@ -21,7 +26,6 @@ from .space import Choice, Parameter, Range
 MAX_RUNS = 100_000
 MAX_REPEATS = 100
 METHODS = ("grid", "random", "bayes")
-EXTRA = ("repeats", "objectives")
 HOSTED_ONLY = ("apiversion", "kind", "controller", "job", "image_uri", "scheduler")
 ABOUT = ("name", "description", "entity", "project", "program", "command")
 KEYS = ("method", "parameters", "metric", "run_cap", "early_terminate", *ABOUT, *HOSTED_ONLY)
@@ -39,22 +43,16 @@ class SweepFile:
     run_cap: int | None
     folder: Path
     definition: dict[str, Any]  # as written, with the pins in it
-
-    @property
-    def models(self) -> tuple[str, ...]:
-        varied = self.varied.get("model")
-        return (
-            varied.values
-            if isinstance(varied, Choice)
-            else (self.fixed.get("model", default_model()),)
-        )
+    vocabulary: Vocabulary
+    metrics: list[Code]
 
     @property
     def lengths(self) -> list[int]:
         """The values of `epochs`, where the sweep lists them."""
         varied = self.varied.get("epochs")
         listed = varied and (isinstance(varied, Choice) or self.method == "grid")
-        return [int(n) for n in space.points("epochs", varied)] if varied and listed else []
+        points = space.points("epochs", varied) if varied and listed else []
+        return [int(n) for n in points if isinstance(n, int | float)]
 
     def options_under(self, given: Options) -> Options:
         """The options in the file's command, where the caller has not chosen otherwise."""
@@ -68,13 +66,11 @@ class SweepFile:
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any], pins: Mapping[str, Any]) -> SweepFile:
     """From a built-in name, a file or a dictionary. `pins` replace the parameters they name."""
-    named = {setting_name(key, EXTRA): value for key, value in pins.items()}
-    pinned = anchored({name: canonical(name, value) for name, value in named.items()}, Path())
     if isinstance(source, Mapping):
-        return parse(dict(source), "sweep", Path(), pinned)
+        return parse(as_references(source), "sweep", Path(), pins)
     path = yaml_file.locate(str(source))
     try:
-        sweep = parse(yaml_file.read(path), path.stem, path.parent, pinned)
+        sweep = parse(yaml_file.read(path), path.stem, path.parent, pins)
         options_in(sweep.definition)
         return sweep
     except InputError as error:
@@ -93,30 +89,39 @@ def count(name: str, value: Any, most: int) -> int:
     return int(value)
 
 
-def canonical(name: str, value: Any) -> Any:
+def canonical(name: str, value: Any, vocabulary: Vocabulary) -> Any:
     """A setting's value in its one form."""
     if name in EXTRA:
         return value
     if name == "dataset":
         check_not_shadowed(value)
-    return parse_value(name, value)
+    return vocabulary.value(name, value)
 
 
 def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """With each path made absolute: from `folder` if it is there, else from the current one."""
     out = dict(settings)
-    if out.get("dataset") and out["dataset"] not in DATASETS:
-        out["dataset"] = _anchor(out["dataset"], folder)
-    file, _, title = out.get("conditioning", "").rpartition(":")
-    if file:
-        out["conditioning"] = f"{_anchor(file, folder)}:{title}"
+    if isinstance(out.get("dataset"), str) and out["dataset"] not in ("", *DATASETS):
+        out["dataset"] = anchor(out["dataset"], folder)
+    for name in (name for name in ("model", "conditioning") if is_reference(out.get(name))):
+        out[name] = anchor(out[name], folder)
+    if out.get("metrics"):
+        out["metrics"] = [anchor(one, folder) for one in _references(out["metrics"])]
     return out
 
 
-def _anchor(text: str, folder: Path) -> str:
-    path = Path(text).expanduser()
-    found = [place for place in (folder / path, path) if place.exists()]
-    return os.path.abspath(found[0]) if found else text  # noqa: PTH100 - a link keeps its name
+def _references(given: Any) -> list[str]:
+    items = re.split(r"(?<=\w)\s*,\s*", given.strip("[] ")) if isinstance(given, str) else given
+    if not (isinstance(items, list | tuple) and all(map(is_reference, items))):
+        raise InputError(f"metrics: give a list of FILE.py:NAME, not {given!r:.80}")
+    return list(items)
+
+
+def own_metrics(given: Any, folder: Path) -> list[Code]:
+    """Runs each one's file."""
+    references = [anchor(one, folder) for one in _references(given or [])]
+    check_names([title_in(one) for one in references])
+    return [record(one).code for one in references]
 
 
 def _leaves(parameters: Any) -> Iterator[tuple[str, Any]]:
@@ -127,55 +132,75 @@ def _leaves(parameters: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(given, dict) and [word(inner) for inner in given] == ["parameters"]:
             yield from _leaves(*given.values())
         else:
-            yield setting_name(key, EXTRA), given
+            yield common_name(key, EXTRA), given
 
 
-def _checked(name: str, parameter: Parameter) -> Parameter:
+def _checked(name: str, parameter: Parameter, vocabulary: Vocabulary) -> Parameter:
     if isinstance(parameter, Choice):
         if name in EXTRA and len(parameter.values) > 1:
             raise InputError(f"{name} is the same for the whole sweep: give it as value")
-        values = tuple(canonical(name, value) for value in parameter.values)
+        values = tuple(canonical(name, value, vocabulary) for value in parameter.values)
         return Choice(values, parameter.probabilities)
-    if name in EXTRA or first_owner(name).model_fields[name].annotation not in (int, float):
-        raise InputError(f"{name} is not a number to draw: give it as value or values")
-    if first_owner(name).model_fields[name].annotation is int and (
-        parameter.q is None or parameter.q % 1
+    field = None if name in EXTRA else vocabulary.field(name)
+    kinds = {field.annotation, *typing.get_args(field.annotation)} if field else {Any}
+    if (
+        name in EXTRA
+        or not kinds & {int, float, Any}
+        or typing.get_origin(field and field.annotation) in (list, tuple)
     ):
+        raise InputError(f"{name} is not a number to draw: give it as value or values")
+    if not kinds & {float, Any} and (parameter.q is None or parameter.q % 1):
         raise InputError(f"{name} is a whole number: use int_uniform or a q_ distribution")
     # The tails of an unbounded distribution are drawn again when they are no valid setting.
     for u in (0.0, 1.0) if parameter.bounded else (0.5,):
-        canonical(name, parameter.draw(u))
+        canonical(name, parameter.draw(u), vocabulary)
     return parameter
 
 
-def parse(document: Any, name: str, folder: Path, pins: Mapping[str, Any]) -> SweepFile:
+def parse(
+    document: Any, name: str, folder: Path, pins: Mapping[str, Any], *, run_code: bool = True
+) -> SweepFile:
+    """A user's files are run, to learn their settings, unless `run_code` is false."""
     top = yaml_file.section(document, "the sweep", KEYS)
     method = word(top.get("method"))
     if method not in METHODS:
         raise InputError(
             f"method is {f'{method!r}' if method else 'missing'}. {suggest(str(method), METHODS)}"
         )
+    leaves, pins = (
+        list(_leaves(top.get("parameters"))),
+        {common_name(k, EXTRA): v for k, v in pins.items()},
+    )
+    vocabulary = Vocabulary(
+        _models(dict(leaves), anchored(pins, Path())), folder, run_code=run_code
+    )
     given: dict[str, Any] = {}
-    for key, spec in _leaves(top.get("parameters")):
+    for key, spec in ((vocabulary.name(key, EXTRA), spec) for key, spec in leaves):
         if key in given:
             raise InputError(f"'{key}' is given twice; keep one")
         given[key] = spec
-    given |= {key: {"value": value} for key, value in pins.items()}
-
+    named = {vocabulary.name(key, EXTRA): value for key, value in pins.items()}
+    pinned = {k: v if k == "model" else canonical(k, v, vocabulary) for k, v in named.items()}
+    given |= {key: {"value": value} for key, value in anchored(pinned, Path()).items()}
     parsed = {key: space.parameter(key, spec) for key, spec in given.items()}
     if method == "grid":
         _check_grid(parsed)
     fixed, varied = {}, {}
     for key, parameter in parsed.items():
-        parameter = _checked(key, parameter)
+        parameter = _checked(key, parameter, vocabulary)
         if isinstance(parameter, Choice) and len({str(v) for v in parameter.values}) == 1:
             fixed[key] = parameter.values[0]
         else:
             varied[key] = parameter
 
-    goals = [objectives.from_metric(top["metric"]) if "metric" in top else Objective()]
+    references = _references(fixed.pop("metrics", None) or [])
+    metrics, own = (
+        own_metrics(references if run_code else [], folder),
+        list(map(title_in, references)),
+    )
+    goals = [objectives.from_metric(top["metric"], own) if "metric" in top else Objective()]
     if "objectives" in fixed:
-        goals = objectives.from_list(fixed.pop("objectives"))
+        goals = objectives.from_list(fixed.pop("objectives"), own)
     sweep = SweepFile(
         name=str(top.get("name") or name),
         method=method,
@@ -187,9 +212,18 @@ def parse(document: Any, name: str, folder: Path, pins: Mapping[str, Any]) -> Sw
         run_cap=count("run_cap", top["run_cap"], MAX_RUNS) if "run_cap" in top else None,
         folder=folder,
         definition=top | {"parameters": given},
+        vocabulary=vocabulary,
+        metrics=metrics,
     )
     _check_whole(sweep)
     return sweep
+
+
+def _models(parameters: Mapping[str, Any], pins: Mapping[str, Any]) -> Sequence[Any]:
+    if "model" in pins:
+        return [pins["model"]]
+    listed = space.parameter("model", parameters["model"]) if "model" in parameters else None
+    return listed.values if isinstance(listed, Choice) else []
 
 
 def _check_grid(parameters: dict[str, Parameter]) -> None:
@@ -217,7 +251,7 @@ def _check_grid(parameters: dict[str, Parameter]) -> None:
 
 
 def _check_whole(sweep: SweepFile) -> None:
-    objectives.check(sweep.objectives, sweep.models, sweep.varied)
+    objectives.check(sweep.objectives, sweep.vocabulary.families, sweep.varied)
     if sweep.hyperband and len(sweep.objectives) > 1:
         raise InputError("early_terminate ranks by one objective, and there are several")
     if sweep.repeats > 1 and "seed" in sweep.varied:

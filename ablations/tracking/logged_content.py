@@ -1,6 +1,5 @@
 """What a W&B run is given: curves, measurements, pictures, tables and the run folders."""
 
-import statistics
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +15,7 @@ ARTIFACT_TYPE = "condlab-run"
 
 def _means(rows: list[dict[str, float]]) -> dict[str, float]:
     return {
-        key: statistics.fmean(row[key] for row in rows)
+        key: sum(row[key] for row in rows) / len(rows)
         for key in rows[0]
         if all(key in r for r in rows)
     }
@@ -26,12 +25,13 @@ def log_curves(
     run: wandb.Run, histories: list[History], start: int, more: Mapping[str, float] = {}
 ) -> int:
     """Each epoch from `start` on, averaged over the seeds; `more` goes with the last of them."""
-    epochs = list(zip(*histories, strict=False))
-    for index in range(start, len(epochs)):
+    count = min(map(len, histories))
+    for index in range(start, count):
+        rows = [history[index] for history in histories]
         # The prefix keeps a curve apart from the final measurement of the same name.
-        row = {f"train/{k}": v for k, v in _means(list(epochs[index])).items() if k != "epoch"}
-        run.log({"epoch": index + 1} | row | dict(more if index + 1 == len(epochs) else {}))
-    return max(start, len(epochs))
+        row = {f"train/{k}": v for k, v in _means(rows).items() if k != "epoch"}
+        run.log({"epoch": rows[0]["epoch"]} | row | dict(more if index + 1 == count else {}))
+    return max(start, count)
 
 
 def log_results(run: wandb.Run, entries: list[Entry]) -> bool:
@@ -47,6 +47,9 @@ def log_results(run: wandb.Run, entries: list[Entry]) -> bool:
             artifact.add_file(
                 str(path), policy="immutable" if fixed else "mutable", skip_cache=True
             )
+        # `pull` cannot measure a user's model again, so its measurements need their judges.
+        for path in entry.run.judges() if entry.config.user else ():
+            artifact.add_file(str(path), f"judges/{path.name}", policy="immutable", skip_cache=True)
         run.log_artifact(artifact)
     run.finish(exit_code=int("failed" in statuses))
     return True

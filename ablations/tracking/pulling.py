@@ -69,7 +69,11 @@ def _download(remote: Any, scratch: Path) -> list[Run]:
 
 def _keep(fetched: Run, study: Study) -> Entry:
     config = fetched.config()
-    parse_settings(config.settings)
+    if not config.user:
+        parse_settings(config.settings)
+    for judge in fetched.path.glob("judges/*.safetensors"):
+        if not (study.path / "judges" / judge.name).exists():
+            publish(study.path / "judges" / judge.name, judge.read_bytes())
     run = study.run(config.run_id)
     with run.lock():
         if run.outcome().status not in ("complete", "diverged"):

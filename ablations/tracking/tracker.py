@@ -104,7 +104,10 @@ class Tracker:
         settings = config.settings
         cell = {name: settings[name] for name in varied if name in settings and name != "seed"}
         group = digest(
-            [{**settings, "seed": None, "dataset": config.data.fingerprint}, config.source]
+            [
+                {**settings, "seed": None, "dataset": config.data.fingerprint},
+                config.user.code if config.user else config.source,
+            ]
         )
         self.study.path.mkdir(parents=True, exist_ok=True)
         return wandb.init(
@@ -137,7 +140,14 @@ class Tracker:
         ended = [e for e in entries if e.outcome.status in ("complete", "diverged", "pruned")]
         with self._mutex:
             while ended and self.mode != "disabled":
-                name = digest([ended[0].run.id, ended[0].outcome.status, self.mode, self.place])
+                own = (
+                    [found.own_metrics]
+                    if (found := ended[0].measured) and found.own_metrics
+                    else []
+                )
+                name = digest(
+                    [ended[0].run.id, ended[0].outcome.status, self.mode, self.place, *own]
+                )
                 mark = self.study.path / "wandb" / "logged" / name
                 if mark.exists():
                     ended.pop(0)

@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ...core.data.info import DataInfo
 from ...core.files import digest
-from ...core.models.family import defaults, families
+from ...core.models.family import families
 from ...core.settings import DATA_SETTINGS
 from ...core.store.records import Manifest, Objective, Trial
 from ...core.values import show
 from .results import Entry, most_fail
 
 Levels = dict[str, Any]
+FEWEST_SEARCHED = 5
 
 
 def _hashable(value: Any) -> Any:
@@ -93,13 +96,15 @@ class Experiment:
         self.manifest, self.trials, self.finished = manifest, list(trials), finished
         self.data: DataInfo = entries[0].config.data
         self.model = str(entries[0].settings["model"])
-        self.family = families().get(self.model)
+        self.config = entries[0].config
+        self.family = self.config.user or families().get(self.model)
         # Fresh seeds confirm a search's choice, so they must have no part in it.
         fresh = {run_id for trial in self.trials if trial.confirms for run_id in trial.run_ids}
         self.confirming = {entry.run.id: entry for entry in entries if entry.run.id in fresh}
         self.entries = [entry for entry in entries if entry.run.id not in fresh] or entries
 
         rows = _rows(self.entries)
+        self.tied = _untie_latent(rows) if self.config.external else None
         names = dict.fromkeys(
             [*(manifest.factors if manifest else ()), *(k for row in rows for k in row)]
         )
@@ -122,11 +127,35 @@ class Experiment:
         self.cells = list(self._cells.values())
         self._gaps = sorted({tuple(level is None for level in key) for key in groups})
         self.baseline = self._default_baseline()
+        if not manifest and self.adaptive:
+            self.trials = [self._as_trial(*pair) for pair in enumerate(self.cells)]
 
-    @property
+    @cached_property
     def adaptive(self) -> bool:
-        """A search's points are not crossed, so it has no contrasts."""
-        return self.manifest is not None and self.manifest.method != "grid"
+        """A search's points are not crossed, so it has no contrasts.
+
+        Single runs count as one if they fill little of a grid, and do not each vary one factor.
+        """
+        if self.manifest:
+            return self.manifest.method != "grid"
+        cells, size = len(self.cells), math.prod(map(len, self.levels.values()))
+        if cells < FEWEST_SEARCHED or cells > size / 2:
+            return False
+        keys = np.array([[show(level) for level in key] for key in self._cells])
+        neighbours = max(((keys != key).sum(1) <= 1).sum() for key in keys)
+        return bool(neighbours < 3 / 4 * cells)
+
+    def _as_trial(self, number: int, cell: Cell) -> Trial:
+        value, ids = cell.mean(self.objectives[0].name), [entry.run.id for entry in cell.entries]
+        return Trial(
+            key=digest(ids),
+            number=number,
+            params=cell.levels,
+            run_ids=ids,
+            status=cell.entries[0].outcome.status,
+            values=[value] if math.isfinite(value) else None,
+            fails=cell.fails_validation,
+        )
 
     @property
     def objectives(self) -> list[Objective]:
@@ -160,10 +189,13 @@ class Experiment:
 
     def _default_baseline(self) -> Levels:
         """The default settings, or the measured cell that comes closest to them."""
-        usual = defaults(self.model) | (
+        usual = self.config.usual | (
             self.manifest.baseline.get(self.model, {}) if self.manifest else {}
         )
-        wanted = {n: _nearest(levels, _hashable(usual.get(n))) for n, levels in self.levels.items()}
+        wanted = {
+            n: _nearest(levels, _hashable(usual.get(n)) if usual.get(n) is not None else "none")
+            for n, levels in self.levels.items()
+        }
         closest = max(
             self.cells,
             key=lambda c: (
@@ -217,20 +249,43 @@ def _nearest(levels: list[Any], default: Any) -> Any:
     if default in levels:
         return levels[levels.index(default)]
     if all(isinstance(value, int | float) for value in (default, *levels)):
-        return min(levels, key=lambda level: abs(math.log((abs(level) + 1e-9) / (default + 1e-9))))
+        return min(
+            levels, key=lambda level: abs(math.log((abs(level) + 1e-9) / (abs(default) + 1e-9)))
+        )
     return levels[0]
+
+
+def _untie_latent(rows: list[Levels]) -> str | None:
+    """Drops the `latent_dim` that `save` adds, where it only follows a setting of the user's.
+
+    Returns that setting, unless it is the latent's size under another name.
+    """
+    sizes = [row.get("latent_dim") for row in rows]
+    columns = {k: [row.get(k) for row in rows] for k in rows[0] if k != "latent_dim"}
+    leading = [
+        name
+        for name, values in columns.items()
+        if len(set(zip(values, sizes, strict=True))) == len(set(values)) == len(set(sizes)) > 1
+    ]
+    for row in rows if leading else ():
+        row.pop("latent_dim", None)
+    return leading[0] if leading and sizes not in columns.values() else None
 
 
 def _rows(entries: list[Entry]) -> list[Levels]:
     """Everything but the seed that tells these runs apart."""
     rows, mathematics = [], {entry.config.mathematics for entry in entries}
     own = dict.fromkeys((key for e in entries if e.config.external for key in e.settings), "unset")
+    codes = {entry.config.user.code for entry in entries if entry.config.user}
     sources = Counter(
         name
         for name, _ in {(show(e.settings.get("conditioning")), e.config.source) for e in entries}
     )
     for entry in entries:
         settings = {k: _hashable(v) for k, v in entry.settings.items() if v is not None}
+        if user := entry.config.user:  # where None is a value like any other
+            settings = {k: "none" if v is None else _hashable(v) for k, v in entry.settings.items()}
+            settings |= {"code": user.code[:6]} if len(codes) > 1 else {}
         if entry.config.external:  # where true and 1 may be two variants
             settings |= {k: show(v) for k, v in settings.items() if isinstance(v, bool)}
         if entry.config.source and sources[settings["conditioning"]] > 1:  # the file was edited

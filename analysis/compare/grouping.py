@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 from ...core.models.family import default_model
 from ...core.store.records import Manifest, Trial
-from ...core.store.study import Study
+from ...core.store.study import Run, Study
 from .experiments import Experiment
-from .results import Entry
+from .results import Entry, read_entries
 
 
 def experiments(
@@ -23,9 +23,7 @@ def experiments(
     kept: list[tuple[Manifest | None, list[Trial], frozenset[str]]] = []
 
     def widest_then_latest(sweep: tuple[Manifest, list[Trial], frozenset[str]]) -> tuple[int, int]:
-        return -len(sweep[2]), -(
-            study.sweep(sweep[0].sweep_id) / "manifest.json"
-        ).stat().st_mtime_ns
+        return -len(sweep[2]), -study.started(sweep[0])
 
     for manifest, trials, ids in sorted(sweeps, key=widest_then_latest):
         # A grid that was widened, or given another objective, is shown once.
@@ -59,3 +57,27 @@ def experiments(
             Experiment(groups[key], declared, trials, finished=finished) for key in sorted(groups)
         ]
     return found
+
+
+def best_of(found: list[Experiment]) -> Run | None:
+    """The first seed of the recommended setting.
+
+    Models and sweeps compete if they share the first experiment's data and objective.
+    """
+    terms = [(x.data.fingerprint, x.objectives[0].name, x.objectives[0].goal) for x in found]
+    rivals = [
+        (x.rank(x.recommended), x.recommended.measured[0].run)
+        for x, own in zip(found, terms, strict=True)
+        if x.recommended and own == terms[0]
+    ]
+    return min(rivals, key=lambda pair: (pair[0], pair[1].id))[1] if rivals else None
+
+
+def best_run(study: Study) -> Run | None:
+    """On the terms of the sweep that was started last. Saved runs have no weights to offer."""
+
+    def started(experiment: Experiment) -> int:
+        return study.started(experiment.manifest) if experiment.manifest else 0
+
+    entries = [entry for entry in read_entries(study) if not entry.config.external]
+    return best_of(sorted(experiments(study, entries), key=started, reverse=True))

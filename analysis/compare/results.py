@@ -12,13 +12,14 @@ from typing import Any
 import pandas as pd
 
 from ...core.errors import InputError
-from ...core.models.family import defaults, owners, parse_settings
-from ...core.store.records import Config, Measurements, Outcome, TrainingLog
+from ...core.models.family import owners, parse_settings
+from ...core.models.vocabulary import COMMON
+from ...core.store.records import RESERVED, Config, Measurements, Outcome, TrainingLog
 from ...core.store.study import Run, Study
 from ...core.values import show
 from ..measure.freshness import comparable, up_to_date
+from ..measure.metrics import metric_of
 
-RESERVED = ("run_id", "status", "parameters", "train_seconds", "findings", "note")
 STALE = "measured by another judge or under older definitions; run condlab analyze"
 
 
@@ -45,7 +46,11 @@ class Entry:
         """With any setting added since the run was stored at its default."""
         stored = self.config.settings
         with suppress(InputError):  # a setting or a value that this condlab does not know
-            return stored if self.config.external else parse_settings(stored).resolved()
+            return (
+                stored
+                if self.config.external or self.config.user
+                else parse_settings(stored).resolved()
+            )
         return stored
 
     @property
@@ -66,6 +71,11 @@ class Entry:
         )
 
     @property
+    def epochs_trained(self) -> int | None:
+        """A user's function may log a row for each step, or none."""
+        return self.config.epochs if self.config.is_function else len(self.training.history)
+
+    @property
     def lost(self) -> bool:
         return self.outcome.status in ("diverged", "pruned", "failed")
 
@@ -76,12 +86,18 @@ class Entry:
 
     def command(self, change: Mapping[str, Any]) -> str:
         """The command that trains this run with some settings changed."""
-        usual, words = defaults(self.settings["model"]), []
-        own = {"conditioning": self.config.source_name} if self.config.source_name else {}
+        config, words = self.config, []
+        own = {"conditioning": config.source_name} if config.source_name else {}
+        own |= {"model": config.user.name} if config.user else {}
         for name, value in (self.settings | own | dict(change)).items():
-            if name in ("model", *change) or value != usual.get(name):
-                text = ",".join(value) if name == "labels" else show(value)
-                words += [f"--{name.replace('_', '-')}", text]
+            if name in ("model", *change) or value != config.usual.get(name):
+                text = ",".join(value) if name == "labels" else show(value).replace("n/a", "none")
+                flag = [f"--{name.replace('_', '-')}", text]
+                words += (
+                    ["--set", f"{name}={text}"]
+                    if config.user and name not in (*COMMON, "model")
+                    else flag
+                )
         study = self.run.study.path.absolute()
         out = study.relative_to(Path.cwd()) if study.is_relative_to(Path.cwd()) else study
         return shlex.join(["condlab", "train", *words, "--out", str(out)])
@@ -109,6 +125,8 @@ class Entry:
     def note(self) -> str:
         if self.measured and self.measured.weak_judge:
             return "the judge is too weak to trust on this dataset"
+        if self.stale and self.config.is_function and not self.run.weights.exists():
+            return "measured by another judge or under older definitions; run its sweep again"
         return STALE if self.stale else self.outcome.reason
 
 
@@ -130,15 +148,18 @@ def results_table(entries: list[Entry]) -> pd.DataFrame:
     """One row a run."""
     settings = _keys([dict.fromkeys(owners()), *(e.settings for e in entries)])
     metrics = sorted(_keys(e.metrics for e in entries), key=lambda name: name.startswith("val_"))
+    # A user's function may call a setting `kl`.
+    taken = {name for name in settings if name in (*RESERVED, *metrics) or metric_of(name)}
+    column = {name: f"own_{name}" if name in taken else name for name in settings}
     rows = [
         {"run_id": e.run.id, "status": e.outcome.status}
-        | {k: show(v) if isinstance(v, list) else v for k, v in e.settings.items()}
+        | {column[k]: show(v) if isinstance(v, list) else v for k, v in e.settings.items()}
         | e.metrics
         | {"parameters": e.training.parameters, "train_seconds": e.training.seconds or None}
         | {"findings": ";".join(e.findings), "note": e.note}
         for e in entries
     ]
-    return pd.DataFrame(rows, columns=[*RESERVED[:2], *settings, *metrics, *RESERVED[2:]])
+    return pd.DataFrame(rows, columns=[*RESERVED[:2], *column.values(), *metrics, *RESERVED[2:]])
 
 
 def per_class_table(entries: list[Entry]) -> pd.DataFrame:

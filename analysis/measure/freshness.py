@@ -1,5 +1,6 @@
 """Whether a run's stored measurements still count."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -25,5 +26,7 @@ def comparable(run: Run, fingerprint: str) -> Measurements | None:
     return found
 
 
-def up_to_date(found: Measurements, *, full: bool = False) -> bool:
-    return found.version == metrics.VERSION and (found.full or not full)
+def up_to_date(found: Measurements, *, full: bool = False, own: Mapping[str, str] = {}) -> bool:
+    """`own` has the digest of each user's metric that is wanted."""
+    has_own = own.items() <= found.own_metrics.items()
+    return found.version == metrics.VERSION and (found.full or not full) and has_own

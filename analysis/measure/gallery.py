@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
+from ...core.data.sheets import GAP
 from .distances import Floats
 from .model_outputs import Evidence, Posterior
 from .real_images import floats
@@ -26,14 +27,15 @@ def collect(e: Evidence) -> Gallery:
         logits = s.logits[: len(s.images)]
         lead = logits[:, s.real.index] - np.delete(logits, s.real.index, 1).max(1)
         ranked.append(s.images[np.argsort(-lead, kind="stable")])
-    z = e.tested.draw(e.some_labels(SAMPLES), "fixed")
     grids = {
-        "samples": np.stack([s.images[:SAMPLES] for s in samples]),
-        "best": np.stack([images[:EXTREMES] for images in ranked]),
-        "worst": np.stack([images[-EXTREMES:] for images in ranked]),
+        "samples": np.stack([_filled(s.images[:SAMPLES], SAMPLES) for s in samples]),
+        "best": np.stack([_filled(images[:EXTREMES], EXTREMES) for images in ranked]),
+        "worst": np.stack([_filled(images[-EXTREMES:], EXTREMES) for images in ranked]),
         "class_means": e.learners.reference.class_means[:columns, None],
-        "fixed_z": e.under_each_label(z, e.labels[:1].repeat(SAMPLES, 0), few),
     }
+    if e.tested.decoder:
+        z = e.tested.draw(e.some_labels(SAMPLES), "fixed")
+        grids["fixed_z"] = e.under_each_label(z, e.labels[:1].repeat(SAMPLES, 0), few)
     gallery: Gallery = {}
     if e.tested.encoder:
         rows = np.unique(e.labels[:, 0], return_index=True)[1][:SAMPLES]
@@ -45,6 +47,11 @@ def collect(e: Evidence) -> Gallery:
         images = grid.reshape(*grid.shape[:2], *e.tested.data.shape).swapaxes(0, 1)
         gallery[name] = (255 * images).round().astype(np.uint8)
     return {name: np.ascontiguousarray(array) for name, array in gallery.items()}
+
+
+def _filled(images: Floats, count: int) -> Floats:
+    """Grey stands in where a user gave too few samples."""
+    return np.pad(images, ((0, count - len(images)), (0, 0)), constant_values=GAP / 255)
 
 
 def _plane(posterior: Posterior) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,13 @@ from ...core.data.dataset import Indices
 from ...core.store.records import Finding, Measurements
 from . import findings
 from .gallery import Gallery, collect
-from .metrics import METRICS, VERSION, Metric, metric_of
+from .metrics import METRICS, VERSION, Metric
 from .model_outputs import Evidence, Labelling, Learners, Samples
 from .model_under_test import ModelUnderTest
 from .real_images import RealClass, Reference, floats
 
 Values = dict[str, float]
+OFF_PRIOR_NATS, OFF_PRIOR_SHARE = 1.0, 0.2  # of the KL that another prior would save
 FLOOR_SETS = 5  # of training images, each as large as the held-out class
 
 
@@ -68,7 +69,7 @@ def _columns(scores: list[Scores], names: list[str], prefix: str) -> Values:
     columns = {}
     for metric in scores[0].overall:
         columns[prefix + metric] = _mean(one.overall[metric] for one in scores)
-        if len(names) > 1 and METRICS[metric].scope != "run":
+        if len(names) > 1 and (metric not in METRICS or METRICS[metric].scope != "run"):
             for name, one in zip(names, scores, strict=True):
                 columns[f"{prefix}{metric}.{name}"] = one.overall[metric]
     return columns
@@ -95,25 +96,40 @@ def warm_up(reference: Reference) -> None:
             _mean_floor([real for classes in held.classes for real in classes])
 
 
-def measure_one(tested: ModelUnderTest, reference: Reference, column: str) -> float:
-    """One validation measurement, for decisions during training."""
-    metric = metric_of(column)
-    assert metric
+def _fitting(tested: ModelUnderTest, full: bool, own: Sequence[Metric]) -> list[Metric]:
+    return [
+        m
+        for m in (*METRICS.values(), *own)
+        if (tested.encoder or not m.encoder)
+        and (tested.decoder or not m.decoder)
+        and (full or not m.slow)
+    ]
+
+
+def measure_one(
+    tested: ModelUnderTest, reference: Reference, column: str, own: Sequence[Metric] = ()
+) -> float:
+    """One validation measurement, for decisions during training. NaN if the model has none."""
+    name, reference = (
+        column.removeprefix("val_").partition(".")[0],
+        reference.matched_to(tested.samples),
+    )
+    if not (metric := next((m for m in _fitting(tested, True, own) if m.name == name), None)):
+        return math.nan
     with threadpool_limits(1, "blas"):
-        evidence = Evidence(Learners(tested, reference), reference.splits["val_"])
+        learners = Learners(tested, reference, keep_samples=bool(own))
+        evidence = Evidence(learners, reference.splits["val_"])
         names = [attribute.name for attribute in tested.data.attributes]
         return _columns(_score_split(evidence, [metric]), names, "val_")[column]
 
 
 def measure(
-    tested: ModelUnderTest, reference: Reference, full: bool
+    tested: ModelUnderTest, reference: Reference, full: bool, own: Sequence[Metric] = ()
 ) -> tuple[Measurements, Gallery]:
     start = time.thread_time()
-    metrics = [
-        m for m in METRICS.values() if (tested.encoder or not m.encoder) and (full or not m.slow)
-    ]
+    metrics, reference = _fitting(tested, full, own), reference.matched_to(tested.samples)
     names = [attribute.name for attribute in tested.data.attributes]
-    learners, val_findings = Learners(tested, reference), []
+    learners, val_findings = Learners(tested, reference, keep_samples=bool(own)), []
     with threadpool_limits(1, "blas"):
         test = Evidence(learners, reference.splits[""])
         scores = _score_split(test, metrics)
@@ -152,12 +168,33 @@ def measure(
         conditional=tested.conditional,
         unvalidated=reference.unvalidated,
         kl_profile=test.posterior.kl.mean(0).tolist() if tested.encoder else [],
+        own_metrics={metric.name: metric.code or "" for metric in own},
+        notes=list(_notes(test)),
         confusion={
             name: [np.bincount(s.seen, minlength=len(a.classes)).tolist() for s in a.samples]
             for name, a in zip(names, test.attributes, strict=True)
         },
     )
     return record, gallery
+
+
+def _notes(test: Evidence) -> Iterator[str]:
+    tested, classes = test.tested, test.attributes[0].classes
+    if tested.samples is not None and (counts := [len(r.rows) for r in classes if r.measurable]):
+        span = " to ".join(dict.fromkeys(map(str, (min(counts), max(counts)))))
+        yield (
+            f"Each class is scored on {span} samples and as many real images. Fewer give a more "
+            "forgiving score, so compare generators only at equal counts."
+        )
+    if tested.encoder and not tested.prior_known:
+        posterior = test.learners.posterior
+        usual, fitted = float(posterior.kl.sum(1).mean()), posterior.kl_from_fitted
+        if usual - fitted > max(OFF_PRIOR_NATS, OFF_PRIOR_SHARE * usual):
+            yield (
+                f"The KL is {usual:.1f} nats from the standard prior, but {fitted:.1f} from a "
+                "Gaussian for each class. If the model learns its own prior, these findings are "
+                "wrong: pass prior=."
+            )
 
 
 def _mean_floor(classes: list[RealClass]) -> Values:
@@ -174,7 +211,8 @@ def _rows(a: Labelling, scores: Scores) -> list[dict[str, Any]]:
     attribute = tested.data.attributes[a.index]
     rows = []
     for real, values in zip(a.classes, scores.by_class, strict=True):
-        row = {"attribute": attribute.name, "class": attribute.classes[real.index]}
+        row: dict[str, Any] = {"attribute": attribute.name, "class": attribute.classes[real.index]}
+        row |= {} if tested.samples is None else {"samples": real.draws}
         if not real.measurable:
             rows.append(row | {"test_images": real.size, "note": "too small to measure"})
             continue
@@ -193,7 +231,7 @@ def _findings_of(a: Labelling, scores: Scores) -> list[Finding]:
         if real.measurable:
             by_class[name] = values | _as_real(_floor(real))
         else:  # too small for distances, but a label that is ignored still shows
-            simple = ("label_accuracy", "judge_accuracy") if real.size else ()
+            simple = ("label_accuracy", "judge_accuracy") if real.size and real.draws else ()
             by_class[name] = {m: METRICS[m].compute(a.samples[real.index]) for m in simple}
     overall = scores.overall | _as_real(_mean_floor(a.classes))
     if not tested.conditional and "real_quality" in overall:  # it owes no class its samples

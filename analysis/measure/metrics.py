@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
+from ...core.errors import InputError
 from ...core.store.records import ACTIVE_VARIANCE
 from .distances import Floats, farther_share
 
@@ -39,8 +40,10 @@ class Metric:
     better: Literal["maximize", "minimize"] | None = None
     margin: float | None = None  # a smaller difference counts as none
     encoder: bool = False
+    decoder: bool = False  # it needs a z, so samples alone do not have it
     slow: bool = False
     floor: bool = False  # also taken with real images in place of the samples
+    code: str | None = None  # the digest of a user's metric
 
 
 METRICS: dict[str, Metric] = {}
@@ -48,6 +51,11 @@ METRICS: dict[str, Metric] = {}
 
 def metric(*facts: Any, **more: Any) -> Callable[[Function], Function]:
     def declare(function: Function) -> Function:
+        if function.__module__ != __name__:  # the processes that measure would never see it
+            raise InputError(
+                f"@metric is for condlab's own file. Write {function.__name__}(samples, real), and "
+                "list it under `metrics` in the sweep or in diagnose."
+            )
         METRICS[function.__name__] = Metric(function.__name__, function, *facts, **more)
         return function
 
@@ -227,16 +235,16 @@ def _agreement(e: Evidence, trait: str) -> float:
     return float(correlation[np.triu_indices(len(spread), 1)].mean())
 
 
-@metric("run", "maximize", 0.1)
+@metric("run", "maximize", 0.1, decoder=True)
 def style_thickness(e: Evidence) -> float:
     return _agreement(e, "thickness")
 
 
-@metric("run", "maximize", 0.1)
+@metric("run", "maximize", 0.1, decoder=True)
 def style_slant(e: Evidence) -> float:
     return _agreement(e, "slant")
 
 
-@metric("run", "maximize", 0.1)
+@metric("run", "maximize", 0.1, decoder=True)
 def style_position(e: Evidence) -> float:
     return _agreement(e, "position")

@@ -40,12 +40,23 @@ class Posterior:
         mean, log_var = self.mean.astype(float), self.log_var.astype(float)
         return np.asarray(0.5 * (mean * mean + np.exp(log_var) - log_var - 1))
 
+    @property
+    def kl_from_fitted(self) -> float:
+        """The mean KL from the Gaussian that fits each class best, in place of the prior."""
+        classes, total = self.labels[:, 0], 0.0
+        for rows in (classes == one for one in np.unique(classes)):
+            spread = self.mean[rows].var(0, dtype=float) + np.exp(self.log_var[rows]).mean(0)
+            total += 0.5 * (np.log(spread + 1e-30) - self.log_var[rows]).sum()
+        return total / len(classes)
+
 
 class Learners:
     """Classifiers that learn from the model's output on training images, for both splits."""
 
-    def __init__(self, tested: ModelUnderTest, reference: Reference) -> None:
-        self.tested, self.reference = tested, reference
+    def __init__(
+        self, tested: ModelUnderTest, reference: Reference, *, keep_samples: bool = False
+    ) -> None:
+        self.tested, self.reference, self.keep_samples = tested, reference, keep_samples
         self._probes: dict[tuple[str, int, bool, bool], probes.Probe] = {}
 
     @cached_property
@@ -64,6 +75,8 @@ class Learners:
     def student(self) -> Callable[[Floats], tuple[Floats, list[Floats]]]:
         """A classifier like the judge, trained on samples alone."""
         data, tested = self.reference.data, self.tested
+        if tested.samples is not None:
+            return train_judge(data.info, tested.samples[:CAS_IMAGES]).read
         labels = data.train.labels[self.reference.kept[:CAS_IMAGES]]
         z = tested.draw(labels, "cas")
         drawn = [
@@ -75,8 +88,9 @@ class Learners:
 class Samples:
     """Images that are meant to be of one class, as the judge sees them."""
 
-    def __init__(self, real: RealClass, images: Floats) -> None:
+    def __init__(self, real: RealClass, images: Floats, *, keep: bool = False) -> None:
         self.real, self.images = real, images[:NEARNESS].copy()
+        self.matched = images[: len(real.rows) * keep].copy()  # for a user's metrics
         self.features, logits = real.held.judge.read(images)
         self.logits = logits[real.attribute]
 
@@ -164,8 +178,13 @@ class Labelling:
         tested, held = self.evidence.tested, self.evidence.held
         drawn = []
         for real in self.classes:
-            z = tested.draw(real.labels, "prior", held.name, self.index, real.index)
-            drawn.append(Samples(real, tested.decode(z, real.labels)))
+            if (given := tested.samples) is None:
+                z = tested.draw(real.labels, "prior", held.name, self.index, real.index)
+                images = tested.decode(z, real.labels)
+            else:
+                rows = np.flatnonzero(given.labels[:, self.index] == real.index)[: real.draws]
+                images = floats(given.images[rows])
+            drawn.append(Samples(real, images, keep=self.evidence.learners.keep_samples))
         return drawn
 
     def decoded(self, real: RealClass) -> Samples:

@@ -2,7 +2,6 @@
 
 import gc
 import math
-import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,12 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...core.data.dataset import Indices
+from ...core.data.dataset import Indices, Split
 from ...core.data.info import DataInfo
+from ...core.data.samples import read_samples
 from ...core.errors import InputError
+from ...core.models.kernels import plain_random
 from ...core.models.model import Model
 from .distances import Floats
 from .real_images import noise
+
+MAX_LATENT = 50_000  # four values for each pixel of the largest image
 
 
 class NotFinite(InputError):
@@ -28,13 +31,50 @@ class NotFinite(InputError):
 class ModelUnderTest:
     data: DataInfo
     latent_dim: int
-    decoder: Callable[..., Any]
+    decoder: Callable[..., Any] | None
     encoder: Callable[..., Any] | None = None
     likelihood: Callable[..., Any] | None = None  # -log p(x | z, y); else cross-entropy on decode
     conditional: bool = True
     device: torch.device | str = "cpu"
     prior: Callable[..., Any] | None = None  # as `Model.draw`; else z is standard normal
     fitted_prior: bool = False
+    samples: Split | None = None  # in place of a decoder
+    learned_prior: Callable[..., Any] | None = None  # the mean and log-variance of p(z | y)
+    prior_known: bool = True  # else it is only assumed to be standard normal
+
+    @classmethod
+    def of_keywords(
+        cls,
+        data: DataInfo,
+        *,
+        decode: Callable[..., Any] | None = None,
+        encode: Callable[..., Any] | None = None,
+        latent_dim: int | None = None,
+        prior: Callable[..., Any] | None = None,
+        samples: Any = None,
+        conditional: bool = True,
+        device: torch.device | str | None = None,
+    ) -> "ModelUnderTest":
+        """From what a user gives `diagnose`, or returns from a training function."""
+        if samples is not None:
+            if any(part is not None for part in (decode, encode, prior)) or not conditional:
+                raise InputError("give either samples with their labels, or decode and its kin")
+            return cls(data, 0, None, samples=read_samples(samples, data))
+        if not callable(decode):
+            raise InputError("give decode(z, labels) and latent_dim, or else samples")
+        if not isinstance(latent_dim, int | np.integer) or not 1 <= latent_dim <= MAX_LATENT:
+            raise InputError(f"latent_dim should be the length of z, 1 to {MAX_LATENT:,}")
+        where = device or device_of(decode) or "cpu"
+        return cls(
+            data,
+            int(latent_dim),
+            decode,
+            encode,
+            conditional=conditional,
+            device=where,
+            learned_prior=prior,
+            prior_known=prior is not None,
+        )
 
     @classmethod
     def of(cls, model: Model, data: DataInfo) -> "ModelUnderTest":
@@ -55,10 +95,14 @@ class ModelUnderTest:
             fitted_prior=model.settings.fits_sampler,
         )
 
-    def _call(self, function: Callable[..., Any], x: Floats, labels: Indices, *more: Floats) -> Any:
+    def _call(
+        self, function: Callable[..., Any], x: Floats | None, labels: Indices, *more: Floats
+    ) -> Any:
         labels = labels[:, 0] if labels.shape[1] == 1 else labels
         with torch.no_grad():  # on copies, since a user's function may write into its arguments
-            return function(*(torch.tensor(a, device=self.device) for a in (x, labels, *more)))
+            return function(
+                *(torch.tensor(a, device=self.device) for a in (x, labels, *more) if a is not None)
+            )
 
     def draw(self, labels: Indices, *purpose: object) -> Floats:
         """z from the prior, with noise that all runs share for one purpose."""
@@ -69,8 +113,26 @@ class ModelUnderTest:
             return normal[:, :-1]
         return _array(self._call(self.prior, normal, labels), "the prior")
 
+    def _frame(self, labels: Indices) -> tuple[Floats, Floats]:
+        """The learned prior. Every z in here is measured from its mean, in its deviations.
+
+        That leaves the KL as it is, and lets one z stand for the same style in every class.
+        """
+        assert self.learned_prior
+        mean, log_var = _pair(self._call(self.learned_prior, None, labels), "prior")
+        shape = len(labels), self.latent_dim
+        if not {mean.shape, log_var.shape} <= {shape, shape[1:], ()}:
+            raise InputError(
+                f"prior returned shapes {mean.shape} and {log_var.shape}; each should be {shape}"
+            )
+        return mean, log_var
+
     def decode(self, z: Floats, labels: Indices) -> Floats:
         """Flat images in 0..1."""
+        assert self.decoder
+        if self.learned_prior:
+            mean, log_var = self._frame(labels)
+            z = mean + np.exp(log_var / 2) * z
         images = _array(self._call(self.decoder, z, labels), "decode")
         shape, flat = self.data.shape, (math.prod(self.data.shape),)
         allowed = [shape, flat, shape[1:]] if shape[0] == 1 else [shape, flat]
@@ -96,19 +158,22 @@ class ModelUnderTest:
     def encode(self, images: Floats, labels: Indices) -> tuple[Floats, Floats]:
         assert self.encoder
         out = self._call(self.encoder, images.reshape(-1, *self.data.shape), labels)
-        if not (isinstance(out, tuple | list) and len(out) == 2):
-            raise InputError("encode must return two values: the mean and the log-variance")
-        mean, log_var = (_array(part, "encode") for part in out)
+        mean, log_var = _pair(out, "encode")
         if not mean.shape == log_var.shape == (len(images), self.latent_dim):
             raise InputError(
                 f"encode returned shapes {mean.shape} and {log_var.shape}; with "
                 f"latent_dim={self.latent_dim} each should be {(len(images), self.latent_dim)}"
             )
+        if self.learned_prior:
+            centre, spread = self._frame(labels)
+            mean, log_var = (mean - centre) * np.exp(-spread / 2), log_var - spread
         # No VAE is wider than its prior in every dimension for every image.
         if not self.likelihood and log_var.min() > 0 and log_var.mean() > 0.02:
             raise InputError(
                 "encode's second value is positive throughout, like a standard deviation or a "
                 "variance. Return the log-variance."
+                + " If it is that, and the model learns its own prior, pass prior=."
+                * (not self.prior_known)
             )
         return mean, log_var
 
@@ -120,6 +185,21 @@ class ModelUnderTest:
         return np.asarray(-(images * np.log(p) + (1 - images) * np.log1p(-p)).sum(1))
 
 
+def device_of(*parts: object) -> torch.device | None:
+    """Where the first module, method of a module or tensor among these lies."""
+    for part in (getattr(one, "__self__", one) for one in parts):
+        tensors = part.parameters() if isinstance(part, nn.Module) else [part]
+        for tensor in (one for one in tensors if isinstance(one, Tensor)):
+            return tensor.device
+    return None
+
+
+def _pair(out: Any, who: str) -> tuple[Floats, Floats]:
+    if not (isinstance(out, tuple | list) and len(out) == 2):
+        raise InputError(f"{who} must return two values: the mean and the log-variance")
+    return _array(out[0], who), _array(out[1], who)
+
+
 def _array(out: Any, who: str) -> Floats:
     if not isinstance(out, Tensor | np.ndarray):
         raise InputError(f"{who} returned a {type(out).__name__}, not a tensor")
@@ -129,25 +209,31 @@ def _array(out: Any, who: str) -> Floats:
     return array
 
 
+def all_modules() -> list[nn.Module]:
+    """A plain function can reach any module, so the only way to find them is to ask for all."""
+    return [one for one in gc.get_objects() if issubclass(type(one), nn.Module)]
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Every random stream, and all as they were afterwards."""
+    gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(gpus), plain_random(seed):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed_all(seed)
+        yield
+
+
 @contextmanager
 def undisturbed() -> Iterator[None]:
-    """Every module in eval mode and every random stream seeded inside; all as it was afterwards.
-
-    A plain function can reach any module, so the only way to find them all is to ask for all.
-    """
-    modules = [o for o in gc.get_objects() if issubclass(type(o), nn.Module)]
-    training = [module for module in modules if getattr(module, "training", False)]
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
+    """Every module in eval mode and every random stream seeded inside; all as it was afterwards."""
+    training = [module for module in all_modules() if getattr(module, "training", False)]
     try:
-        with torch.random.fork_rng(gpus):
-            for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
-                seed(0)
+        with seeded(0):
             for module in training:
                 module.training = False
             yield
     finally:
         for module in training:
             module.training = True
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

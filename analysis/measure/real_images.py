@@ -1,6 +1,7 @@
 """What measuring needs from the real images. It is computed once and serves every run."""
 
 import itertools
+import math
 import zlib
 from functools import cached_property
 
@@ -22,7 +23,9 @@ UNUSUAL = 0.1  # of the count that two unrelated attributes would give a pair of
 
 
 def floats(images: Pixels) -> Floats:
-    return images.reshape(len(images), -1).astype(np.float32) / np.float32(255)
+    return images.reshape(len(images), math.prod(images.shape[1:])).astype(np.float32) / np.float32(
+        255
+    )
 
 
 def noise(rows: int, columns: int, *purpose: object) -> Floats:
@@ -44,9 +47,11 @@ class RealClass:
         self.held, self.attribute, self.index, self.train_rows = held, attribute, index, train_rows
         self.size = len(rows)
         fewest = MIN_VALIDATION if held.name == "val_" else MIN_CLASS
-        self.measurable = len(rows) >= fewest and len(train_rows) >= MIN_CLASS
         # Fixed by the dataset, because coverage and its kin depend on the counts.
         self.draws = int(np.clip(10_000 // held.judge.sizes[attribute], 20, 500))
+        if held.given is not None:  # so as many real images are taken as there are samples
+            self.draws = min(self.draws, int((held.given[:, attribute] == index).sum()))
+        self.measurable = len(rows) >= fewest and min(len(train_rows), self.draws) >= MIN_CLASS
         self.rows = rows[: min(self.draws, len(train_rows))]
         self._all_rows = rows
 
@@ -70,6 +75,10 @@ class RealClass:
     @property
     def judge_accuracy(self) -> float:
         return self._reading[1]
+
+    @property
+    def images(self) -> Floats:
+        return floats(self.held.whole.images[self.rows])
 
     @cached_property
     def own_nearness(self) -> Floats:
@@ -99,7 +108,17 @@ class RealClass:
 class HeldOut:
     """The test or the validation split, beside the training images."""
 
-    def __init__(self, name: str, split: Split, data: Data, kept: Indices, judge: Judge) -> None:
+    def __init__(
+        self,
+        name: str,
+        split: Split,
+        data: Data,
+        kept: Indices,
+        judge: Judge,
+        given: Indices | None,
+    ) -> None:
+        """`given` has the labels of the samples, if no more can be drawn."""
+        self.given = given
         self.name, self.whole, self.split = name, split, split[:HELD_OUT]
         self.train, self.judge = data.train, judge
         kept = data.train.distinct(kept)
@@ -151,7 +170,14 @@ class HeldOut:
 
 
 class Reference:
-    def __init__(self, data: Data, judge: Judge, val_judge: Judge, val_fraction: float) -> None:
+    def __init__(
+        self,
+        data: Data,
+        judge: Judge,
+        val_judge: Judge,
+        val_fraction: float,
+        given: Indices | None = None,
+    ) -> None:
         self.data, self.val_fraction = data, val_fraction
         self.judge, self.val_judge = judge, val_judge
         self.kept, held = data.hold_out(val_fraction)
@@ -159,9 +185,14 @@ class Reference:
         test = data.test[data.test.distinct(stratify(data.test, 0)[0])]
         splits = {"": test} | ({"val_": data.train[data.train.distinct(held)]} if len(held) else {})
         self.splits = {
-            prefix: HeldOut(prefix, split, data, self.kept, val_judge if prefix else judge)
+            prefix: HeldOut(prefix, split, data, self.kept, val_judge if prefix else judge, given)
             for prefix, split in splits.items()
         }
+
+    def matched_to(self, samples: Split | None) -> "Reference":
+        if samples is None:
+            return self
+        return Reference(self.data, self.judge, self.val_judge, self.val_fraction, samples.labels)
 
     @property
     def unvalidated(self) -> list[str]:

@@ -1,6 +1,9 @@
 """Measures the weights in a run's folder."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import safetensors.numpy
 import safetensors.torch
@@ -11,28 +14,27 @@ from ...core.data.loading import Where, data_for
 from ...core.errors import InputError
 from ...core.files import publish
 from ...core.models import kernels
-from ...core.models.building import build_model, fit_sampler, load_model
-from ...core.models.family import parse_settings
+from ...core.models.building import build_model, fit_sampler, load_model, program_of, read_tensors
 from ...core.models.model import Model
 from ...core.store.records import Config, Measurements
-from ...core.store.study import Run, Study
+from ...core.store.study import Run
+from ...core.training.task import TrainingTask
 from .findings import instability
 from .gallery import Gallery
 from .measuring import measure, measure_one
+from .metrics import Metric
 from .model_under_test import ModelUnderTest, NotFinite
+from .own_metrics import carry_over
 from .real_images import Reference, floats, reference_for
+from .trained_function import rebuilt
+
+NOT_FINITE = "the trained model's output is not finite"
 
 
-def store(run: Run, measurements: Measurements, gallery: Gallery) -> None:
+def store(run: Run, measurements: Measurements, gallery: Gallery, reason: str = "") -> None:
     publish(run.samples, safetensors.numpy.save(gallery))
     run.store(measurements)
-    run.end("complete")
-
-
-def _setup(model: Model, data: Data, study: Study) -> tuple[ModelUnderTest, Reference]:
-    fit_sampler(model, data)
-    reference = reference_for(data, study, model.settings.val_fraction)
-    return ModelUnderTest.of(model.eval(), data.info), reference
+    run.end("complete", reason)
 
 
 def _untrained_losses(config: Config, data: Data, trust_code: bool) -> dict[str, float]:
@@ -43,30 +45,65 @@ def _untrained_losses(config: Config, data: Data, trust_code: bool) -> dict[str,
     return {name: float(v) for some in logged for name, v in some.items() if name.endswith("loss")}
 
 
-def measure_run(run: Run, data: Data, *, full: bool, trust_code: bool) -> None:
+@contextmanager
+def stored_model(
+    run: Run, data: Callable[[], Data], *, trust_code: bool, sampling: dict[str, Any] | None = None
+) -> Iterator[tuple[ModelUnderTest, Model | None]]:
+    """A run's model, and its networks unless it is a user's function."""
+    config = run.config()
+    program = program_of(config, run.study, trust_code=trust_code)
+    if not (program and config.is_function):
+        with program.active() if program else nullcontext():
+            model = load_model(run, trust_code=trust_code, sampling=sampling)
+            if model.settings.fits_sampler and not model.sampler:
+                fit_sampler(model, data())
+            yield ModelUnderTest.of(model, config.data), model
+        return
+    if not run.weights.exists():
+        raise InputError(
+            f"run {run.id} has no weights. A function keeps them if its loop is "
+            f"`for epoch in task.epochs(count, model)`. {run.outcome().reason}".strip()
+        )
+    task = TrainingTask(config.data, data, config.settings["seed"], config.settings["val_fraction"])
+    with rebuilt(program.code, config, task, read_tensors(run.weights)) as tested:
+        yield tested, None
+
+
+def measure_run(
+    run: Run, data: Data, *, full: bool, trust_code: bool, own: Sequence[Metric] = ()
+) -> None:
     """The caller holds the run's lock."""
-    model, before = load_model(run, trust_code=trust_code), run.measurements()
+    config, before = run.config(), run.measurements()
     full = full or bool(before and before.full)  # measuring again drops nothing
+    reference = reference_for(data, run.study, config.settings["val_fraction"])
     try:
-        with kernels.repeatable(0):
-            found, gallery = measure(*_setup(model, data, run.study), full)
-            untrained = _untrained_losses(run.config(), data, trust_code)
+        with (
+            stored_model(run, lambda: data, trust_code=trust_code) as (tested, model),
+            kernels.repeatable(0),
+            kernels.plain_random(0),
+        ):
+            found, gallery = measure(tested, reference, full, own)
+            untrained = _untrained_losses(config, data, trust_code) if model else {}
     except NotFinite:
-        run.end("diverged", "the trained model's output is not finite")
+        run.end("diverged", NOT_FINITE)
         return
     if unstable := instability(run.training().history, untrained):  # the rest follows from it
         found.findings, found.val_findings = [unstable], [unstable.name]
     for finding in found.findings:
-        finding.change = model.settings.remedy(finding.symptom, data.info)
-    if model.sampler:
+        finding.change = model.settings.remedy(finding.symptom, data.info) if model else {}
+    if model and model.sampler:
         publish(run.sampler, safetensors.torch.save(model.sampler))
+    if before:
+        carry_over(before, found)
     store(run, found, gallery)
 
 
-def objective_of(model: Model, data: Data, study: Study, column: str) -> float:
+def objective_of(
+    tested: ModelUnderTest, reference: Reference, column: str, own: Sequence[Metric]
+) -> float:
     try:
-        with kernels.repeatable(0):
-            return measure_one(*_setup(model, data, study), column)
+        with kernels.repeatable(0), kernels.plain_random(0):
+            return measure_one(tested, reference, column, own)
     except NotFinite:
         return float("nan")
 
@@ -76,7 +113,7 @@ def data_of(run: Run, data_dir: Where) -> Data:
     config = run.config()
     if (copy := run.study.data(config.data.fingerprint)).exists():
         return Data.read(copy)
-    settings = parse_settings(config.settings)
+    settings = config.data_settings
     names = [settings.dataset]
     if (path := Path(settings.dataset)).is_absolute():
         tails = [Path(*path.parts[start:]) for start in range(1, len(path.parts))]

@@ -86,11 +86,14 @@ def read_npz(path: Path, size: Size, wanted: Wanted) -> Labelled:
             )
         with np.load(path, allow_pickle=False) as arrays:
             pairs = _by_split(arrays, str(path))
+            names = list(map(str, np.ravel(arrays.get("attributes", []))))
     except InputError:
         raise
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         hint = " Save words with labels.astype(str)." if "pickle" in str(error) else ""
         raise InputError(f"{path} cannot be read as .npz: {error}.{hint}") from None
+    if all(labels.shape[1:] == (len(names),) for _, labels in pairs.values()):
+        pairs = {k: (x, dict(zip(names, y.T, strict=True))) for k, (x, y) in pairs.items()}
     return from_pairs(pairs, size, wanted, str(path))
 
 

@@ -48,7 +48,7 @@ def choose(columns: Columns, wanted: Sequence[str] | None, where: str) -> Column
     return {known[n.lower()]: columns[known[n.lower()]] for n in wanted} if wanted else columns
 
 
-def _text(value: Any) -> str:
+def class_name(value: Any) -> str:
     """`3`, `3.0` and ` 3 ` name one class."""
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     text = unicodedata.normalize("NFC", text).strip()  # macOS spells é in folder names otherwise
@@ -72,7 +72,7 @@ def _attribute(name: str, column: Any, where: str) -> tuple[Attribute, Indices]:
         else values,
         return_inverse=True,
     )
-    texts = [_text(value) for value in found]
+    texts = [class_name(value) for value in found]
     for index, text in enumerate(texts):
         if re.fullmatch(MISSING, text):
             image = np.argmax(inverse == index) + 1
@@ -89,11 +89,13 @@ def _attribute(name: str, column: Any, where: str) -> tuple[Attribute, Indices]:
     return Attribute(name=name, classes=tuple(classes)), indices
 
 
-def _undo_one_hot(columns: Columns) -> Columns:
+def undo_one_hot(columns: Columns) -> Columns:
+    if len(columns) < 2:
+        return columns
     hot = []
     for column in columns.values():
         found, inverse = np.unique(np.asarray(column).astype(str), return_inverse=True)
-        texts = np.array([_text(value) for value in found])
+        texts = np.array([class_name(value) for value in found])
         if not set(texts) <= {"0", "1", "true", "false"}:
             return columns
         hot.append(np.isin(texts, ["1", "true"])[inverse])
@@ -102,8 +104,17 @@ def _undo_one_hot(columns: Columns) -> Columns:
     return {"label": np.array(list(columns))[np.argmax(hot, 0)]}
 
 
+def content_order(images: Pixels, labels: Indices) -> Indices:
+    """So that file names and row order change neither splits nor identity."""
+    keys = [
+        hashlib.blake2b(image.tobytes() + label.tobytes(), digest_size=8).digest()
+        for image, label in zip(images, labels, strict=True)
+    ]
+    return np.argsort(np.frombuffer(b"".join(keys), ">u8"), kind="stable")
+
+
 def assemble(name: str, found: Labelled, where: str) -> Data:
-    columns = _undo_one_hot(found.columns) if len(found.columns) > 1 else found.columns
+    columns = undo_one_hot(found.columns)
     if not 1 <= len(columns) <= MAX_ATTRIBUTES:
         raise InputError(f"{where} has {len(columns)} label columns; 1 to {MAX_ATTRIBUTES} work")
     attributes, indices = zip(*(_attribute(*item, where) for item in columns.items()), strict=True)
@@ -111,12 +122,7 @@ def assemble(name: str, found: Labelled, where: str) -> Data:
         attributes = (Attribute(name="label", classes=attributes[0].classes),)
     labels = np.stack(indices, 1)
 
-    # Ordered by content, so that file names and row order change neither splits nor identity.
-    keys = [
-        hashlib.blake2b(image.tobytes() + label.tobytes(), digest_size=8).digest()
-        for image, label in zip(found.images, labels, strict=True)
-    ]
-    order = np.argsort(np.frombuffer(b"".join(keys), ">u8"), kind="stable")
+    order = content_order(found.images, labels)
     images, labels, splits = found.images[order], labels[order], np.asarray(found.splits)[order]
     whole = Split(images, labels, find_copies(images, labels[:, 0]))
     # Validation images are drawn by val_fraction, so a given `val` is the test split or trains.

@@ -26,6 +26,7 @@ from .pictures import SUFFIXES, list_folder, read_pictures
 from .pixels import Size, resize
 from .table import list_table
 
+LABELS_FILE = "condlab-labels.csv"  # stands for its folder, where class names cannot name folders
 DECODER = 3  # raise it when the same files would decode to other data
 Where = str | os.PathLike[str] | None
 
@@ -106,23 +107,46 @@ def _from_disk(path: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:
             return _adapt(Data.read(path), size, wanted)
         except (safetensors.SafetensorError, KeyError, TypeError):
             raise InputError(f"{path} is not a dataset that condlab stored") from None
+    files, read, listing = _reader(path, size, wanted)
+    return _cached(name, path, [size, wanted], files, read, listing)
+
+
+def _reader(
+    path: Path, size: Size, wanted: tuple[str, ...] | None
+) -> tuple[Sequence[str | Path], Callable[[], Labelled], object]:
+    """The files, the function that decodes them, and whatever else the result depends on."""
+    path = path / LABELS_FILE if (path / LABELS_FILE).is_file() else path
+    suffix = "" if path.is_dir() else path.suffix.lower()
     if suffix == ".npz":
-        return _cached(name, path, [size, wanted], [path], lambda: read_npz(path, size, wanted))
+        return [path], lambda: read_npz(path, size, wanted), None
     if path.is_dir() and wanted:
         raise InputError(f"labels picks columns, and the folder {path} has none")
     if path.is_dir() and any(files := find_idx(path)):
-        found = [file for file in files if file]
-        return _cached(name, path, [size], found, lambda: read_idx_folder(path, files, size))
+        return list(filter(None, files)), lambda: read_idx_folder(path, files, size), None
     if not (path.is_dir() or suffix in (".csv", ".tsv", ".txt")):
         raise InputError(f"dataset: {path} is not a folder, an .npz or a CSV")
-
     listing = list_table(path, wanted) if suffix else list_folder(path)
 
     def read() -> Labelled:
         images = read_pictures(listing.paths, size, str(path))
         return Labelled(images, listing.columns, listing.splits)
 
-    return _cached(name, path, [size, wanted], listing.paths, read, vars(listing))
+    return listing.paths, read, vars(listing)
+
+
+def read_labelled(source: Any, size: Size, where: str) -> Labelled:
+    """Anything that `load_data` takes, with no split made and nothing cached."""
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if path and not path.exists() and source not in DATASETS:
+        raise InputError(f"{where}: there is no file or folder '{source}'")
+    if path and path.exists() and path.suffix != ".safetensors":
+        return _reader(path, size, None)[1]()
+    if not (path or isinstance(source, Data)):
+        return from_python(source, size, None)
+    data = load_data(source, image_size=size)
+    labels = np.concatenate([data.train.labels, data.test.labels])
+    columns = {a.name: np.array(a.classes)[labels[:, i]] for i, a in enumerate(data.attributes)}
+    return Labelled(np.concatenate([data.train.images, data.test.images]), columns, [])
 
 
 def _cached(

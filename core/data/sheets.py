@@ -34,3 +34,10 @@ def encode(picture: Image.Image, kind: str, **options: object) -> bytes:
 
 def data_uri(content: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def as_html(grid: Pixels) -> str:
+    picture = sheet(grid)
+    width = picture.width * max(1, 600 // picture.width)
+    source = data_uri(encode(picture, "png"))
+    return f'<img src="{source}" width="{width}" style="image-rendering: pixelated" alt="Samples">'

@@ -20,9 +20,14 @@ def _is_image(cell: str) -> bool:
     return cell.lower().endswith(SUFFIXES)
 
 
+def _unquoted(cell: str) -> str:
+    """Without the mark that keeps a spreadsheet from running it."""
+    return cell[1:].strip() if re.match("'[=+@-]", cell) else cell.strip()
+
+
 def _rows(text: str, delimiter: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    rows = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    rows = ((reader.line_num, [_unquoted(cell) for cell in cells]) for cells in reader)
     return [(line, cells) for line, cells in rows if any(cells)]
 
 

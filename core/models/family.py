@@ -5,14 +5,16 @@ import pkgutil
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import ValidationError, model_validator
+from pydantic_core import to_jsonable_python
 
 from .. import families as folder
 from ..data.info import DataInfo
 from ..errors import InputError, suggest
 from ..settings import Settings
+from ..user_code.code import Code, label_of
 from ..values import show, word
 
 Base = TypeVar("Base")
@@ -23,21 +25,46 @@ class Family(Settings):
     """A kind of model. Its fields are its settings, and an instance has a value for each.
 
     A family is a folder of `core/families/`. Its `__init__.py` has a subclass of this and imports
-    no torch, so that commands start quickly. Its `model.py` has a subclass of `Model`.
+    no torch, so that commands start quickly. Its `model.py` has a subclass of `Model`. A user's
+    family has both classes in one file.
     """
 
-    title: ClassVar[str]
+    title: ClassVar[str] = ""
     is_default: ClassVar[bool] = False
     has_encoder: ClassVar[bool] = False
     own_defaults: ClassVar[dict[str, Any]] = {}  # for settings that it inherits
     axes: ClassVar[tuple[str, ...]] = ()  # the settings along which its report shows failures
     curves: ClassVar[tuple[str, ...]] = ("loss",)  # the figures of its history that are drawn
     changes_units: ClassVar[tuple[str, ...]] = ()  # the settings that change the units of `recon`
+    code: ClassVar[Code | None] = None  # of a user's family
+    network: ClassVar[Any] = None  # its subclass of `Model`; a training function has none
 
     @model_validator(mode="before")
     @classmethod
     def _with_own_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return cls.own_defaults | given | {"model": cls.__module__.rpartition(".")[2]}
+        return cls.own_defaults | given | {"model": cls.model_name()}
+
+    @classmethod
+    def model_name(cls) -> str:
+        return label_of(cls.code.name) if cls.code else cls.__module__.rpartition(".")[2]
+
+    @classmethod
+    def usual(cls) -> dict[str, Any]:
+        """The default of every setting that has one."""
+        given = cls.own_defaults | {"model": cls.model_name()}
+        values = {
+            name: given.get(name, field.get_default(call_default_factory=True))
+            for name, field in cls.declared().items()
+            if name in given or not field.is_required()
+        }
+        return dict(to_jsonable_python(values))
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(dict(given))
+        except ValidationError as error:
+            raise explained(error) from None
 
     @property
     def conditional(self) -> bool:
@@ -60,7 +87,7 @@ class Family(Settings):
 
     def remedy(self, symptom: str, data: DataInfo) -> dict[str, Any]:
         """The settings to try next, for what a finding names."""
-        usual = defaults(self.model)["learning_rate"]
+        usual = self.usual()["learning_rate"]
         if symptom == "unstable_training":
             return {"learning_rate": min(self.learning_rate / 10, usual)}
         if symptom == "memorisation":
@@ -71,6 +98,16 @@ class Family(Settings):
 
     def own_remedy(self, symptom: str, data: DataInfo) -> dict[str, Any]:
         return {}
+
+
+def explained(error: ValidationError, name: str = "") -> InputError:
+    first = error.errors()[0]
+    message = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    key = name or next((part for part in first["loc"] if isinstance(part, str)), "")
+    if first["type"] == "missing":
+        return InputError(f"{key} has no default, so give it a value")
+    lower = message[0].lower() + message[1:]
+    return InputError(f"{key}: {first['input']!r:.80} {lower}" if key else message)
 
 
 def defined_in(module: str, base: type[Base]) -> type[Base]:
@@ -95,7 +132,7 @@ def default_model() -> str:
 def defaults(model: str) -> dict[str, Any]:
     """Empty for a model that condlab did not train."""
     family = families().get(model)
-    return family.model_validate({}).model_dump(mode="json") if family else {}
+    return family.usual() if family else {}
 
 
 @cache
@@ -122,17 +159,11 @@ def parse_settings(given: Mapping[str, Any]) -> Family:
     named = {setting_name(key): value for key, value in given.items()}
     model = str(word(named.get("model", default_model())))
     if model not in families():
-        raise InputError(f"model: {named['model']!r:.80} is unknown. {suggest(model, families())}")
+        hint = suggest(model, [*families(), "FILE.py:NAME"])
+        raise InputError(f"model: {named['model']!r:.80} is unknown. {hint}")
     for name in named.keys() - defaults(model).keys():
         parse_value(name, named.pop(name))
-    try:
-        return families()[model].model_validate(named)
-    except ValidationError as error:
-        first = error.errors()[0]
-        message = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        if key := ".".join(part for part in first["loc"] if isinstance(part, str)):
-            message = f"{key}: {first['input']!r:.80} {message[0].lower()}{message[1:]}"
-        raise InputError(message) from None
+    return families()[model].parse(named)
 
 
 def parse_value(name: str, value: Any) -> Any:
@@ -151,5 +182,7 @@ def describe_setting(name: str) -> tuple[str, str, str]:
     titles = [families()[model].title for model in owners()[name]]
     where = [" or ".join(titles)] * (len(titles) < len(families()))
     where += [only.text for only in family.conditions(name)]
-    meaning = " or ".join(families()) if name == "model" else family.model_fields[name].description
+    meaning = family.model_fields[name].description
+    if name == "model":
+        meaning = f"{', '.join(families())}, or FILE.py:NAME for your own"
     return default, ", ".join(where), meaning or ""

@@ -1,10 +1,12 @@
 """Faster forms of a few building blocks. Each is tested against the plain PyTorch one."""
 
 import platform
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -167,3 +169,16 @@ def repeatable(seed: int, device: torch.device | None = None) -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(threads)
+
+
+@contextmanager
+def plain_random(seed: int) -> Iterator[None]:
+    """As `repeatable`, for the streams of Python and NumPy, which a user's code may draw from."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

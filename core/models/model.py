@@ -62,7 +62,9 @@ class Model(nn.Module):
 
     def recon_loss(self, z: Tensor, label: Tensor, x: Tensor, *, each: bool = False) -> Tensor:
         """With an encoder: -log p(x | z, y), as the batch's mean or for `each` image."""
-        raise NotImplementedError
+        p = self.generate(z, label).clamp(1e-7, 1 - 1e-7)
+        nats = nn.functional.binary_cross_entropy(p, x, reduction="none").sum(1)
+        return nats if each else nats.mean()
 
     def monitor(self, x: Tensor, label: Tensor, *, held_out: bool) -> dict[str, Tensor]:
         """More figures for the history, taken after each epoch."""

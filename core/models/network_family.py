@@ -1,7 +1,6 @@
 """The settings of families that are built from `Network`s and a conditioning method."""
 
 import math
-import re
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -10,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from ..data.info import DataInfo
 from ..errors import suggest
 from ..settings import Only
+from ..user_code.code import is_reference
 from ..values import Real, Whole, Widths, Word, word
 from .conditioning import CONDITIONINGS
 from .family import Family
@@ -48,7 +48,7 @@ class NetworkFamily(Family):
     @field_validator("conditioning", mode="before")
     @classmethod
     def _conditioning(cls, value: Any) -> Any:
-        if re.fullmatch(r".+\.py:\w+", str(value)):
+        if is_reference(value):
             return value
         name = word(str(value))  # YAML's null arrives as None, which reads "none"
         if name not in CONDITIONINGS:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from ..errors import InputError
+from ..files import publish
+from ..user_code.code import Code
 from .records import Config, Manifest, Measurements, Midway, Outcome, Status, TrainingLog, Trial
 
 if TYPE_CHECKING:
@@ -75,6 +77,12 @@ class Run:
         return [
             path for path in (self.weights, self.sampler, self.samples, *records) if path.exists()
         ]
+
+    def judges(self) -> list[Path]:
+        config = self.config()
+        fractions = (0.0, config.settings["val_fraction"])
+        paths = {self.study.judge(config.data.fingerprint, fraction) for fraction in fractions}
+        return sorted(path for path in paths if path.exists())
 
     def lock(self) -> "BaseFileLock":
         return lock(self.study.path / "locks" / self.id)
@@ -172,12 +180,26 @@ class Study:
         """Where images that came as arrays are kept."""
         return self.path / "data" / f"{fingerprint}.safetensors"
 
+    def store_code(self, code: Code) -> None:
+        """Beside the runs and not in them, so that no upload of a run includes it."""
+        publish(self.path / "code" / f"{code.digest}.json", code.model_dump_json())
+
+    def code(self, digest: str) -> Code | None:
+        try:
+            return Code.model_validate_json((self.path / "code" / f"{digest}.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
     def sweep(self, sweep_id: str) -> Path:
         return self.path / "sweeps" / sweep_id
 
     def manifests(self) -> list[Manifest]:
         found = map(Manifest.read, sorted(self.path.glob("sweeps/*/manifest.json")))
         return [manifest for manifest in found if manifest]
+
+    def started(self, manifest: Manifest) -> int:
+        """When this sweep was last run."""
+        return (self.sweep(manifest.sweep_id) / "manifest.json").stat().st_mtime_ns
 
     def trials(self, sweep_id: str) -> list[Trial]:
         found = map(Trial.read, self.sweep(sweep_id).glob("trials/*.json"))

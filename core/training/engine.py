@@ -32,7 +32,7 @@ class Engine:
     @contextmanager
     def seeded(self, seed: int) -> Iterator[torch.Generator]:
         """An epoch goes inside, and shuffles with the generator."""
-        with kernels.repeatable(seed, self.device):
+        with kernels.repeatable(seed, self.device), kernels.plain_random(seed):
             # Adam's averages for dead units decay into denormals, which some processors crawl on.
             torch.set_flush_denormal(True)
             try:

@@ -17,7 +17,7 @@ from torch import Tensor
 from ..data.dataset import Data
 from ..files import publish
 from ..models import kernels
-from ..models.building import build_model, epoch_seed
+from ..models.building import as_bytes, build_model, epoch_seed
 from ..store.records import Config, History, TrainingLog
 from ..store.study import Training
 from .engine import Engine
@@ -29,7 +29,7 @@ RECORDED_CHUNK, PLAIN_CHUNK = 2, 32
 
 
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("condlab", "torch", "scikit-learn")}
     return libraries | {"python": platform.python_version()}
 
@@ -44,7 +44,9 @@ def _log_in(path: Path) -> TrainingLog:
 
 
 class Trainer:
-    def __init__(self, config: Config, data: Data, engine: Engine | None = None) -> None:
+    def __init__(
+        self, config: Config, data: Data, engine: Engine | None = None, *, plain: bool = False
+    ) -> None:
         self.engine = engine = engine or Engine()
         self.model = build_model(config, trust_code=True).to(device := engine.device)
         self.settings = s = self.model.settings
@@ -58,9 +60,9 @@ class Trainer:
         self.stored: Path | None = None
         self.weight_sum = 0.0
         self.progress = TrainingLog(
-            parameters=sum(p.numel() for p in self.model.parameters()),
+            parameters=sum(p.numel() for group in self.model.parameter_groups() for p in group),
             device=device.type,
-            versions=_versions(),
+            versions=versions(),
         )
 
         sizes = [len(rows) for rows in self.kept.split(s.batch_size)]
@@ -68,7 +70,7 @@ class Trainer:
             sizes[-2:] = [sum(sizes[-2:])]
         # A user's conditioning may keep state in Python, which a recording would not see.
         long = s.epochs * len(sizes) / RECORDED_CHUNK >= engine.fewest_recorded
-        self.records = engine.records and long and config.source is None
+        self.records = engine.records and long and config.source is None and not plain
         self.chunk_steps = RECORDED_CHUNK if self.records else PLAIN_CHUNK
         self.chunks = (len(sizes) - 1) // self.chunk_steps
         self.last_sizes = sizes[self.chunks * self.chunk_steps :]
@@ -103,7 +105,7 @@ class Trainer:
             end = engine.recorded(self.end) if often else self.end
             self._recorded = engine.recorded(self.middle), end
         middle, end = self._recorded or (self.middle, self.end)
-        start = engine.clock()
+        start, before = engine.clock(), self._python_state()
         with engine.seeded(epoch_seed(self.settings.seed, done + 1)) as shuffler:
             self.order.copy_(self.kept[torch.randperm(len(self.kept), generator=shuffler)])
             self.epochs_done.copy_(done + torch.arange(steps) / steps)
@@ -114,14 +116,15 @@ class Trainer:
                 middle()
             end()
         engine.wait()
+        self.progress.resumable &= self._python_state() == before
         row = dict(
             zip(chain(*self.figures), torch.cat([*self.figures.values()]).tolist(), strict=True)
         )
         self.weight_sum = row.pop("weight_sum")
         self.history.append({"epoch": done + 1} | row)
         self.progress.seconds += engine.clock() - start
-        if engine.device.type not in (before := self.progress.device or ""):
-            self.progress.device = f"{before} and {engine.device.type}"
+        if engine.device.type not in (used := self.progress.device or ""):
+            self.progress.device = f"{used} and {engine.device.type}"
         return self.history[-1]
 
     def middle(self) -> None:
@@ -152,6 +155,17 @@ class Trainer:
             optimiser.minimise(loss)
             logged |= {name: value.detach() for name, value in figures.items()}
         return logged
+
+    def _python_state(self) -> list[object]:
+        """What a user's model holds outside its weights and buffers, such as a count of steps."""
+        modules = self.model.modules() if self.settings.code else ()
+        held = (item for m in modules for item in vars(m).items() if item[0] != "training")
+        return [
+            value.sum().item() if isinstance(value, Tensor) else repr(value)
+            for name, value in held
+            if isinstance(value, Tensor | int | float | list)
+            or (isinstance(value, dict) and name[0] != "_")
+        ]
 
     def _pixels(self, rows: Tensor) -> Tensor:
         return self.images.index_select(0, rows).float().mul_(1 / 255)
@@ -206,7 +220,7 @@ class Trainer:
 
     def _store(self, path: Path) -> None:
         metadata = {"training": self.progress.model_dump_json()}
-        content = safetensors.torch.save(self._state(), metadata)
+        content = as_bytes(self._state(), metadata)
         with self.engine.aside():
             publish(path, content)
         self.stored = path
@@ -215,6 +229,8 @@ class Trainer:
         """Takes a stored state, if it is whole and lies between here and epoch `until`."""
         progress = _log_in(path)
         if not len(self.history) < len(progress.history) <= until:
+            return False
+        if not progress.resumable and len(progress.history) < until:
             return False
         stored = safetensors.torch.load_file(path)
         for name, tensor in self._state().items():

@@ -61,11 +61,3 @@ def markdown(text: str) -> str:
 
 def latex(text: str) -> str:
     return "".join(LATEX.get(sign, sign) for sign in text)
-
-
-def spreadsheet(value: object) -> object:
-    """A text that a spreadsheet would run as a formula gets the quote that marks it as text."""
-    risky = isinstance(value, str) and value.lstrip(" ").startswith(
-        ("=", "+", "-", "@", "\t", "\r")
-    )
-    return f"'{value}" if risky and not re.fullmatch(r"-\d+(\.\d+)?", str(value)) else value

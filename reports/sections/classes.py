@@ -74,7 +74,7 @@ def closeup(
     """The confusion matrix, and the best and worst samples of each class."""
     names = list(attribute.classes[:MOST_CLASSES])
     counts = np.sum([record.confusion[attribute.name] for record in records], 0)
-    shares = (counts / counts.sum(1, keepdims=True))[: len(names), : len(names)]
+    shares = (counts / counts.sum(1, keepdims=True).clip(1))[: len(names), : len(names)]
     drawn, (left, right) = canvas(2, 3.7) if len(names) <= 12 else canvas(2, 4.5, 1)
     _heat(left, shares, names, names, 45 if len(names) <= 12 else 100, blank_below=0.0051)
     left.set(xlabel="the judge sees", ylabel="asked for", title="Confusion (%)")

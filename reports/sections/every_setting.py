@@ -22,7 +22,9 @@ def every_setting(view: View) -> Iterator[Block]:
     experiment = view.experiment
     metrics = [
         name
-        for name in dict.fromkeys([experiment.objectives[0].name, experiment.primary, *IN_CELLS])
+        for name in dict.fromkeys(
+            [experiment.objectives[0].name, experiment.primary, *view.own_metrics, *IN_CELLS]
+        )
         if view.has(name)
     ]
     yield Heading("Every setting", 3)

@@ -42,15 +42,14 @@ def _facts(view: View, cell: Cell) -> dict[str, Any]:
 def _details(cell: Cell, curves: tuple[str, ...]) -> dict[str, Any]:
     entry = (cell.measured or cell.entries)[0]
     history = [row for row in entry.training.history if all(abs(v) < 1e30 for v in row.values())]
-    rows = [history[index] for index in evenly_spaced(len(history), EPOCHS)]
-    details: dict[str, Any] = {
-        "epochs": [row["epoch"] for row in rows],
-        "curves": [
-            [name, [float(f"{row[name]:.4g}") for row in rows]]
-            for name in curves
-            if rows and name in rows[0]
-        ],
-    }
+    logged = list(dict.fromkeys(name for row in history for name in row if name != "epoch"))
+    details: dict[str, Any] = {"curves": []}
+    for name in logged[:4] if entry.config.is_function else (n for n in curves if n in logged):
+        rows = [row for row in history if name in row]
+        rows = [rows[index] for index in evenly_spaced(len(rows), EPOCHS)]
+        details["curves"].append(
+            [name, [r["epoch"] for r in rows], [float(f"{r[name]:.4g}") for r in rows]]
+        )
     if entry.measured:
         gallery = gallery_of(entry)
         # Small images are enlarged, which would show a lossy format's flaws.

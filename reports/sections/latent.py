@@ -59,7 +59,7 @@ def _rule(axes: Axes, level: float, words: str, *, right: bool = True) -> None:
 
 def collapse(view: View) -> Iterator[Block]:
     entries = [entry for cell in view.line for entry in cell.measured]
-    curves = any(entry.training.history for entry in entries)
+    curves = any("active_units" in row for entry in entries for row in entry.training.history[:1])
     drawn, panels = canvas(5 + curves, 2.8, 3)
     follow(panels[0], view, "kl", "KL from the prior (nats)")
     _rule(panels[0], COLLAPSE_NATS, "collapse")
@@ -78,7 +78,7 @@ def collapse(view: View) -> Iterator[Block]:
             profile = sorted(entry.measured.kl_profile, reverse=True)
             label = short(view.level(cell)) if entry is cell.measured[0] else None
             panels[4].plot(range(1, len(profile) + 1), profile, label=label, **look)
-            history = entry.training.history
+            history = [row for row in entry.training.history if "active_units" in row]
             if curves and history:
                 panels[5].plot(
                     [row["epoch"] for row in history],

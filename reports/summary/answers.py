@@ -27,7 +27,8 @@ def summary(view: View) -> Iterator[Block]:
         yield Text(f"No run has measurements: {listed(f'{n} {s}' for s, n in counts.items())}.")
         return
     if experiment.factors:
-        yield Text(_what_matters(view), "What matters.")
+        tied = f" The latent's size changes along with {experiment.tied}." * bool(experiment.tied)
+        yield Text(_what_matters(view) + tied, "What matters.")
         yield Text(what_to_use(view), "What to use.")
     yield Text(" ".join(where_it_breaks(view)), "Where it breaks.")
     yield from what_to_try(view)

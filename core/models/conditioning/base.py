@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ...errors import InputError
 from ...files import digest
+from ...user_code.code import untrusted
 from ..family import defined_in
 from ..network_family import NetworkFamily
 
@@ -39,7 +40,7 @@ def find_method(name: str, source: str | None = None) -> type[Conditioning]:
         return defined_in(f"{__package__}.{'base' if name == 'none' else name}", Conditioning)
     file, _, title = name.rpartition(":")
     if source is None:
-        raise InputError(f"{name} is a user's code, which runs only when you ask: add --trust-code")
+        raise untrusted(name)
     module = types.ModuleType(f"condlab_user_{digest(source)}")
     sys.modules[module.__name__] = module  # dataclasses look their module up
     # So that a traceback shows the lines that ran, wherever the file is now.

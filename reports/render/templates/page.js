@@ -60,7 +60,7 @@ function showCell(view, cell, data) {
     add(view, "h4", "Sampled z, where the classes differ most");
     scatter(view, cell.scatter, data);
   }
-  for (const [name, values] of cell.curves) curve(view, name, cell.epochs, values);
+  for (const [name, epochs, values] of cell.curves) curve(view, name, epochs, values);
 }
 
 function explore(root) {

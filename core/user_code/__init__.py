@@ -1,0 +1,1 @@
+"""A user's Python: recorded as text, and run from that text."""

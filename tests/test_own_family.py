@@ -1,0 +1,77 @@
+"""A user's family gets checkpoints, sampling settings and the fast paths."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, definition, weights
+
+from condlab.ablations import sweep
+from condlab.ablations.spec.configs import Configs
+from condlab.analysis import diagnose, load
+from condlab.core.models.vocabulary import Vocabulary
+from condlab.core.training.graph_check import replayable
+from condlab.reports import write_report
+
+SMALL = {"dataset": "digits", "width": 64, "depth": 2, "steps": 6, "learning_rate": 0.005}
+TWEAKED = """
+import random
+from condlab.core.families.cvae import CVAE
+from condlab.core.families.cvae.model import CVAEModel
+
+class Mine(CVAE):
+    pull: float = 1.0
+
+class MineModel(CVAEModel):
+    settings: Mine
+    steps = 0
+
+    def losses(self, x, label, epoch):
+        {line}
+        for loss, figures in super().losses(x * factor, label, epoch):
+            yield loss, figures
+"""
+LINES = {
+    "factor = self.settings.pull": True,
+    "self.steps += 1; factor = 1 if self.steps < 30 else 0.5": False,
+    "factor = random.random()": False,
+    "factor = 1 if x.mean().item() > 0.3 else 0.5": False,
+}
+
+
+def test_guidance_trades_variety_for_label_accuracy_from_one_training(epochs):
+    result = sweep(ROOT / "examples/flow.yaml", pins=SMALL | {"epochs": 60, "seed": 0}, out="s")
+    table = result.results.sort_values("guidance")
+    assert epochs[4:] == list(range(1, 61)) and len(table) == 4  # four check the replay
+    accuracy, variety = table["label_accuracy"].tolist(), table["variety"].tolist()
+    assert accuracy[0] + 0.1 < accuracy[1] <= accuracy[2] and variety[0] > variety[1] > variety[2]
+    model = load("best", study="s")
+    assert replayable(model.config, model.data)
+    assert diagnose(model).metrics == model.run.measurements().metrics
+
+
+def test_one_sweep_compares_several_families(tasks):
+    for name in ("flow.py", "cvae.py"):
+        shutil.copy(ROOT / "examples" / name, name)
+    models = "cvae", "flow.py:Flow", "cvae.py:fit"
+    table = sweep(definition(model=models, width=8, steps=(1, 2), beta=2), out="s").results
+    assert sorted(table["model"]) == ["cvae", "cvae.py:fit", "flow.py:Flow", "flow.py:Flow"]
+    assert set(table["status"]) == {"complete"}
+    assert "against Flow on digits" in write_report("s", workers=1).read_text()
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_state_in_python_is_neither_replayed_nor_lost_at_a_checkpoint(tasks, digits, line):
+    Path("mine.py").write_text(TWEAKED.format(line=line))
+    (config,) = Configs(None, Vocabulary(["mine.py:Mine"]))({"dataset": "digits", "hidden": 8})
+    assert replayable(config, digits) == LINES[line]
+    for out, lengths in (("straight", (4,)), ("resumed", (2, 4))):
+        for length in lengths:
+            assert not sweep(definition(model="mine.py:Mine", epochs=length), out=out).failed
+    assert weights("straight").items() < weights("resumed").items()
+
+
+def test_a_family_that_reads_its_length_shares_no_lengths(epochs):
+    Path("mine.py").write_text(TWEAKED.format(line="factor = 1 - epoch / self.settings.epochs"))
+    sweep(definition(model="mine.py:Mine", epochs=(2, 3)))
+    assert epochs.count(3) == 1 and len(list(Path("studies/digits/trainings").iterdir())) == 2

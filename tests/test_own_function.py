@@ -1,0 +1,233 @@
+"""A user's training function, swept as our own models are."""
+
+import json
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, trials
+
+from condlab.ablations import analyze, cli, sweep, train
+from condlab.analysis import diagnose, generate, load, load_results
+from condlab.analysis.compare.results import read_entries
+from condlab.core import InputError, Study, TrainingTask
+from condlab.reports import write_report
+
+# Each class's mean image, with noise. It counts its epochs in calls.txt.
+MEANS = """
+import torch
+
+def fit(task, {arguments}):
+    table = torch.nn.Embedding(task.classes, 64)
+    def decode(z, labels):
+        return (table(labels) + {noise} * z).clamp(0, 1)
+    for epoch in task.epochs(4, table):
+        with open("calls.txt", "a") as file:
+            file.write("x")
+        for label in range(task.classes):
+            table.weight.data[label] = task.images[task.labels == label].mean(0).flatten()
+            task.log(label=label, epoch_twice=2 * epoch)
+        task.hand_over(decode=decode, latent_dim=64)
+    {last}
+    return dict(decode=decode, latent_dim=64)
+"""
+
+
+def write(arguments="beta=1, latent: int = 2", noise="beta / 10", last="", file="mine.py"):
+    Path(file).parent.mkdir(exist_ok=True)
+    Path(file).write_text(MEANS.format(arguments=arguments, noise=noise, last=last))
+
+
+def spec(method="grid", top=None, **given):
+    given = {"model": "mine.py:fit", "dataset": "digits"} | given
+    forms = {tuple: lambda v: {"values": list(v)}, dict: dict}
+    parameters = {k: forms.get(type(v), lambda v: {"value": v})(v) for k, v in given.items()}
+    return {"method": method, "parameters": parameters} | (top or {})
+
+
+def epochs_run():
+    count = len(Path("calls.txt").read_text()) if Path("calls.txt").exists() else 0
+    Path("calls.txt").unlink(missing_ok=True)
+    return count
+
+
+def test_a_grid_trains_only_what_is_missing_and_keeps_curves(tasks):
+    write()
+    table = sweep(spec(beta=(1, "1e0", 0.5)), out="s").results
+    assert sorted(table["beta"]) == [0.5, 1] and set(table["latent"]) == {2} and epochs_run() == 8
+    assert table["kl_weight"].isna().all() and (table["label_accuracy"] > 0.9).all()
+    assert set(table["parameters"]) == {640}
+    sweep(spec(beta=(1.0, 0.5, 2), latent=2), out="s")
+    assert epochs_run() == 4
+    history = Study(Path("s")).runs()[0].training().history
+    assert history == [{"label": 4.5, "epoch_twice": 2 * n, "epoch": n + 1} for n in range(4)]
+
+
+def test_settings_may_have_any_name_and_type(tasks):
+    arguments = (
+        "T=1.0, t=2, kl=0.5, title='a', model='mlp', conditional=True, hidden=(8, 8), clip=None, "
+        "epochs: str = 'few', size: int | None = 3, seed=9, act=torch.relu, *, needed: float"
+    )
+    seen = "T, t, kl, title, model, conditional, hidden, clip, epochs, size, seed, needed"
+    write(arguments, "0.1", f"open('seen.txt', 'w').write(repr(({seen})))")
+    given = {"T": 3, "t": "4", "own_model": "cnn", "Conditional": "false", "hidden": "4,2"}
+    given |= {"clip": (None, "1e-1"), "size": None, "seed": 5, "needed": 1}
+    table = sweep(spec(**given), out="s").results
+    expected = 3.0, 4, 0.5, "a", "cnn", False, (4, 2), 0.1, "few", None, 5, 1.0
+    assert Path("seen.txt").read_text() == repr(expected)
+    assert set(table["own_kl"]) == {0.5} and len(table) == 2
+    assert "clip=0.1" in write_report("s", workers=1).read_text()
+    entry = read_entries(Study(Path("s")))[0]
+    assert cli.main(shlex.split(entry.command({}))[1:]) == 0 and epochs_run() == 8
+    for wrong, words in [
+        ({"kl_weight": 1}, "not a setting of mine.py:fit"),
+        ({"t": "x"}, "t: 'x' should be a number"),
+        ({"size": {"min": 0.5, "max": 2.5}}, "whole number"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            sweep(spec("random", **given | wrong))
+    with pytest.raises(InputError, match="needed has no default"):
+        sweep(spec())
+
+
+def test_an_edit_to_any_module_of_the_users_gives_new_runs(tasks):
+    last = "from parts.deep import later"
+    write(noise="helper.NOISE", last=last, file="code/mine.py")
+    Path("code/mine.py").write_text("import helper\n" + Path("code/mine.py").read_text())
+    Path("code/parts").mkdir()
+    files = {"helper.py": "NOISE = 0.1", "parts/deep.py": "from .deeper import later"}
+    files |= {"parts/deeper.py": "later = 1", "unused.py": ""}
+    for name, text in files.items():
+        Path("code", name).write_text(text)
+    Path("code/s.json").write_text(json.dumps(spec()))
+    first = sweep("code/s.json", out="s").results["run_id"][0]
+    assert epochs_run() == 4 and "helper" not in sys.modules
+    images = generate(first, study="s")
+    for name, trained in (("unused.py", 0), ("helper.py", 4), ("parts/deeper.py", 4)):
+        Path("code", name).write_text(files[name].replace("1", "2") or "x = 1")
+        sweep("code/s.json", out="s")
+        assert epochs_run() == trained, name
+    shutil.move("code", "moved")
+    sweep("moved/s.json", out="s")
+    assert epochs_run() == 0
+    assert np.array_equal(generate(first, study="s"), images)  # from the code that it had
+    assert write_report("s", workers=1).read_text().count("earlier code): 1 run") == 2
+
+
+def test_an_import_that_cannot_be_seen_fails_the_run(tasks):
+    write(last="__import__('hid' + 'den')")
+    Path("hidden.py").write_text("")
+    assert "Add `import hidden`" in sweep(spec()).results["note"][0]
+
+
+def test_nothing_is_left_over_from_another_run(tasks):
+    write(noise="len(SEEN) / 10", last="SEEN.append(1); assert len(SEEN) == 1")
+    Path("mine.py").write_text("SEEN = []\n" + Path("mine.py").read_text())
+    assert not sweep(spec(seed=(0, 1))).failed
+
+
+def test_errors_show_the_users_own_lines(tasks, capsys):
+    write(last="1 / (beta - 1)")
+    result = sweep(spec(beta=(1, 2), seed=(0, 1)))
+    said = capsys.readouterr().err
+    assert len(result.failed) == 2 and said.count("Traceback") == 1
+    assert "1 / (beta - 1)" in said and "function_step" not in said
+    for text, words in [
+        ("import torch\ntorch.nothing", r'(?s)mine.py", line 2.*AttributeError'),
+        ("def fit(task:\n", "SyntaxError"),
+        ("def fat(task): ...", "Did you mean 'fat'"),
+        ("def fit(): ...", "take the task first"),
+        ("class fit: ...", "no subclass of condlab.core.Family"),
+        ("raise SystemExit(3)", "SystemExit"),
+    ]:
+        Path("mine.py").write_text(text)
+        with pytest.raises(InputError, match=words):
+            sweep(spec())
+    Path("mine.py").write_text("def fit(task): ...")
+    assert "returned nothing" in train(model="mine.py:fit", dataset="digits").outcome().reason
+
+
+def test_weights_come_back_or_the_run_says_why_not(tasks):
+    write()
+    result = sweep(spec(beta=(1, 3)), out="s")
+    epochs_run()
+    model = load("best", study="s")
+    assert model.run.id == result.best["run_id"] and model.encode is None
+    assert diagnose(model).metrics == model.run.measurements().metrics
+    assert analyze("s", trust_code=True, full=False) == {} and epochs_run() == 0
+
+    Path("mine.py").write_text(Path("mine.py").read_text().replace("4, table", "4, torch.ones(1)"))
+    run = train(model="mine.py:fit", dataset="digits")
+    assert run.outcome().status == "complete" and "draws other images" in run.outcome().reason
+    with pytest.raises(InputError, match="has no weights"):
+        load(run)
+    epochs_run()
+    train(model="mine.py:fit", dataset="digits")
+    assert epochs_run() == 0
+
+
+def test_hyperband_and_processes_and_no_code_runs_unasked(condlab):
+    write(last="open('ran.txt', 'w')")
+    early = {"early_terminate": {"type": "hyperband", "min_iter": 1, "eta": 2}}
+    Path("s.json").write_text(json.dumps(spec(top=early, beta=(1, 2, 200))))
+    condlab("sweep", "s.json", "--out", "s", "--workers", "1")
+    assert [trial.status for trial in trials("s")] == ["complete", "complete", "pruned"]
+    assert epochs_run() == 9 and list(trials("s")[0].bands) == [1, 2, 4]
+    Path("ran.txt").unlink()
+    Path("mine.py").unlink()
+    condlab("status", "s")
+    assert "--trust-code" in condlab("generate", "best", "--study", "s", expect=2)
+    assert not Path("ran.txt").exists()
+    condlab("generate", "best", "--study", "s", "--trust-code", "--out", "x.png")
+    assert Path("ran.txt").exists() and Path("x.png").exists()
+
+
+def test_a_function_with_no_file_is_known_by_its_text_and_the_values_that_it_uses(tasks):
+    def study(noise, extra=None):
+        offset, device = torch.tensor([noise]), torch.device("cpu")
+
+        def brighter(x):
+            return (x + offset).to(device)
+
+        def fit(task, level=0.5):
+            assert extra is None
+            return dict(decode=lambda z, y: brighter(level * z).sigmoid(), latent_dim=64)
+
+        return sweep(spec(level=(1, 2)), model=fit, out="s").results
+
+    assert len(study(0.1)) == len(study(0.1)) == 2 and len(study(0.2)) == 4
+    assert set(load_results("s")[0]["status"]) == {"complete"}
+    with pytest.raises(InputError, match="'extra' holds a Linear"):
+        study(0.1, torch.nn.Linear(1, 1))
+
+
+def test_the_task_has_no_validation_images(digits):
+    task = TrainingTask.on("digits")
+    kept = digits.train[digits.hold_out(0.1)[0]]
+    assert torch.equal(task.images, torch.tensor(kept.images) / 255) and task.classes == 10
+    assert task.labels.tolist() == kept.labels[:, 0].tolist()
+
+
+def test_the_tutorial_example_finds_both_failures(tasks):
+    text = (ROOT / "examples/cvae.py").read_text()
+    assert text.count("  # condlab") <= 10
+    result = sweep(ROOT / "examples/cvae.yaml", pins={"seed": 0, "latent": 8})
+    found = dict(zip(result.results["beta"], result.results["findings"], strict=True))
+    assert found == {0: "label_leakage", 0.2: "", 4: "posterior_collapse"}
+    assert result.best["beta"] == 0.2
+
+
+def test_the_notebook_runs_and_shows_tables_and_pictures():
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.read(ROOT / "examples/notebook.ipynb", 4)
+    nbclient.execute(notebook, timeout=200)
+    outputs = [one for cell in notebook.cells for one in cell.get("outputs", [])]
+    shown = [one["data"]["text/html"] for one in outputs if "text/html" in one.get("data", {})]
+    assert len(shown) == 2 and all("<table" in h and "<img" in h and "ink" in h for h in shown)
+    assert "beta=0.2 has the best" in shown[0]
