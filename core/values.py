@@ -70,6 +70,8 @@ def show(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:.10g}"
+    if isinstance(value, dict) and "name" in value:  # a variant
+        return str(value["name"])
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(show, value)) + "]"
     return "n/a" if value is None else str(value)
@@ -80,4 +82,6 @@ def spreadsheet(value: object) -> object:
     risky = isinstance(value, str) and value.lstrip(" ").startswith(
         ("=", "+", "-", "@", "\t", "\r")
     )
-    return f"'{value}" if risky and not re.fullmatch(r"-\d+(\.\d+)?", str(value)) else value
+    return (
+        f"'{value}" if risky and not re.fullmatch(r"-\d+(\.\d+)?(e-?\d+)?", str(value)) else value
+    )

@@ -1,5 +1,6 @@
 """claims.json and its two pages."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,12 +18,13 @@ from .sections.claim_pictures import picture_path
 
 RESULTS = TypeAdapter(list[ClaimResult])
 METHOD = (
-    "A claim is inconclusive if its control, the model that is meant to work, does not. "
-    "The rules are the same on every dataset. One holds when the whole 95% t interval over the "
-    "seeds lies on the stated side, and fails when it lies on the other. A claim's first rule is "
-    "its weakest form: if that fails the claim is not reproduced, and if it is unclear the claim "
-    "is inconclusive. If it holds, the claim is reproduced when all the other rules hold too, and "
-    "partly otherwise. CVAE and cGAN stand for the default models."
+    "A claim is inconclusive if its control, the model that is meant to work, does not. The "
+    "rules are the same on every dataset. One holds when the whole 95% t interval over the seeds "
+    "lies on the stated side, and fails when it lies on the other. A claim's first rule is its "
+    "weakest form: if that fails the claim is not reproduced, and if it is unclear the claim is "
+    "inconclusive. If it holds, the claim is reproduced when all the other rules hold too, and "
+    "partly otherwise. Under --settle the intervals are wider, to allow for the repeated looks. "
+    "CVAE and cGAN stand for the default models."
 )
 
 
@@ -72,7 +74,7 @@ def _row(check: Check) -> list[str]:
     if check.exact:
         return [check.quantity, "yes", "yes" if check.mean else "no", _outcome(check)]
     estimate = Estimate.of(check.values, check.step)
-    found = with_interval(estimate, signed=False)
+    found = with_interval(estimate, check.interval or (math.nan, math.nan), signed=False)
     if estimate.sd == 0 and estimate.mean.is_integer():
         found = f"{estimate.mean:,.0f} in every seed"
     rule = "" if check.side == "shown" else f"{check.side} {check.bound:g}"
@@ -95,7 +97,7 @@ def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
     if result.weak_judge:
         yield Text("The judge is too weak to trust on this dataset.", warning=True)
     yield Table(
-        ["quantity", "rule", "mean and 95% interval" if result.runs else "seen", "result"],
+        ["quantity", "rule", "mean and interval" if result.runs else "seen", "result"],
         [_row(check) for check in result.checks],
     )
     if result.findings:

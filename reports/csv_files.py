@@ -1,5 +1,7 @@
 """results.csv and per_class.csv."""
 
+import pandas as pd
+
 from ..analysis.compare.results import Entry, per_class_table, read_entries, results_table
 from ..core.files import publish
 from ..core.store.study import Study
@@ -12,7 +14,10 @@ def write_tables(study: Study, entries: list[Entry] | None = None) -> None:
         ("results", results_table(entries)),
         ("per_class", per_class_table(entries)),
     ):
-        words = table.select_dtypes(exclude="number").columns
-        table[words] = table[words].map(spreadsheet)
-        text = table.rename(columns=spreadsheet).to_csv(index=False, float_format="%.10g")
-        publish(study.path / f"{name}.csv", text)
+        publish(study.path / f"{name}.csv", as_csv(table))
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    words = table.select_dtypes(exclude="number").columns
+    table[words] = table[words].map(spreadsheet)
+    return str(table.rename(columns=spreadsheet).to_csv(index=False, float_format="%.10g"))

@@ -2,8 +2,9 @@
 
 import math
 import os
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,14 @@ from typing import Any
 from ..analysis.compare.experiments import Experiment
 from ..analysis.compare.grouping import experiments
 from ..analysis.compare.results import Entry, read_entries
-from ..analysis.measure.metrics import METRICS
+from ..analysis.measure.metrics import METRICS, metric_of
 from ..core.errors import InputError, suggest
-from ..core.files import digest
+from ..core.files import digest, publish
 from ..core.store.records import Record
 from ..core.store.study import Study, lock
 from ..core.values import number, show, word
-from .csv_files import write_tables
+from .csv_files import as_csv, write_tables
+from .paper_tables import COSTS, effects_table, latex_files
 from .view import View
 
 
@@ -33,11 +35,14 @@ def write_report(
     *,
     baseline: Mapping[str, Any] | None = None,
     margins: Mapping[str, Any] | None = None,
+    metric: str | None = None,
+    columns: str | Sequence[str] | None = None,
     force: bool = False,
     workers: int | None = None,
 ) -> Path:
-    """Write results.csv, per_class.csv, report.html, report.md, figures/ and tables/.
+    """Write report.html, report.md, the CSV files, figures/ and tables/.
 
+    Verdicts are on `metric`, and the LaTeX tables have the measurements in `columns`.
     A report that is up to date is kept, unless `force` is given.
     """
     folder = Study(Study.open(study).path.absolute())
@@ -48,6 +53,13 @@ def write_report(
             _set_baseline(found, key, value)
         chosen = _margins(margins or {}, entries)
 
+        for experiment in found if metric else ():
+            experiment.metric = _measurement("--metric", str(metric), entries)
+        names = re.split(r"[,;\s]+", columns.strip()) if isinstance(columns, str) else columns
+        shown = [
+            word(n) if word(n) in COSTS else _measurement("--columns", n, entries)
+            for n in names or ()
+        ]
         runs = [
             (e.run.id, e.outcome.status, e.note, e.measured and e.measured.seconds) for e in entries
         ]
@@ -55,7 +67,9 @@ def write_report(
             [r.model_dump_json() for r in (experiment.manifest, *experiment.trials) if r]
             for experiment in found
         ]
-        signature = digest([version("condlab"), runs, sweeps, str(baseline or ""), chosen])
+        signature = digest(
+            [version("condlab"), runs, sweeps, str(baseline or ""), chosen, metric, shown]
+        )
         old = Stamp.read(folder.path / ".report.json")
         kept = (
             old
@@ -65,7 +79,7 @@ def write_report(
         if force or not kept:
             write_tables(folder, entries)
             files = [
-                *_draw(folder, entries, found, chosen, workers),
+                *_draw(folder, entries, found, chosen, shown, workers),
                 "results.csv",
                 "per_class.csv",
             ]
@@ -84,6 +98,7 @@ def _draw(
     entries: list[Entry],
     found: list[Experiment],
     margins: dict[str, float],
+    columns: list[str],
     workers: int | None,
 ) -> list[str]:
     from .study_page import study_page  # seaborn takes seconds to import
@@ -102,7 +117,13 @@ def _draw(
         view.slug = view.stem + (f"_{stems[view.stem]}" if stems[view.stem] > 1 else "")
     planned = {run_id for manifest in study.manifests() for run_id in manifest.planned}
     waiting = len(planned - {entry.run.id for entry in entries})
-    return study_page(entries, views, waiting, workers).write(study.path, "report")
+    tables = latex_files(views, columns) | {
+        "effects.csv": as_csv(effects_table(views)),
+        "grid_effects.csv": as_csv(effects_table(views, whole_grid=True)),
+    }
+    for name, text in tables.items():
+        publish(study.path / name, text)
+    return [*tables, *study_page(entries, views, waiting, workers).write(study.path, "report")]
 
 
 def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:
@@ -135,17 +156,22 @@ def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:
 
 
 def _measurement(flag: str, key: str, entries: list[Entry]) -> str:
-    known = [*METRICS, *(name for e in entries if e.measured for name in e.measured.own_metrics)]
-    name = word(key).removeprefix("val_").partition(".")[0]
-    if not (found := [one for one in known if word(one) == name]):
-        raise InputError(f"{flag}: '{key}' is not a measurement. {suggest(name, known)}")
-    return key if key in found else found[0]
+    """A column of the results, in its own spelling."""
+    taken = list(dict.fromkeys(name for entry in entries for name in entry.metrics))
+    if found := [name for name in taken if name == key] or [
+        n for n in taken if word(n) == word(key)
+    ]:
+        return found[0]
+    if metric_of(word(key)) and flag == "--margin":
+        return str(word(key))
+    cause = "was not measured in this study" if metric_of(word(key)) else "is not a measurement"
+    raise InputError(f"{flag}: '{key}' {cause}. {suggest(word(key), taken or METRICS)}")
 
 
 def _margins(given: Mapping[str, Any], entries: list[Entry]) -> dict[str, float]:
     margins = {}
     for key, text in given.items():
-        name = _measurement("--margin", key, entries)
+        name = _measurement("--margin", key, entries).removeprefix("val_")
         value = number(text)
         if not isinstance(value, int | float) or not 0 < value < math.inf:
             raise InputError(f"--margin: {key} should be a number above 0, not '{text}'")

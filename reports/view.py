@@ -12,7 +12,7 @@ from ..analysis.compare import effects
 from ..analysis.compare.experiments import Cell, Experiment
 from ..analysis.compare.results import Entry
 from ..analysis.compare.selection import evenly_spaced
-from ..analysis.measure.metrics import metric_of
+from ..analysis.measure.metrics import margin_of
 from ..core.values import show
 from .render.text import counted, listed
 
@@ -21,12 +21,6 @@ MOST_SHOWN = 6
 
 def gallery_of(entry: Entry) -> dict[str, Any]:
     return safetensors.numpy.load_file(entry.run.samples)
-
-
-def margin_of(column: str, margins: Mapping[str, float]) -> float:
-    metric = metric_of(column)
-    name = column.removeprefix("val_").partition(".")[0]
-    return margins.get(column, margins.get(name, (metric and metric.margin) or 0.0))
 
 
 @dataclass(eq=False)
@@ -38,7 +32,7 @@ class View:
 
     @property
     def model(self) -> str:
-        return self.experiment.config.title
+        return listed(self.experiment.titles)
 
     @property
     def title(self) -> str:
@@ -91,11 +85,19 @@ class View:
         some = [entry for entry in self.measured if "kl" in entry.metrics]
         if not some or len(some) == len(self.measured):
             return self if some else None
-        return View(Experiment(some), self.margins, self.slug)
+        return View(Experiment(some, self.experiment.manifest), self.margins, self.slug)
 
     @cached_property
     def contrasts(self) -> list[effects.Contrast]:
         return effects.contrasts(self.experiment, self.margin)
+
+    @cached_property
+    def grid_effects(self) -> list[effects.Contrast]:
+        return effects.grid_effects(self.experiment, self.margin)
+
+    @cached_property
+    def against_best(self) -> dict[Cell, str]:
+        return effects.against_best(self.experiment, self.margin)
 
     @cached_property
     def interactions(self) -> list[effects.Interaction]:
@@ -119,17 +121,30 @@ class View:
         return f"best {first.name}" if more else "recommended"
 
     @cached_property
+    def ways_to_label(self) -> dict[tuple[str, float], Cell]:
+        """By conditioning and label scale, the cells that are otherwise as the baseline is."""
+        base, found = self.experiment.cell(), {}
+        ours = ("conditioning", "label_scale", "seed")
+        for cell in (
+            c for c in self.experiment.cells if c.measured and not self.experiment.adaptive
+        ):
+            own, usual = cell.entries[0].settings, (base or cell).entries[0].settings
+            alike = all(own[k] == v for k, v in usual.items() if k in own and k not in ours)
+            if (
+                alike
+                and "conditioning" in own
+                and isinstance(scale := own.get("label_scale", 1), int | float)
+            ):
+                found[show(own["conditioning"]), float(scale)] = cell
+        return found
+
+    @cached_property
     def scale_controls(self) -> dict[str, Cell]:
         """Concatenation with a label vector about √10 long, as an embedding is at the start."""
-        experiment = self.experiment
         return {
             f"concat ×{scale:.3g}": cell
-            for scale in experiment.levels.get("label_scale", [])
-            if experiment.baseline["label_scale"] == 1
-            and isinstance(scale, int | float)
-            and 2.5 <= scale <= 4
-            and (cell := experiment.cell(conditioning="concat", label_scale=scale))
-            and cell.measured
+            for (method, scale), cell in self.ways_to_label.items()
+            if method == "concat" and 2.5 <= scale <= 4 and ("concat", 1) in self.ways_to_label
         }
 
     @cached_property

@@ -110,7 +110,7 @@ def test_a_report_needs_no_weights_and_takes_a_baseline(study, capsys):
             shutil.rmtree(run)
     assert main(["report", "s", "--baseline", "KL-weight=8.0", "--margin", "quality=0.5"]) == 0
     page = Path("s/report.md").read_text()
-    assert "Against kl_weight=8, " in page and "±0.5" in page and "4 not started" in page
+    assert "from the baseline (kl_weight=8, " in page and "±0.5" in page and "4 not started" in page
     assert not list(Path("s/figures").glob("*cgan*"))
     assert "±0.5" not in write_report("s").with_suffix(".md").read_text()
     assert main(["report", "s", "--baseline", "kl_weight=7"]) == 2

@@ -6,12 +6,11 @@ from fake_study import entry, grid, manifest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import DescrStatsW
 
 from condlab.analysis.compare import effects
 from condlab.analysis.compare.experiments import Experiment
-from condlab.analysis.compare.inference import Estimate, holm
+from condlab.analysis.compare.inference import Estimate
 from condlab.analysis.compare.selection import best_trials
 from condlab.core.store.records import Objective, Trial
 from condlab.reports.render.canvas import styled
@@ -33,8 +32,6 @@ def test_inference_matches_scipy_and_statsmodels(seed, n):
     ours, theirs = Estimate.of(values), stats.ttest_1samp(values, 0)
     assert (ours.p, *ours.interval) == pytest.approx((theirs.pvalue, *theirs.confidence_interval()))
     assert ours.p_within(1.5) == pytest.approx(DescrStatsW(values).ttost_mean(-1.5, 1.5)[0])
-    p = random.random(n) ** 3
-    assert holm(p) == pytest.approx(multipletests(p, method="holm")[1])
 
 
 def simulate(effect, count):
@@ -65,7 +62,7 @@ def test_pure_noise_gives_no_more_findings_than_the_rate():
     found = [
         (
             bool({"better", "worse"} & {*verdicts(x, 1e-9).values()}),
-            any(i.p < 0.05 for i in effects.interactions(x)),
+            any(i.test.p < 0.05 for i in effects.interactions(x)),
         )
         for x in simulate(0, 1500)
     ]
@@ -90,8 +87,6 @@ def test_the_four_verdicts():
     }
     x = grid(lambda kl_weight, seed: by_weight[kl_weight][seed] + seed, kl_weight=tuple(by_weight))
     assert list(verdicts(x).values()) == ["worse", "equivalent", "better", "inconclusive"]
-    needed = effects.contrasts(x, 0.03)[-1].seeds_needed
-    assert needed == pytest.approx(49, abs=2)  # power 0.8 for d = 0.5 at alpha 0.05 / 4
     x.baseline["kl_weight"] = 4
     assert verdicts(x)["kl_weight", 1] == "worse"
 
@@ -160,25 +155,16 @@ def said(experiment):
     return " ".join(getattr(block, "words", "") for block in summary(View(experiment, {})))
 
 
-def test_shares_are_told_when_the_grid_differs_though_no_contrast_does():
+def test_the_end_of_a_range_is_told():
     def truth(kl_weight, seed):  # the baseline's own seeds are far apart
         return {1: [0.3, 0.5, 0.7][seed], 2: 0.1, 4: 0.1, 8: 0.9}[kl_weight] + seed / 100
 
     words = said(grid(truth, kl_weight=(1, 2, 4, 8)))
-    assert "Shares of the variance" in words and "Inconclusive: kl_weight 2, 4 and 8." in words
+    assert "With 3 seeds, the effect of kl_weight is still open." in words
     assert "an end of the range of kl_weight" in words
     assert "an end of the range" not in said(
         grid(lambda kl_weight, seed: 0.5 - abs(kl_weight - 2) / 10, kl_weight=(1, 2, 4))
     )
-
-
-@pytest.mark.parametrize("shift", [0, 0.05, 0.1])
-def test_the_f_test_matches_scipy(shift):
-    random = np.random.default_rng(0)
-    for _ in range(30):
-        x = grid(lambda kl_weight, seed: random.normal(shift * kl_weight, 0.1), kl_weight=(1, 2, 3))
-        p = stats.f_oneway(*([*c.by_seed("quality").values()] for c in x.cells)).pvalue
-        assert effects.cells_differ(x) == (p < 0.05)
 
 
 @pytest.mark.parametrize(("level", "told"), [("film", True), ("none", False)])
@@ -212,7 +198,7 @@ def test_a_loss_of_recall_is_told_when_coverage_hides_it(coverage, recall, told)
     words = said(Experiment(runs, manifest("grid", ["kl_weight"], "val_coverage")))
     assert ("hides a loss" in words) == told
     assert ("hides a loss of variety: kl_weight=4 changes recall by −0.600" in words) == told
-    assert ("on validation: the same with kl_weight=1." in words) == (coverage == 0.8)
+    assert ("just as good, to within 0.03, with kl_weight=1." in words) == (coverage == 0.8)
 
 
 def test_a_near_tie_with_poor_recall_is_flagged():

@@ -29,6 +29,7 @@ from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..execute.progress import say
 from ..execute.tasks import finished, trained
+from ..schedule.added_seeds import add_seeds, looks_for
 from ..schedule.local_queue import JournalQueue, TrialQueue
 from ..schedule.scheduler import Scheduler
 from ..schedule.search import Translation, quiet_optuna
@@ -110,8 +111,11 @@ def _plans(
     for plan in plans:
         if shard and plan.sweep.method != "grid":
             raise InputError("--shard splits a grid. To share a search, use --storage.")
+        plan.check_variants_differ()
         used = {name for job in plan.jobs for name in job.configs[0].settings}
-        for name in sorted({*plan.sweep.fixed, *plan.sweep.varied} - used - {*DATA_SETTINGS}):
+        for name in sorted(
+            {*plan.sweep.fixed, *plan.sweep.varied} - used - {*DATA_SETTINGS, *EXTRA}
+        ):
             say(f"note: {name} applies to no run of {plan.sweep.name}")
     return [(plan, plan.shard(index - 1, shards)) for plan in plans]
 
@@ -140,8 +144,14 @@ def dry_run(
                 f"{study.path}"
             )
             continue
-        shown = dict.fromkeys(["model", *plan.sweep.varied, "seed"])
-        yield from (describe({k: c.settings[k] for k in shown if k in c.settings}) for c in missing)
+        shown, ids = (
+            dict.fromkeys(["model", *plan.sweep.varied, "seed"]),
+            {c.run_id for c in missing},
+        )
+        for job in jobs:
+            named = {k: v for k, v in job.params.items() if k == "variant"}
+            for settings in (c.settings | named for c in job.configs if c.run_id in ids):
+                yield describe({k: settings[k] for k in shown if k in settings})
         trainings = len({c.training_id for c in missing if not trained(study, c)})
         work = f"{trainings} to train and {len(missing)} to measure"
         yield f"{plan.sweep.name}: {len(configs)} runs, {work}, into {study.path}"
@@ -171,6 +181,7 @@ def sweep(
     trials: int | None = None,
     shard: str | None = None,
     storage: str | None = None,
+    settle: int | None = None,
     out: Where = None,
     data_dir: Where = None,
     device: str = "auto",
@@ -182,6 +193,7 @@ def sweep(
 
     `pins` fix settings, as `--set` does. `dataset` is anything that `load_data` takes.
     `model` is your training function or family, and `metrics` a list of your functions.
+    `settle` adds seeds where a verdict is open, up to so many a setting.
     """
     if not sources:
         raise InputError("name at least one sweep")
@@ -193,6 +205,10 @@ def sweep(
     check_code(job.configs[0] for plan, _ in plans for job in plan.jobs)
     for plan, _ in plans:
         _check_objectives(plan, plan.sweep.options_under(options))
+    looks = [
+        [] if settle is None else looks_for(plan, settle, shared=bool(shard or storage))
+        for plan, _ in plans
+    ]
     if storage and shard:
         raise InputError("--storage already shares the work; leave out --shard")
 
@@ -203,9 +219,10 @@ def sweep(
         for word in ("--set", f"{key}={show(value)}")
     ]
     words += ["--trials", str(trials)] * (trials is not None) + ["--full"] * options.full
+    words += ["--settle", str(settle)] * (settle is not None)
     studies: dict[Study, None] = {}
     failed = []
-    for source, (plan, jobs) in zip(sources, plans, strict=True):
+    for source, (plan, jobs), steps in zip(sources, plans, looks, strict=True):
         own = plan.sweep.options_under(options)
         study = Study.at(own.out, plan.jobs[0].configs[0].data.name)
         studies[study] = None
@@ -216,6 +233,9 @@ def sweep(
         ):
             command = shlex.join(["condlab", "sweep", named, *words])
             ended = _run(plan, jobs, executor, tracker, command, shard, storage)
+            if steps:
+                study.store_manifest(plan.manifest(command, steps))
+                add_seeds(plan, executor, tracker)
         ids = [run_id for trial in ended if trial.status == "failed" for run_id in trial.run_ids]
         failed += [run_id for run_id in ids if study.run(run_id).outcome().status != "complete"]
         failed += sorted(executor.errors.keys() - {*failed})  # as where only a new metric failed

@@ -1,12 +1,12 @@
 """How a claim is declared, and how its rules come to a verdict."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import pandas as pd
 
-from ...analysis.compare.inference import Estimate
+from ...analysis.compare.inference import ALPHA, Estimate, share_of
 from ...analysis.compare.results import Entry
 from ...core.store.records import Check, Side, Verdict
 
@@ -35,9 +35,10 @@ class Rule:
     exact: bool = False  # 1 for yes or 0 for no, with no chance involved
     step: float = 0.0  # of a quantity that counts things
 
-    def check(self, evidence: BySeed) -> Check:
+    def check(self, evidence: BySeed, looks: Sequence[int] = ()) -> Check:
         estimate = Estimate.of(self.values(evidence), self.step)
-        low, high = (estimate.mean,) * 2 if self.exact else estimate.interval
+        alpha = ALPHA * (1 if self.side == "shown" else share_of(looks, estimate.n))
+        low, high = (estimate.mean,) * 2 if self.exact else estimate.interval_at(alpha)
         return Check(
             quantity=self.quantity,
             side=self.side,
@@ -92,6 +93,14 @@ def verdict(checks: list[Check]) -> Verdict:
     if first != "holds":
         return "not_reproduced" if first == "fails" else "inconclusive"
     return "reproduced" if all(result == "holds" for result in rest) else "partly"
+
+
+def is_open(claim: Claim, evidence: BySeed, looks: Sequence[int]) -> bool:
+    """Whether more seeds could change its verdict."""
+    checks = [rule.check(evidence, looks) for rule in claim.rules if rule.side != "shown"]
+    first = checks[:1] if checks[0].result != "holds" else checks
+    unclear = any(check.result == "unclear" and check.values for check in first)
+    return unclear and not any(check.result == "fails" for check in first)
 
 
 def level(name: str, arm: str, side: Side, bound: float) -> Rule:

@@ -1,12 +1,13 @@
 """`condlab claims`: trains the runs that the claims share, and judges each claim."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...analysis.compare.experiments import Cell
+from ...analysis.compare.inference import plan_looks
 from ...analysis.compare.results import Entry
 from ...core.errors import InputError, suggest
 from ...core.models.family import setting_name
@@ -27,13 +28,13 @@ from ...reports.sections.claim_pictures import (
 from ...reports.sections.every_setting import tally
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
-from ..execute.progress import Progress
+from ..schedule.listed_runs import Listed, train_listed
 from ..spec.configs import Configs, with_dataset
 from ..spec.sweepfile import MAX_REPEATS, canonical, count
 from ..tracking.tracker import Tracker
 from .catalogue import ARMS, CLAIMS
 from .measured_arms import MeasuredArms
-from .rules import Claim, broken_control, verdict
+from .rules import Claim, broken_control, is_open, verdict
 
 TAUGHT = {"dataset": "mnist", "epochs": 50, "val_fraction": 0.0, "repeats": 5}
 QUICK = {"epochs": 10, "repeats": 3}
@@ -56,26 +57,39 @@ def _runs(arm: str, base: dict[str, Any], repeats: int, configs: Configs) -> lis
     return configs(settings, repeats)
 
 
-def _train(study: Study, arms: dict[str, list[Config]], options: Options) -> None:
-    named = {config.run_id: (arm, config) for arm, some in arms.items() for config in some}
-    with Executor(study, options) as executor, Tracker(study, options.wandb, {}) as tracker:
-        waiting = [pair for pair in named.values() if not executor.finished(pair[1])]
-
-        def train(pair: tuple[str, Config]) -> None:
-            arm, config = pair
-            executor.finish(config)
-            entry = Entry.read(study.run(config.run_id), config)
-            progress.step(f"{arm}, seed {config.settings['seed']}: {entry.outcome.status}")
-            tracker.log_each([entry], list(ARMS[arm]))
-
-        executor.start(config for _, config in waiting)
-        with Progress(len(named), len(named) - len(waiting)) as progress:
-            executor.each(train, waiting)
+def _train(
+    claims: list[Claim],
+    runs: Callable[[str, int], list[Config]],
+    looks: list[int],
+    executor: Executor,
+    tracker: Tracker,
+) -> MeasuredArms:
+    """At each look after the first, only the claims that are still open get more seeds."""
+    study, arms = executor.study, dict[str, list[Config]]()
+    for seeds in looks:
+        arms |= {arm: runs(arm, seeds) for arm in ARMS if any(arm in c.arms for c in claims)}
+        train_listed(
+            (Listed(c, arm, ARMS[arm]) for arm in arms for c in arms[arm]), executor, tracker
+        )
+        entries = {arm: [Entry.read(study.run(c.run_id)) for c in arms[arm]] for arm in arms}
+        evidence = MeasuredArms(entries, runs("CVAE", 1)[0].data, executor.options)
+        if seeds == looks[-1]:
+            break
+        claims = [
+            claim
+            for claim in claims
+            if not broken_control({arm: entries[arm] for arm in claim.controls})
+            and is_open(claim, evidence, looks)
+        ]
+        if not claims:
+            break
+    return evidence
 
 
 def check_claims(
     *ids: str,
     quick: bool = False,
+    settle: int | None = None,
     dataset: Any = None,
     pins: Mapping[str, Any] | None = None,
     out: Where = None,
@@ -88,6 +102,7 @@ def check_claims(
     """Run the experiments behind some claims, or all, and write claims.json, .html and .md.
 
     `pins` change the settings that the experiments start from; `repeats` is the count of seeds.
+    `settle` adds seeds to the claims that are open, up to so many.
     """
     chosen = [_claim(name) for name in dict.fromkeys(ids)] or list(CLAIMS.values())
     options = Options(out, data_dir, device, wandb, workers, full)
@@ -100,6 +115,9 @@ def check_claims(
     base = TAUGHT | (QUICK if quick else {}) | given
     repeats = count("repeats", base.pop("repeats"), MAX_REPEATS)
 
+    if settle is not None and count("--settle", settle, MAX_REPEATS) < repeats:
+        raise InputError(f"--settle is the most seeds that a claim gets, so give {repeats} or more")
+    looks = plan_looks(repeats, settle) if settle else [repeats]
     configs = Configs(options.data_dir)
     data = configs(base)[0].data
     study = Study.at(options.out, data.name)
@@ -112,23 +130,28 @@ def check_claims(
         firsts = [arms[arm][0].run_id for arm in claim.arms if arms[arm]]
         if len(set(firsts)) < len(firsts):
             raise InputError(f"with these settings, {claim.id} would compare a model with itself")
-    _train(study, arms, options)
-    entries = {arm: [Entry.read(study.run(c.run_id)) for c in some] for arm, some in arms.items()}
-    evidence = MeasuredArms(entries, data, options)
-
+    with Executor(study, options) as executor, Tracker(study, options.wandb, {}) as tracker:
+        evidence = _train(
+            chosen, lambda arm, n: _runs(arm, base, n, configs), looks, executor, tracker
+        )
     changed = {
         k: v for k, v in base.items() if k != "dataset" and k != "epochs" and TAUGHT.get(k) != v
     }
-    setting = f"{data.name}, {base['epochs']} epochs, {repeats} seeds" + "".join(
+    seeds = f"{looks[0]} to {looks[-1]}" if looks[1:] else looks[0]
+    setting = f"{data.name}, {base['epochs']} epochs, {seeds} seeds" + "".join(
         f", {k}={show(v)}" for k, v in changed.items()
     )
-    flags = ["--quick"] * quick
+    flags = ["--quick"] * quick + ["--settle", str(settle)] * bool(settle)
     for name, value in given.items():
         flags += ["--dataset", value] if name == "dataset" else ["--set", f"{name}={show(value)}"]
     taught = base | {"repeats": repeats} == TAUGHT
-    results = [_result_of(claim, evidence, study, setting, taught, flags) for claim in chosen]
+    results = [
+        _result_of(claim, evidence, looks, study, setting, taught, flags) for claim in chosen
+    ]
     write_tables(study)
-    failed = [e.run.id for some in entries.values() for e in some if e.outcome.status == "failed"]
+    failed = [
+        e.run.id for some in evidence.arms.values() for e in some if e.outcome.status == "failed"
+    ]
     return ClaimsResult(
         write_claims(study, results, list(CLAIMS)),
         {r.id: r.verdict for r in results},
@@ -145,10 +168,16 @@ def _claim(name: str) -> Claim:
 
 
 def _result_of(
-    claim: Claim, evidence: MeasuredArms, study: Study, setting: str, taught: bool, flags: list[str]
+    claim: Claim,
+    evidence: MeasuredArms,
+    looks: list[int],
+    study: Study,
+    setting: str,
+    taught: bool,
+    flags: list[str],
 ) -> ClaimResult:
     broken = broken_control({arm: evidence.arms[arm] for arm in claim.controls})
-    checks = [rule.check(evidence) for rule in claim.rules]
+    checks = [rule.check(evidence, looks) for rule in claim.rules]
     entries = [entry for arm in claim.arms for entry in evidence.arms[arm]]
     firsts = {arm: some[0] for arm in claim.arms if (some := evidence.measured(arm))}
     attempts = (

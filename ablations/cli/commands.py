@@ -15,6 +15,7 @@ from .flags import (
     Full,
     Out,
     Pins,
+    Settle,
     StudyDir,
     Trust,
     Wandb,
@@ -89,6 +90,7 @@ def sweep(
     pins: Pins = None,
     dry_run: Annotated[bool, option("list what would be trained", " ", None, "--dry-run")] = False,
     trials: Annotated[int | None, option("in place of run_cap", "N")] = None,
+    settle: Settle = None,
     shard: Annotated[str | None, option("the I-th of N parts of a grid", "I/N", SHARING)] = None,
     storage: Annotated[str | None, option("share it through PostgreSQL", "URL", SHARING)] = None,
     out: Out = None,
@@ -106,7 +108,7 @@ def sweep(
     if dry_run:
         print(*sweeping.dry_run(*sources, **chosen, options=options), sep="\n")
         return 0
-    result = sweeping.sweep(*sources, storage=storage, **chosen, **vars(options))
+    result = sweeping.sweep(*sources, storage=storage, settle=settle, **chosen, **vars(options))
     print(result.answers, *(f"Report: {report}" for report in result.reports), sep="\n")
     return _failures(len(result.failed), result.study)
 
@@ -152,6 +154,7 @@ def claims(
         bool, option("3 seeds of 10 epochs, not 5 of 50", " ", None, "--quick")
     ] = False,
     dataset: Annotated[str | None, option("a built-in name or a path (mnist)", "X")] = None,
+    settle: Settle = None,
     pins: Pins = None,
     out: Out = None,
     data_dir: DataDir = None,
@@ -165,7 +168,7 @@ def claims(
 
     shared = vars(Options(out, data_dir, device, wandb, workers, full))
     result = check_claims(
-        *ids or (), quick=quick, dataset=dataset, pins=pairs("--set", pins), **shared
+        *ids or (), quick=quick, settle=settle, dataset=dataset, pins=pairs("--set", pins), **shared
     )
     for claim_id, verdict in result.verdicts.items():
         print(f"{claim_id:20} {verdict:15} {result.broken_controls.get(claim_id, '')}".strip())
@@ -187,12 +190,17 @@ def report(
     study: StudyDir,
     baseline: Annotated[list[str] | None, option("compare against this level", "KEY=VALUE")] = None,
     margin: Annotated[list[str] | None, option("what counts as equal", "METRIC=X")] = None,
+    metric: Annotated[str | None, option("give verdicts on this measurement", "NAME")] = None,
+    columns: Annotated[str | None, option("the measurements in the LaTeX tables", "A,B")] = None,
 ) -> int:
     """Draw the report again."""
     from ...reports.study_report import write_report
 
-    chosen = pairs("--baseline", baseline), pairs("--margin", margin)
-    print(f"Report: {write_report(study, baseline=chosen[0], margins=chosen[1], force=True)}")
+    chosen: dict[str, Any] = {
+        "baseline": pairs("--baseline", baseline),
+        "margins": pairs("--margin", margin),
+    }
+    print(f"Report: {write_report(study, **chosen, metric=metric, columns=columns, force=True)}")
     return 0
 
 

@@ -29,6 +29,7 @@ Full = Annotated[bool, option("also measure nll and cas, which are slow", " ", C
 Trust = Annotated[
     bool, option("run the users' code that the study holds", " ", None, "--trust-code")
 ]
+Settle = Annotated[int | None, option("add seeds where a verdict is open, up to N", "N")]
 Pins = Annotated[list[str] | None, option("pin a setting", "KEY=VALUE", None, "--set")]
 
 

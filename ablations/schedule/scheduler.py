@@ -6,6 +6,7 @@ import statistics
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 from ...analysis.compare.results import Entry, most_fail
 from ...core.store.records import Objective, Status, Trial
@@ -33,6 +34,10 @@ def conclude(trial: Trial, entries: list[Entry], objectives: list[Objective]) ->
 
 def entries_of(study: Study, job: Job) -> list[Entry]:
     return [Entry.read(study.run(config.run_id), config) for config in job.configs]
+
+
+def _variant_in(params: dict[str, Any]) -> dict[str, Any]:
+    return {"variant": params["variant"]} if "variant" in params else {}
 
 
 def _trainings_first(jobs: list[Job]) -> Iterator[tuple[int, Job]]:
@@ -71,7 +76,7 @@ class Scheduler:
             return trial
         if all(map(self.executor.finished, job.configs)):
             entries = entries_of(self.executor.study, job)
-            self.tracker.log_each(entries, self.sweep.varied)
+            self.tracker.log_each(entries, self.sweep.varied, _variant_in(trial.params))
             return conclude(trial, entries, self.sweep.objectives)
         return trial.model_copy(update={"status": "unfinished", "values": None})
 
@@ -163,9 +168,9 @@ class Scheduler:
         trial.fails = ended.fails
         queue.update(trial)
         self._note_target(trial)
-        self.tracker.log_each(entries, self.sweep.varied)
+        self.tracker.log_each(entries, self.sweep.varied, _variant_in(trial.params))
         if job.key not in self._stored:
-            own = entries[0].settings
+            own = entries[0].settings | _variant_in(trial.params)
             applies = {name: own[name] for name in (*trial.params, "seed") if name in own}
             notes = dict.fromkeys(n for e in entries for n in (*e.findings, e.outcome.reason) if n)
             text = f"{describe(applies)}: {trial.status}"

@@ -9,7 +9,7 @@ from ...core.data.info import DataInfo
 from ...core.data.loading import Where, data_for, load_data
 from ...core.errors import InputError
 from ...core.files import digest
-from ...core.models.family import Family, parse_settings
+from ...core.models.family import Family, default_model, parse_settings
 from ...core.models.vocabulary import Vocabulary, as_references, common_name
 from ...core.settings import DATA_SETTINGS, DATASETS, EXTRA
 from ...core.store.records import Config
@@ -17,6 +17,7 @@ from ...core.store.study import Study
 from ...core.user_code.code import Code
 from ...core.user_code.importing import their_errors
 from ..execute.options import Options
+from . import variants
 from .sweepfile import anchored, canonical
 
 
@@ -32,7 +33,9 @@ class Configs:
     def __call__(
         self, given: Mapping[str, Any], repeats: int = 1, folder: Path = Path()
     ) -> list[Config]:
-        return self._over_seeds(self.vocabulary.parse(anchored(given, folder)), repeats)
+        return self._over_seeds(
+            self.vocabulary.parse(anchored(variants.applied(given), folder)), repeats
+        )
 
     def plain(self, given: Mapping[str, Any], folder: Path) -> Config:
         """A run of the default model."""
@@ -59,7 +62,9 @@ class Configs:
 def read_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], Vocabulary]:
     """One trial's parameters, checked and in their one form."""
     named = {common_name(key, EXTRA): value for key, value in as_references(given).items()}
-    vocabulary = Vocabulary([named["model"]] if "model" in named else [])
+    vocabulary = Vocabulary(
+        variants.models_in([named.get("variant")], [named.get("model", default_model())])
+    )
     named = {vocabulary.name(key, EXTRA): value for key, value in named.items()}
     return {name: canonical(name, value, vocabulary) for name, value in named.items()}, vocabulary
 

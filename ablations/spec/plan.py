@@ -4,7 +4,7 @@ import itertools
 import json
 import random
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from ...core.settings import DATA_SETTINGS
 from ...core.store.records import Config, Manifest, Trial
 from ...core.user_code.code import is_reference
 from ...core.values import show
-from . import space
+from . import space, variants
 from .configs import Configs
 from .sweepfile import SweepFile, canonical
 
@@ -60,7 +60,7 @@ class Plan:
     def try_job(self, drawn: Mapping[str, Any]) -> Job | None:
         """None for a draw from a distribution's tail that is no valid setting."""
         try:
-            self.sweep.vocabulary.parse(self.sweep.fixed | dict(drawn))
+            self.sweep.vocabulary.parse(variants.applied(self.sweep.fixed | dict(drawn)))
         except InputError:
             return None
         return self.job({n: canonical(n, v, self.sweep.vocabulary) for n, v in drawn.items()})
@@ -101,6 +101,21 @@ class Plan:
         source = self._grid() if self.sweep.method == "grid" else self.draws()
         return list(itertools.islice(source, self.cap))
 
+    def check_variants_differ(self) -> None:
+        points = [
+            job.params
+            for job in self.jobs
+            if job.params.get("seed") == self.jobs[0].params.get("seed")
+        ]
+        seen: dict[tuple[str, ...], str] = {}
+        for variant in self.sweep.variants:
+            runs = tuple(self.job(params | {"variant": variant}).key for params in points[:200])
+            if (first := seen.setdefault(runs, variant["name"])) != variant["name"]:
+                raise InputError(
+                    f"the variants {first} and {variant['name']} are the same model: what parts "
+                    "them is a default, or does not apply"
+                )
+
     def shard(self, index: int, count: int) -> list[Job]:
         """Runs that share a training go to the same shard."""
         order: dict[str, int] = {}
@@ -131,6 +146,8 @@ class Plan:
 
     def _content(self, name: str, value: Any) -> Any:
         """What a path leads to, since the path differs between machines."""
+        if name == "variant":
+            return {key: self._content(key, one) for key, one in value.items()}
         if name == "model" and (family := self.sweep.vocabulary.theirs.get(value)) and family.code:
             return family.code.digest
         if name != "dataset" and not (name == "conditioning" and is_reference(value)):
@@ -140,14 +157,17 @@ class Plan:
         }
         return self.configs.plain(data | {name: value}, self.sweep.folder).run_id
 
-    def manifest(self, command: str) -> Manifest:
+    def manifest(self, command: str, looks: Sequence[int] = ()) -> Manifest:
         grid = self.sweep.method == "grid"
         planned = [config.run_id for job in self.jobs for config in job.configs] if grid else []
-        return manifest_of(self.sweep, self.sweep_id, command, planned)
+        return manifest_of(self.sweep, self.sweep_id, command, planned).model_copy(
+            update={"looks": list(looks)}
+        )
 
 
 def manifest_of(sweep: SweepFile, sweep_id: str, command: str, planned: list[str]) -> Manifest:
     factors = [name for name in sweep.varied if name != "seed"]
+    changed = {name for variant in sweep.variants for name in variant} - {"name"}
     return Manifest(
         sweep_id=sweep_id,
         name=sweep.name,
@@ -161,4 +181,8 @@ def manifest_of(sweep: SweepFile, sweep_id: str, command: str, planned: list[str
         command=command,
         definition=json.loads(json.dumps(sweep.definition, default=str)),
         planned=planned,
+        variants={
+            variant["name"]: {k: v for k, v in (sweep.fixed | variant).items() if k in changed}
+            for variant in sweep.variants
+        },
     )

@@ -11,6 +11,7 @@ from typing import Any
 from ...analysis.measure.own_metrics import check_names
 from ...core.data.loading import check_not_shadowed
 from ...core.errors import InputError, suggest
+from ...core.models.family import default_model
 from ...core.models.vocabulary import Vocabulary, anchor, as_references, common_name
 from ...core.settings import DATA_SETTINGS, DATASETS, EXTRA
 from ...core.store.records import Objective
@@ -18,7 +19,7 @@ from ...core.user_code.code import Code, is_reference, title_in
 from ...core.user_code.importing import record
 from ...core.values import number, word
 from ..execute.options import Options
-from . import objectives, space, yaml_file
+from . import objectives, space, variants, yaml_file
 from .agent_command import options_in
 from .hyperband import Hyperband
 from .space import Choice, Parameter, Range
@@ -47,11 +48,18 @@ class SweepFile:
     metrics: list[Code]
 
     @property
+    def variants(self) -> tuple[dict[str, Any], ...]:
+        varied = self.varied.get("variant")
+        one = (self.fixed["variant"],) if "variant" in self.fixed else ()
+        return varied.values if isinstance(varied, Choice) else one
+
+    @property
     def lengths(self) -> list[int]:
         """The values of `epochs`, where the sweep lists them."""
         varied = self.varied.get("epochs")
         listed = varied and (isinstance(varied, Choice) or self.method == "grid")
         points = space.points("epochs", varied) if varied and listed else []
+        points = [*points, *((self.fixed | one).get("epochs") for one in self.variants)]
         return [int(n) for n in points if isinstance(n, int | float)]
 
     def options_under(self, given: Options) -> Options:
@@ -92,7 +100,7 @@ def count(name: str, value: Any, most: int) -> int:
 def canonical(name: str, value: Any, vocabulary: Vocabulary) -> Any:
     """A setting's value in its one form."""
     if name in EXTRA:
-        return value
+        return variants.read(value, vocabulary) if name == "variant" else value
     if name == "dataset":
         check_not_shadowed(value)
     return vocabulary.value(name, value)
@@ -137,7 +145,7 @@ def _leaves(parameters: Any) -> Iterator[tuple[str, Any]]:
 
 def _checked(name: str, parameter: Parameter, vocabulary: Vocabulary) -> Parameter:
     if isinstance(parameter, Choice):
-        if name in EXTRA and len(parameter.values) > 1:
+        if name in EXTRA and name != "variant" and len(parameter.values) > 1:
             raise InputError(f"{name} is the same for the whole sweep: give it as value")
         values = tuple(canonical(name, value, vocabulary) for value in parameter.values)
         return Choice(values, parameter.probabilities)
@@ -180,6 +188,8 @@ def parse(
             raise InputError(f"'{key}' is given twice; keep one")
         given[key] = spec
     named = {vocabulary.name(key, EXTRA): value for key, value in pins.items()}
+    if "variant" in named:
+        raise InputError("variant cannot be pinned; edit its list in the sweep file")
     pinned = {k: v if k == "model" else canonical(k, v, vocabulary) for k, v in named.items()}
     given |= {key: {"value": value} for key, value in anchored(pinned, Path()).items()}
     parsed = {key: space.parameter(key, spec) for key, spec in given.items()}
@@ -219,11 +229,14 @@ def parse(
     return sweep
 
 
-def _models(parameters: Mapping[str, Any], pins: Mapping[str, Any]) -> Sequence[Any]:
-    if "model" in pins:
-        return [pins["model"]]
-    listed = space.parameter("model", parameters["model"]) if "model" in parameters else None
+def _listed(name: str, parameters: Mapping[str, Any]) -> Sequence[Any]:
+    listed = space.parameter(name, parameters[name]) if name in parameters else None
     return listed.values if isinstance(listed, Choice) else []
+
+
+def _models(parameters: Mapping[str, Any], pins: Mapping[str, Any]) -> Sequence[Any]:
+    own = [pins["model"]] if "model" in pins else _listed("model", parameters)
+    return [*variants.models_in(_listed("variant", parameters) or [{}], own or [default_model()])]
 
 
 def _check_grid(parameters: dict[str, Parameter]) -> None:
@@ -251,7 +264,12 @@ def _check_grid(parameters: dict[str, Parameter]) -> None:
 
 
 def _check_whole(sweep: SweepFile) -> None:
-    objectives.check(sweep.objectives, sweep.vocabulary.families, sweep.varied)
+    variants.check(sweep.variants, sweep.varied)
+    objectives.check(
+        sweep.objectives,
+        sweep.vocabulary.families,
+        {*sweep.varied, *(k for one in sweep.variants for k in one)},
+    )
     if sweep.hyperband and len(sweep.objectives) > 1:
         raise InputError("early_terminate ranks by one objective, and there are several")
     if sweep.repeats > 1 and "seed" in sweep.varied:

@@ -13,6 +13,7 @@ from ...core.settings import EXTRA
 from ...core.store.records import History, Trial
 from ...core.store.study import Study
 from ...core.user_code.code import Code
+from ...core.values import word
 from ..execute.executor import Executor
 from ..execute.options import Options
 from ..execute.tasks import OnEpoch
@@ -29,7 +30,9 @@ if TYPE_CHECKING:
 
 def _flat(given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in given.items():
-        if isinstance(value, Mapping):
+        if word(key.rpartition(".")[2]) == "variant":
+            yield "variant", value
+        elif isinstance(value, Mapping):
             yield from _flat(value)
         else:
             yield key.rpartition(".")[2], value
@@ -45,7 +48,9 @@ def _job(text: str, options: Options) -> tuple[Job, list[Code]]:
         ) from None
     params, vocabulary = read_settings(given)
     repeats = sweepfile.count("repeats", params.get("repeats", 1), MAX_REPEATS)
-    settings = {name: value for name, value in params.items() if name not in EXTRA}
+    settings = {
+        name: value for name, value in params.items() if name not in EXTRA or name == "variant"
+    }
     job = Job(params, Configs(options.data_dir, vocabulary)(settings, repeats))
     return job, sweepfile.own_metrics(params.get("metrics"), Path())
 
@@ -134,7 +139,9 @@ def trial(text: str, options: Options) -> list[Entry]:
 
 
 def record_trial(study: Study, sweep: SweepFile, sweep_id: str, entries: list[Entry]) -> None:
-    params = {name: entries[0].settings.get(name) for name in sweep.varied}
+    named = entries[0].variants_in(manifest_of(sweep, sweep_id, "", []))
+    own = entries[0].settings | ({"variant": named[0]} if named else {})
+    params = {name: own.get(name) for name in sweep.varied}
     job = Job(params, [entry.config for entry in entries])
     folder = study.sweep(sweep_id) / "trials"
     old = Trial.read(folder / f"{job.key}.json")

@@ -97,15 +97,19 @@ class Tracker:
             return None
 
     def open(
-        self, config: Config, varied: Collection[str], locked: Collection[str] = ()
+        self,
+        config: Config,
+        varied: Collection[str],
+        locked: Collection[str] = (),
+        more: Mapping[str, Any] = {},
     ) -> "wandb.Run":
         import wandb
 
-        settings = config.settings
+        settings = config.settings | dict(more)
         cell = {name: settings[name] for name in varied if name in settings and name != "seed"}
         group = digest(
             [
-                {**settings, "seed": None, "dataset": config.data.fingerprint},
+                {**config.settings, "seed": None, "dataset": config.data.fingerprint},
                 config.user.code if config.user else config.source,
             ]
         )
@@ -135,7 +139,9 @@ class Tracker:
             **self.place,
         )
 
-    def log_each(self, entries: list[Entry], varied: Collection[str]) -> None:
+    def log_each(
+        self, entries: list[Entry], varied: Collection[str], more: Mapping[str, Any] = {}
+    ) -> None:
         """One W&B run for each run that has ended and is not logged in this mode yet."""
         ended = [e for e in entries if e.outcome.status in ("complete", "diverged", "pruned")]
         with self._mutex:
@@ -151,7 +157,7 @@ class Tracker:
                 mark = self.study.path / "wandb" / "logged" / name
                 if mark.exists():
                     ended.pop(0)
-                elif self.attempt(partial(self.log_whole, ended[:1], varied)):
+                elif self.attempt(partial(self.log_whole, ended[:1], varied, (), more)):
                     publish(mark, "")
 
     def log_whole(
@@ -159,9 +165,10 @@ class Tracker:
         entries: list[Entry],
         varied: Collection[str],
         locked: Collection[str] = (),
+        more: Mapping[str, Any] = {},
     ) -> bool:
         from . import logged_content
 
-        run = self.open(entries[0].config, varied, locked)
+        run = self.open(entries[0].config, varied, locked, more)
         logged_content.log_curves(run, [entry.training.history for entry in entries], 0)
         return logged_content.log_results(run, entries)

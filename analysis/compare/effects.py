@@ -8,27 +8,51 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtrc
 
 from ...core.values import show
 from .experiments import Cell, Experiment
-from .inference import ALPHA, Estimate, holm
+from .inference import ALPHA, Decision, Estimate, decide
 
 SEEDS = "seeds"
 HIGHER_ORDER = "higher-order interactions"
 
 
+Pair = tuple[Cell, Cell]  # with a change, and without it
+
+
 @dataclass(frozen=True)
 class Contrast:
-    """One factor at one level against the baseline, paired by seed."""
+    """One factor at one level against its baseline level, paired by seed."""
 
     factor: str
     level: Any
-    cell: Cell
+    pairs: list[Pair]  # over which it is averaged
     estimate: Estimate
-    p: float  # after Holm's correction
+    test: Decision
     verdict: str
-    seeds_needed: int | None
+
+    @property
+    def cell(self) -> Cell:
+        return self.pairs[0][0]
+
+    @property
+    def differs(self) -> bool:
+        return self.test.outcome in ("higher", "lower")
+
+    @property
+    def open(self) -> bool:
+        """More seeds could decide it."""
+        lost = any(cell.lost for pair in self.pairs for cell in pair)
+        return self.verdict == "inconclusive" and self.estimate.n > 0 and not lost
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """An average effect that hides very different ones, at two levels of another factor."""
+
+    factor: str
+    lowest: tuple[Any, float]
+    highest: tuple[Any, float]
 
 
 @dataclass(frozen=True)
@@ -37,7 +61,7 @@ class Interaction:
 
     changes: dict[str, Any]
     estimate: Estimate
-    p: float
+    test: Decision
 
 
 def _steps(experiment: Experiment) -> list[tuple[str, Any, Cell]]:
@@ -55,33 +79,122 @@ def _resolution(cell: Cell, metric: str) -> float:
     return 1.0 if "active_units" in metric else 1 / cell.entries[0].config.data.test_size
 
 
+def mean_difference(pairs: list[Pair], metric: str) -> Estimate:
+    """Averaged within each seed, over the seeds that all the cells have."""
+    share = 1 / len(pairs)
+    terms = [
+        (w, c.by_seed(metric)) for pair in pairs for w, c in zip((share, -share), pair, strict=True)
+    ]
+    return Estimate.paired(*terms, step=_resolution(pairs[0][0], metric) * math.sqrt(share))
+
+
 def difference(cell: Cell, base: Cell, metric: str) -> Estimate:
-    terms = (1, cell.by_seed(metric)), (-1, base.by_seed(metric))
-    return Estimate.paired(*terms, step=_resolution(cell, metric))
+    return mean_difference([(cell, base)], metric)
+
+
+def _judged(
+    experiment: Experiment, changes: list[tuple[str, Any, list[Pair]]], margin: float
+) -> list[Contrast]:
+    estimates = [mean_difference(pairs, experiment.primary) for *_, pairs in changes]
+    words = {"higher": "better", "lower": "worse"} if experiment.goal else {}
+    words = (
+        dict(zip(reversed(words), words.values(), strict=True))
+        if experiment.goal == "minimize"
+        else words
+    )
+    found = []
+    for change, estimate, test in zip(
+        changes, estimates, decide(estimates, margin, experiment.looks), strict=True
+    ):
+        verdict, (cell, base) = words.get(test.outcome, test.outcome), change[2][0]
+        # The seeds that survived flatter the side that lost some, and so would their interval.
+        if (cell.lost and verdict != "worse") or (base.lost and verdict != "better"):
+            verdict, test = "inconclusive", Decision()
+        found.append(Contrast(*change, estimate, test, verdict))
+    return found
+
+
+def _comparable(cell: Cell, base: Cell, metric: str) -> bool:
+    return bool(cell.lost or cell.by_seed(metric).keys() & base.by_seed(metric).keys())
 
 
 def contrasts(experiment: Experiment, margin: float) -> list[Contrast]:
-    base = experiment.cell()
+    """With every other factor at the baseline."""
+    base, metric = experiment.cell(), experiment.primary
     if experiment.adaptive or not base:
         return []
-    steps = [(*step, difference(step[2], base, experiment.primary)) for step in _steps(experiment)]
-    steps = [step for step in steps if step[3].n or step[2].lost]
-    differs = holm([estimate.p for *_, estimate in steps])
-    alike = holm([estimate.p_within(margin) for *_, estimate in steps])
-    found = []
-    for (factor, level, cell, estimate), p, p_alike in zip(steps, differs, alike, strict=True):
-        verdict = "inconclusive"
-        if p_alike < ALPHA:
-            verdict = "equivalent"
-        elif p < ALPHA:
-            verdict = "better" if experiment.objectives[0].cost(estimate.mean) < 0 else "worse"
-        # The seeds that survived flatter the side that lost some.
-        if (cell.lost and verdict != "worse") or (base.lost and verdict != "better"):
-            verdict = "inconclusive"
-        open_question = verdict == "inconclusive" and not (cell.lost or base.lost)
-        needed = estimate.seeds_needed(margin, len(steps)) if open_question else None
-        found.append(Contrast(factor, level, cell, estimate, p, verdict, needed))
-    return found
+    steps = [(f, v, [(c, base)]) for f, v, c in _steps(experiment) if _comparable(c, base, metric)]
+    return _judged(experiment, steps, margin)
+
+
+def grid_effects(experiment: Experiment, margin: float) -> list[Contrast]:
+    """Averaged over all levels of the other factors, but for the settings that lost a seed."""
+    if experiment.adaptive or len(experiment.factors) < 2:
+        return contrasts(experiment, margin)
+    found: dict[tuple[str, Any], list[Pair]] = {
+        (factor, level): [] for factor, levels in experiment.levels.items() for level in levels
+    }
+    for cell in (cell for cell in experiment.cells if not cell.lost):
+        own = {name: level for name, level in cell.levels.items() if level is not None}
+        for factor, level in own.items():
+            base = experiment.at(experiment.baseline | own | {factor: experiment.baseline[factor]})
+            if (
+                base
+                and base is not cell
+                and not base.lost
+                and _comparable(cell, base, experiment.primary)
+            ):
+                found[factor, level].append((cell, base))
+    return _judged(experiment, [(*key, pairs) for key, pairs in found.items() if pairs], margin)
+
+
+def dependence(experiment: Experiment, effect: Contrast, margin: float) -> Dependence | None:
+    """The other factor that makes this average mislead, if one does.
+
+    Between two of its levels, the effect differs by more than the average's own size.
+    """
+    candidates, compared = [], 0
+    for factor in (name for name in experiment.factors if name != effect.factor):
+        groups = defaultdict(list)
+        for pair in (pair for pair in effect.pairs if pair[0].levels[factor] is not None):
+            groups[pair[0].levels[factor]].append(pair)
+        means = {v: mean_difference(pairs, experiment.primary).mean for v, pairs in groups.items()}
+        if len(means) > 1:
+            low, high = (pick(means.items(), key=lambda item: item[1]) for pick in (min, max))
+            terms = [
+                (sign * side / len(groups[level]), cell.by_seed(experiment.primary))
+                for sign, level in ((1, high[0]), (-1, low[0]))
+                for pair in groups[level]
+                for side, cell in zip((1, -1), pair, strict=True)
+            ]
+            candidates.append(
+                (Estimate.paired(*terms, step=effect.estimate.step), Dependence(factor, low, high))
+            )
+            compared += math.comb(len(means), 2)
+    large = max(2 * margin, abs(effect.estimate.mean))
+    found = [
+        (gap.mean, one) for gap, one in candidates if gap.mean > large and gap.p * compared < ALPHA
+    ]
+    return max(found, key=lambda pair: pair[0])[1] if found else None
+
+
+def against_best(experiment: Experiment, margin: float) -> dict[Cell, str]:
+    """Whether each other sound setting is `as good` as the recommended one, `worse`, or `open`.
+
+    The test images had no part in that choice. As good means at most a margin worse.
+    """
+    best = experiment.recommended
+    if experiment.adaptive or not best or best.lost or not experiment.goal:
+        return {}
+    rivals = [
+        c for c in experiment.ranked[1:] if experiment.rank(c)[:2] == experiment.rank(best)[:2]
+    ]
+    sign = 1 if experiment.goal == "maximize" else -1
+    gaps = [difference(cell, best, experiment.primary) for cell in rivals]
+    shifted = [Estimate.of((sign * v + margin for v in gap.values), gap.step) for gap in gaps]
+    words = {"higher": "as good", "lower": "worse"}
+    tests = decide(shifted, 0, experiment.looks)
+    return {cell: words.get(test.outcome, "open") for cell, test in zip(rivals, tests, strict=True)}
 
 
 def interactions(experiment: Experiment) -> list[Interaction]:
@@ -100,22 +213,8 @@ def interactions(experiment: Experiment) -> list[Interaction]:
                 step=_resolution(base, experiment.primary),
             )
             found += [(changes, estimate)] if estimate.n else []
-    adjusted = holm([estimate.p for _, estimate in found])
-    return [Interaction(*pair, p) for pair, p in zip(found, adjusted, strict=True)]
-
-
-def cells_differ(experiment: Experiment) -> bool:
-    """The F test: whether the cells' means lie further apart than their seeds explain."""
-    groups = [np.array([*cell.by_seed(experiment.primary).values()]) for cell in experiment.cells]
-    groups = [group for group in groups if len(group) > 1]
-    if len(groups) < 2:
-        return False
-    values, between = np.concatenate(groups), len(groups) - 1
-    within = len(values) - len(groups)
-    signal = sum(len(group) * (group.mean() - values.mean()) ** 2 for group in groups) / between
-    noise = sum(len(group) * group.var() for group in groups) / within
-    rounding = _resolution(experiment.cells[0], experiment.primary) ** 2 / 12
-    return bool(fdtrc(between, within, signal / max(noise, rounding)) < ALPHA)
+    tests = decide([estimate for _, estimate in found], 0, experiment.looks)
+    return [Interaction(*pair, test) for pair, test in zip(found, tests, strict=True)]
 
 
 def variance_shares(experiment: Experiment) -> tuple[dict[str, float], int]:

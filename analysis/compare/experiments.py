@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from ...core.models.family import families
 from ...core.settings import DATA_SETTINGS
 from ...core.store.records import Manifest, Objective, Trial
 from ...core.values import show
+from ..measure.metrics import metric_of
 from .results import Entry, most_fail
 
 Levels = dict[str, Any]
@@ -92,11 +93,15 @@ class Experiment:
         trials: Iterable[Trial] = (),
         *,
         finished: bool = True,
+        looks: Sequence[int] = (),
     ) -> None:
         self.manifest, self.trials, self.finished = manifest, list(trials), finished
+        self.looks = list(looks)  # the counts of seeds at which `--settle` tried its verdicts
+        self.metric: str | None = None  # for the verdicts, in place of the objective
         self.data: DataInfo = entries[0].config.data
         self.model = str(entries[0].settings["model"])
         self.config = entries[0].config
+        self.titles = list(dict.fromkeys(entry.config.title for entry in entries))
         self.family = self.config.user or families().get(self.model)
         # Fresh seeds confirm a search's choice, so they must have no part in it.
         fresh = {run_id for trial in self.trials if trial.confirms for run_id in trial.run_ids}
@@ -105,30 +110,50 @@ class Experiment:
 
         rows = _rows(self.entries)
         self.tied = _untie_latent(rows) if self.config.external else None
+        placed = list(zip(rows, self.entries, strict=True))
+        self.variants = list(manifest.variants) if manifest else []
+        if manifest and self.variants:  # the variant stands for the settings that it changes
+            placed = [
+                ({k: v for k, v in row.items() if k in manifest.factors} | {"variant": name}, entry)
+                for row, entry in placed
+                for name in entry.variants_in(manifest)
+            ] or placed
+        shared = {k: v for k, v in rows[0].items() if all(row.get(k, v) == v for row in rows)}
+        rows = [row for row, _ in placed]
         names = dict.fromkeys(
             [*(manifest.factors if manifest else ()), *(k for row in rows for k in row)]
         )
         found = {
             name: sorted({row[name] for row in rows if name in row}, key=_order) for name in names
         }
+        if self.variants and "variant" in found:
+            found["variant"] = [name for name in self.variants if name in found["variant"]]
         self.levels = {name: levels for name, levels in found.items() if len(levels) > 1}
-        self.fixed = {name: levels[0] for name, levels in found.items() if len(levels) == 1}
+        self.fixed = shared | {
+            name: levels[0] for name, levels in found.items() if len(levels) == 1
+        }
         self.factors = list(self.levels)
         groups = defaultdict(list)
-        for row, entry in zip(rows, self.entries, strict=True):
+        for row, entry in placed:
             groups[tuple(row.get(name) for name in self.factors)].append(entry)
         self._cells = {
             key: Cell(
                 dict(zip(self.factors, key, strict=True)),
                 sorted(groups[key], key=lambda e: _order(e.settings["seed"])),
             )
-            for key in sorted(groups, key=lambda key: [_order(level) for level in key])
+            for key in sorted(groups, key=self._position)
         }
         self.cells = list(self._cells.values())
         self._gaps = sorted({tuple(level is None for level in key) for key in groups})
         self.baseline = self._default_baseline()
         if not manifest and self.adaptive:
             self.trials = [self._as_trial(*pair) for pair in enumerate(self.cells)]
+
+    def _position(self, key: tuple[Any, ...]) -> list[tuple[int, Any]]:
+        return [
+            _order(self.variants.index(level) if self.variants and name == "variant" else level)
+            for name, level in zip(self.factors, key, strict=True)
+        ]
 
     @cached_property
     def adaptive(self) -> bool:
@@ -171,8 +196,14 @@ class Experiment:
 
     @property
     def primary(self) -> str:
-        """The objective's counterpart on the test split."""
-        return self.objectives[0].name.removeprefix("val_")
+        """What verdicts are on: by default the objective's counterpart on the test split."""
+        return self.metric or self.objectives[0].name.removeprefix("val_")
+
+    @property
+    def goal(self) -> str | None:
+        """None where neither more nor less of `primary` is better."""
+        own = [o.goal for o in self.objectives if o.name.removeprefix("val_") == self.primary]
+        return own[0] if own else metric.better if (metric := metric_of(self.primary)) else None
 
     def cell(self, **changes: Any) -> Cell | None:
         """The baseline's cell, with some factors at other levels."""
@@ -192,6 +223,7 @@ class Experiment:
         usual = self.config.usual | (
             self.manifest.baseline.get(self.model, {}) if self.manifest else {}
         )
+        usual = usual | ({"variant": self.variants[0]} if self.variants else {})
         wanted = {
             n: _nearest(levels, _hashable(usual.get(n)) if usual.get(n) is not None else "none")
             for n, levels in self.levels.items()

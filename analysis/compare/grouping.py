@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
 
 from ...core.models.family import default_model
 from ...core.store.records import Manifest, Trial
@@ -10,53 +12,103 @@ from .experiments import Experiment
 from .results import Entry, read_entries
 
 
+@dataclass
+class _Sweep:
+    manifest: Manifest | None
+    trials: list[Trial]
+    ids: frozenset[str]  # that it plans or has tried
+    entries: list[Entry]
+
+    @cached_property
+    def settings(self) -> set[str]:
+        return {entry.setting for entry in self.entries}
+
+    @property
+    def is_grid(self) -> bool:
+        return self.manifest is not None and self.manifest.method == "grid"
+
+    def contains(self, other: "_Sweep") -> bool:
+        """As a grid does after it was widened, or given other seeds or another objective."""
+        ours, theirs = self.manifest, other.manifest
+        if not (ours and theirs and self.is_grid and other.is_grid):
+            return False
+        alike = ours.objectives == theirs.objectives or ours.command == theirs.command
+        named = (
+            theirs.variants.items() <= ours.variants.items()
+            if theirs.variants
+            else not ours.variants
+        )
+        waiting = other.ids - {entry.run.id for entry in other.entries}
+        return (
+            alike
+            and (named or ours.name == theirs.name)
+            and other.settings <= self.settings
+            and waiting <= self.ids
+        )
+
+
+def _sweeps(study: Study, entries: list[Entry]) -> list[_Sweep]:
+    """A grid has every seed of its settings that has a result, whatever trained it."""
+    by_id, found = {entry.run.id: entry for entry in entries}, []
+    for manifest in study.manifests():
+        trials = study.trials(manifest.sweep_id)
+        ids = frozenset(study.run_ids(manifest, trials))
+        sweep = _Sweep(manifest, trials, ids, [by_id[i] for i in sorted(ids) if i in by_id])
+        if sweep.is_grid:
+            others = (e for e in entries if e.ended and e.run.id not in ids)
+            sweep.entries += [entry for entry in others if entry.setting in sweep.settings]
+        found.append(sweep)
+    return found
+
+
 def experiments(
     study: Study, entries: list[Entry], only: Collection[str] | None = None
 ) -> list[Experiment]:
     """`only` has the ids of the sweeps to look at."""
-    by_id = {entry.run.id: entry for entry in entries}
-    sweeps = []
-    for manifest in (m for m in study.manifests() if only is None or m.sweep_id in only):
-        trials = study.trials(manifest.sweep_id)
-        ids = frozenset(study.run_ids(manifest, trials))
-        sweeps.append((manifest, trials, ids))
-    kept: list[tuple[Manifest | None, list[Trial], frozenset[str]]] = []
+    sweeps, kept = _sweeps(study, entries), list[_Sweep]()
 
-    def widest_then_latest(sweep: tuple[Manifest, list[Trial], frozenset[str]]) -> tuple[int, int]:
-        return -len(sweep[2]), -study.started(sweep[0])
+    def started(sweep: _Sweep) -> int:
+        return study.started(sweep.manifest) if sweep.manifest else 0
 
-    for manifest, trials, ids in sorted(sweeps, key=widest_then_latest):
-        # A grid that was widened, or given another objective, is shown once.
-        wider = (
-            i
-            for m, _, i in kept
-            if m
-            and m.method == "grid"
-            and (m.objectives == manifest.objectives or m.command == manifest.command)
-        )
-        if manifest.method != "grid" or not any(ids <= others for others in wider):
-            kept.append((manifest, trials, ids))
-    kept.sort(key=lambda sweep: (-len(sweep[2]), sweep[0] and sweep[0].sweep_id))
+    for sweep in sorted(sweeps, key=lambda sweep: (-len(sweep.settings), -started(sweep))):
+        wanted = only is None or (sweep.manifest and sweep.manifest.sweep_id in only)
+        if wanted and not any(other.contains(sweep) for other in kept):
+            kept.append(sweep)
+    kept.sort(key=lambda sweep: (-len(sweep.ids), sweep.manifest and sweep.manifest.sweep_id))
     if only is None:
-        kept.append((None, [], frozenset(by_id).difference(*(ids for _, _, ids in sweeps))))
+        taken = {entry for sweep in sweeps for entry in sweep.entries}
+        kept.append(_Sweep(None, [], frozenset(), [e for e in entries if e not in taken]))
 
     found = []
-    for declared, trials, ids in kept:
-        groups = defaultdict(list)
-        for entry in (by_id[run_id] for run_id in sorted(ids) if run_id in by_id):
-            model, config = str(entry.settings["model"]), entry.config
-            groups[
-                config.data.name,
-                config.data.fingerprint,
-                model != default_model(),
-                model,
-                config.external,
-            ].append(entry)
-        finished = all(run_id in by_id and by_id[run_id].ended for run_id in ids)
+    for sweep in kept:
+        ended = {entry.run.id for entry in sweep.entries if entry.ended}
+        # Seeds that were added until a verdict came need the same care in any other sweep.
+        settled = [
+            s for s in sweeps if s.manifest and s.manifest.looks and s.settings & sweep.settings
+        ]
+        planner = max(settled, key=lambda s: (s is sweep, started(s)), default=sweep).manifest
         found += [
-            Experiment(groups[key], declared, trials, finished=finished) for key in sorted(groups)
+            Experiment(
+                some,
+                sweep.manifest,
+                sweep.trials,
+                finished=sweep.ids <= ended,
+                looks=planner.looks if planner else (),
+            )
+            for some in _by_data_and_model(sweep)
         ]
     return found
+
+
+def _by_data_and_model(sweep: _Sweep) -> list[list[Entry]]:
+    """Models that variants name stay together, as the rows of one table."""
+    variants = sweep.manifest.variants.values() if sweep.manifest else ()
+    together, groups = any("model" in variant for variant in variants), defaultdict(list)
+    for entry in sweep.entries:
+        model, data = "" if together else str(entry.settings["model"]), entry.config.data
+        key = data.name, data.fingerprint, model != default_model(), model, entry.config.external
+        groups[key].append(entry)
+    return [groups[key] for key in sorted(groups)]
 
 
 def best_of(found: list[Experiment]) -> Run | None:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
-POWER = 0.8
-MOST_SEEDS = 1000
+FIRST_LOOK, GROWTH = 3, 1.6  # the seeds at which a verdict is tried: 3, 5, 8, 13, 20
+LAST_SHARE = 0.5  # of the error rate, which is kept for the last look
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,12 @@ class Estimate:
 
     @property
     def interval(self) -> tuple[float, float]:
-        if self.n < 2:
+        return self.interval_at(ALPHA)
+
+    def interval_at(self, alpha: float) -> tuple[float, float]:
+        if self.n < 2 or not alpha:
             return math.nan, math.nan
-        half = float(stdtrit(self.n - 1, 1 - ALPHA / 2)) * self.sd / math.sqrt(self.n)
+        half = float(stdtrit(self.n - 1, 1 - alpha / 2)) * self.sd / math.sqrt(self.n)
         return self.mean - half, self.mean + half
 
     def p_above(self, bound: float) -> float:
@@ -66,17 +69,60 @@ class Estimate:
     def p_within(self, margin: float) -> float:
         return max(self.p_above(-margin), self.p_below(margin))
 
-    def seeds_needed(self, margin: float, tests: int) -> int | None:
-        """For an 80% chance of a verdict, if the effect and its spread are as seen so far."""
-        seeds = np.arange(self.n + 1, MOST_SEEDS + 1)
-        width = stdtrit(seeds - 1, 1 - ALPHA / 2 / tests) + stdtrit(seeds - 1, POWER)
-        enough = width * self.sd / np.sqrt(seeds) <= max(abs(self.mean), margin - abs(self.mean))
-        return int(seeds[enough][0]) if enough.any() else None
+
+def plan_looks(start: int, most: int) -> list[int]:
+    """The counts of seeds at which verdicts are tried, for a sweep that has `start` of its own."""
+    looks = [max(start, min(FIRST_LOOK, most))]
+    while (following := round(looks[-1] * GROWTH)) * 1.2 <= most:
+        looks.append(following)
+    return [*looks, most] if most > looks[-1] else looks
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    adjusted, highest = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(np.argsort(p_values, kind="stable")):
-        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
-        adjusted[index] = highest
-    return adjusted
+def share_of(looks: Sequence[int], seeds: int) -> float:
+    """The part of the error rate that a test on so many seeds may use. The parts sum to 1."""
+    if not looks or (len(looks) == 1 and seeds >= looks[0]):
+        return 1.0
+    if seeds < looks[0]:
+        return 0.0
+    return LAST_SHARE if seeds >= looks[-1] else (1 - LAST_SHARE) / (len(looks) - 1)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The outcome follows from the interval, and p is under 0.05 just when there is one."""
+
+    outcome: str = "inconclusive"  # or higher, lower or equivalent
+    p: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+
+
+def decide(
+    estimates: Sequence[Estimate], margin: float, looks: Sequence[int] = ()
+) -> list[Decision]:
+    """Holm's procedure. Each interval has the level at which the procedure tested it.
+
+    An estimate hands its part of the error rate on only once its interval lies beyond the margin.
+    Until then, another verdict on it could still be the false one.
+    """
+    shares = [share_of(looks, estimate.n) for estimate in estimates]
+    beyond = [
+        2 * min(e.p_above(margin), e.p_below(-margin)) / share if share else math.inf
+        for e, share in zip(estimates, shares, strict=True)
+    ]
+    found, left = [Decision()] * len(estimates), len(estimates)
+    for index in np.argsort(beyond, kind="stable"):
+        found[index] = _test(estimates[index], margin, shares[index] / left)
+        left -= beyond[index] * left < ALPHA
+    return found
+
+
+def _test(estimate: Estimate, margin: float, share: float) -> Decision:
+    low, high = estimate.interval_at(ALPHA * share)
+    if math.isnan(low):
+        return Decision()
+    if (alike := 2 * estimate.p_within(margin) / share) < ALPHA:
+        return Decision("equivalent", alike, low, high)
+    p = min(1.0, estimate.p / share)
+    side = "higher" if estimate.mean > 0 else "lower"
+    return Decision(side if p < ALPHA else "inconclusive", p, low, high)

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,11 +13,14 @@ from typing import Any
 import pandas as pd
 
 from ...core.errors import InputError
+from ...core.files import digest
 from ...core.models.family import owners, parse_settings
 from ...core.models.vocabulary import COMMON
-from ...core.store.records import RESERVED, Config, Measurements, Outcome, TrainingLog
+from ...core.settings import DATA_SETTINGS
+from ...core.store.records import RESERVED, Config, Manifest, Measurements, Outcome, TrainingLog
 from ...core.store.study import Run, Study
-from ...core.values import show
+from ...core.user_code.code import is_reference, label_of
+from ...core.values import number, show
 from ..measure.freshness import comparable, up_to_date
 from ..measure.metrics import metric_of
 
@@ -52,6 +56,27 @@ class Entry:
                 else parse_settings(stored).resolved()
             )
         return stored
+
+    @cached_property
+    def setting(self) -> str:
+        """The same for runs that differ in nothing but their seed."""
+        return setting_of(self.config, self.settings)
+
+    def variants_in(self, manifest: Manifest) -> list[str]:
+        """Two variants are one run where the setting that parts them does not apply."""
+
+        def plain(value: Any) -> str:
+            return show(number(label_of(value) if is_reference(value) else value)).lower()
+
+        changed = {name for variant in manifest.variants.values() for name in variant}
+        return [
+            title
+            for title, variant in manifest.variants.items()
+            if all(
+                plain((self.config.usual | variant).get(name)) == plain(self.settings[name])
+                for name in changed & self.settings.keys()
+            )
+        ]
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -130,6 +155,22 @@ class Entry:
         return STALE if self.stale else self.outcome.reason
 
 
+def setting_of(config: Config, settings: Mapping[str, Any]) -> str:
+    own = {k: v for k, v in settings.items() if k not in ("seed", *DATA_SETTINGS)}
+    code = config.user.code if config.user else config.source
+    return digest([own, config.data.fingerprint, code, config.mathematics, config.external])
+
+
+def _variant_names(entries: list[Entry]) -> dict[Entry, str]:
+    """What the study's sweeps call these runs."""
+    study, by_id = entries[0].run.study, {entry.run.id: entry for entry in entries}
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for manifest in (manifest for manifest in study.manifests() if manifest.variants):
+        for entry in (by_id[run_id] for run_id in study.run_ids(manifest) if run_id in by_id):
+            names[entry.setting] |= dict.fromkeys(entry.variants_in(manifest))
+    return {e: ";".join(names[e.setting]) for e in entries if e.setting in names} if names else {}
+
+
 def most_fail(entries: list[Entry]) -> bool:
     measured = [entry for entry in entries if entry.measured]
     return 2 * sum(entry.fails_validation for entry in measured) > len(measured)
@@ -146,7 +187,10 @@ def _keys(rows: Iterable[dict[str, Any]]) -> list[str]:
 
 def results_table(entries: list[Entry]) -> pd.DataFrame:
     """One row a run."""
-    settings = _keys([dict.fromkeys(owners()), *(e.settings for e in entries)])
+    variants = _variant_names(entries) if entries else {}
+    settings = _keys(
+        [dict.fromkeys(["variant"] * bool(variants) + [*owners()]), *(e.settings for e in entries)]
+    )
     metrics = sorted(_keys(e.metrics for e in entries), key=lambda name: name.startswith("val_"))
     # A user's function may call a setting `kl`.
     taken = {name for name in settings if name in (*RESERVED, *metrics) or metric_of(name)}
@@ -154,6 +198,7 @@ def results_table(entries: list[Entry]) -> pd.DataFrame:
     rows = [
         {"run_id": e.run.id, "status": e.outcome.status}
         | {column[k]: show(v) if isinstance(v, list) else v for k, v in e.settings.items()}
+        | ({"variant": variants[e]} if e in variants else {})
         | e.metrics
         | {"parameters": e.training.parameters, "train_seconds": e.training.seconds or None}
         | {"findings": ";".join(e.findings), "note": e.note}

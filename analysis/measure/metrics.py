@@ -9,7 +9,7 @@ A metric's scope says what it is given and what it returns:
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -65,6 +65,12 @@ def metric(*facts: Any, **more: Any) -> Callable[[Function], Function]:
 def metric_of(column: str) -> Metric | None:
     """The metric behind a column such as `val_probe_z.smiling`."""
     return METRICS.get(column.removeprefix("val_").partition(".")[0])
+
+
+def margin_of(column: str, margins: Mapping[str, float]) -> float:
+    metric = metric_of(column)
+    name = column.removeprefix("val_").partition(".")[0]
+    return margins.get(column, margins.get(name, (metric and metric.margin) or 0.0))
 
 
 @metric("run", "minimize", 1.0, encoder=True)

@@ -113,7 +113,7 @@ class Vocabulary:
         """A setting of another of the models is dropped."""
         if not self.theirs:
             return parse_settings(given)
-        family = (families() | self.theirs)[self._model(given.get("model", self.models[0]))]
+        family = (families() | self.theirs)[self._model(given.get("model", default_model()))]
         return family.parse({k: v for k, v in given.items() if k in family.declared()})
 
 

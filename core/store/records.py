@@ -287,6 +287,8 @@ class Manifest(Record):
     command: str
     definition: dict[str, Any]
     planned: list[str] = []  # run ids, when they are known beforehand
+    variants: dict[str, dict[str, Any]] = {}  # the settings of each, with the baseline first
+    looks: list[int] = []  # the counts of seeds at which `--settle` tries its verdicts
 
 
 Verdict = Literal["reproduced", "partly", "not_reproduced", "inconclusive"]

@@ -216,7 +216,9 @@ class Study:
         path = self.sweep(manifest.sweep_id) / "manifest.json"
         old = Manifest.read(path)
         # A grid that is run again with fewer trials still has the others.
-        (old if old and len(old.planned) > len(manifest.planned) else manifest).write(path)
+        kept = old if old and len(old.planned) > len(manifest.planned) else manifest
+        looks = manifest.looks or (old.looks if old else [])
+        kept.model_copy(update={"looks": looks}).write(path)
 
     def store_trial(self, sweep_id: str, trial: Trial) -> None:
         trial.write(self.sweep(sweep_id) / "trials" / f"{trial.key}.json")

@@ -38,7 +38,6 @@ class Table:
     columns: list[str]
     rows: list[list[str]]
     caption: str = ""
-    latex: str | None = None  # the name under which it is also saved as LaTeX
     folded: bool = False
 
 
@@ -87,28 +86,16 @@ class Page:
         return self._render("page.html")
 
     def write(self, folder: Path, stem: str) -> list[str]:
-        """Both forms, with figures and LaTeX tables beside them. Returns the files written."""
+        """Both forms, with the figures beside them. Returns the files written."""
         files: dict[str, bytes | str] = {}
         for block in self.blocks:
             if isinstance(block, Figure):
                 files[f"figures/{block.name}.png"] = block.png
                 files |= {f"figures/{block.name}.pdf": block.pdf} if block.pdf else {}
-            elif isinstance(block, Table) and block.latex:
-                files[f"tables/{block.latex}.tex"] = _latex(block)
         files |= {f"{stem}.md": self._render("page.md"), f"{stem}.html": self.html()}
         for name, content in files.items():
             publish(folder / name, content)
         return list(files)
-
-
-def _latex(table: Table) -> str:
-    head, *body = (
-        " & ".join(map(text.latex, row)) + r" \\" for row in (table.columns, *table.rows)
-    )
-    lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{'l' * len(table.columns)}}}"]
-    return "\n".join(
-        [*lines, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
-    )
 
 
 def plain_text(blocks: Iterable[Block]) -> str:

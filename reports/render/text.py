@@ -6,12 +6,6 @@ from collections.abc import Iterable
 
 from ...analysis.compare.inference import Estimate
 
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
-LATEX |= {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "*": "{*}", "\n": " ", "\r": " "}
-LATEX |= {"\N{NO-BREAK SPACE}": "~"}
-LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
-
 
 def rounded(value: float | None, *, signed: bool = False, like: float | None = None) -> str:
     """With as many decimals as suit its own size, or that of `like`."""
@@ -23,9 +17,13 @@ def rounded(value: float | None, *, signed: bool = False, like: float | None = N
     return (text.lstrip("+-") if float(text) == 0 else text).replace("-", "−")
 
 
-def with_interval(estimate: Estimate, *, signed: bool = True) -> str:
-    low, high = (rounded(end, signed=signed) for end in estimate.interval)
-    bounds = f"[{low},\N{NO-BREAK SPACE}{high}]" if estimate.n > 1 else "(one seed)"
+def with_interval(
+    estimate: Estimate, ends: tuple[float, float] | None = None, *, signed: bool = True
+) -> str:
+    """`ends` are those of a test, in place of the plain 95% interval."""
+    low, high = (rounded(end, signed=signed) for end in ends or estimate.interval)
+    none = "(one seed)" if estimate.n == 1 else "(no interval)"
+    bounds = none if low == "–" else f"[{low},\N{NO-BREAK SPACE}{high}]"
     return f"{rounded(estimate.mean, signed=signed)} {bounds}" if estimate.n else "–"
 
 
@@ -57,7 +55,3 @@ def markdown(text: str) -> str:
         r"[\\`*\[\]<>|$~&#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )"
     )
     return re.sub(special, r"\\\g<0>", " ".join(str(text).split()))
-
-
-def latex(text: str) -> str:
-    return "".join(LATEX.get(sign, sign) for sign in text)

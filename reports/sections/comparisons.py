@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from ...analysis.compare.effects import difference
 from ...analysis.compare.experiments import Cell
-from ...core.values import show
 from ..render.canvas import INK, as_figure, canvas, dots, short, state_legend, tick_labels
 from ..render.grids import grid_panels
 from ..render.page import Block, Heading, Table, Text
@@ -60,9 +59,14 @@ def _compared(
 
 def conditioning(view: View) -> Iterator[Block]:
     experiment = view.experiment
-    if experiment.adaptive or len(cells := view.along("conditioning")) < 2:
+    scale = experiment.baseline.get("label_scale", experiment.fixed.get("label_scale", 1))
+    named = {
+        way: cell
+        for (way, size), cell in view.ways_to_label.items()
+        if size == scale or way == "none"
+    }
+    if len(named) < 2:
         return
-    named = {show(cell.levels["conditioning"]): cell for cell in cells}
     scaled = view.scale_controls
     metrics = [
         m
@@ -77,7 +81,7 @@ def conditioning(view: View) -> Iterator[Block]:
         metrics,
         f"{view.slug}-conditioning",
         "Ways to give the label",
-        view.held("conditioning").strip(),
+        view.held("conditioning", "variant").strip(),
     )
     others = [name for name in named if name not in ("concat", "none")]
     if "concat" not in named or not others:

@@ -19,7 +19,7 @@ def tally(cell: Cell) -> str:
 
 
 def every_setting(view: View) -> Iterator[Block]:
-    experiment = view.experiment
+    experiment, standing = view.experiment, view.against_best
     metrics = [
         name
         for name in dict.fromkeys(
@@ -29,19 +29,26 @@ def every_setting(view: View) -> Iterator[Block]:
     ]
     yield Heading("Every setting", 3)
     yield Table(
-        [*experiment.factors, "seeds", "parameters", *metrics, "findings"],
+        [
+            *experiment.factors,
+            "seeds",
+            "parameters",
+            *metrics,
+            *["against the best"] * bool(standing),
+            "findings",
+        ],
         [
             [
                 *map(show, cell.levels.values()),
                 str(len(cell.measured)),
                 parameters(cell),
                 *(with_spread(cell.by_seed(name).values()) for name in metrics),
+                *["best" if cell is view.featured else standing.get(cell, "")] * bool(standing),
                 tally(cell),
             ]
             for cell in dict.fromkeys([*experiment.ranked, *experiment.cells])
         ],
         "Mean ± SD over the measured seeds, the best on validation first.",
-        f"{view.slug}-cells",
         folded=len(experiment.cells) > 12,
     )
 

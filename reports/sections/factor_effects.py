@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...analysis.compare.effects import SEEDS, Contrast, Interaction, difference
-from ...analysis.compare.experiments import Cell
-from ...analysis.compare.inference import ALPHA
+from ...analysis.compare.effects import SEEDS, Contrast, Interaction, dependence, difference
 from ...core.values import show
 from ..render.canvas import DASHES, FAINT, INK, as_figure, canvas, ramp, short, tick_labels
-from ..render.page import Block, Heading, Table
+from ..render.page import Block, Heading, Table, Text
 from ..render.text import counted, listed, with_interval
 from ..view import View
 from .every_setting import tally
@@ -18,43 +16,62 @@ MOST_DRAWN = 40
 BESIDE = ("recall", "label_accuracy", "probe_z")
 
 
-def _p_value(test: Contrast | Interaction) -> str:
-    """Three digits, so that 0.0496 does not read as 0.05."""
-    return f"{test.p:.3g}" if test.estimate.n > 1 else "–"
+def _tested(one: Contrast | Interaction) -> list[str]:
+    """The change with its interval, and p in three digits, so that 0.0496 does not read as 0.05."""
+    test = one.test
+    return [with_interval(one.estimate, (test.low, test.high)), f"{test.p:.3g}".replace("nan", "–")]
 
 
 def effects(view: View) -> Iterator[Block]:
-    base = view.experiment.cell()
-    if not (view.contrasts and base):
+    experiment = view.experiment
+    base, metric = experiment.cell(), experiment.primary
+    if not (view.grid_effects or view.contrasts) or not base:
         return
     yield Heading("Effects", 3)
-    yield _forest(view, base)
-    beside = [name for name in BESIDE if name != view.experiment.primary and view.has(name)]
+    yield _forest(view)
+    method = (
+        "The interval, p and verdict of a row come from one test, with Holm's correction"
+        f"{' and an allowance for added seeds' * bool(experiment.looks[1:])}. Equivalent means "
+        f"that the interval lies within ±{view.margin:g}."
+    )
+    if experiment.factors[1:] and view.grid_effects:
+        yield Table(
+            ["change", "settings", "seeds", metric, "p (Holm)", "verdict", "depends on"],
+            [
+                [
+                    f"{c.factor}: {show(experiment.baseline[c.factor])} to {show(c.level)}",
+                    *(str(len(c.pairs)), str(c.estimate.n), *_tested(c), c.verdict),
+                    other.factor if (other := dependence(experiment, c, view.margin)) else "",
+                ]
+                for c in view.grid_effects
+            ],
+            "Each change over the whole grid: it is averaged over the settings of the other "
+            f"factors, but for those that lost a seed. {method}",
+        )
+    beside = [name for name in BESIDE if name != metric and view.has(name)]
     yield Table(
-        ["change", "seeds", view.experiment.primary, "p (Holm)", "verdict", *beside, "findings"],
+        ["change", "seeds", metric, "p (Holm)", "verdict", *beside, "findings"],
         [
             [
                 f"{c.factor}={show(c.level)}",
-                str(c.estimate.n),
-                with_interval(c.estimate),
-                _p_value(c),
-                c.verdict + (f" (needs about {c.seeds_needed} seeds)" if c.seeds_needed else ""),
+                *(str(c.estimate.n), *_tested(c), c.verdict),
                 *(with_interval(difference(c.cell, base, name)) for name in beside),
                 tally(c.cell),
             ]
             for c in view.contrasts
         ],
-        f"Change from the baseline ({base.label}), with 95% intervals. Verdicts are on "
-        f"{view.experiment.primary} alone, after Holm's correction, so an interval can miss zero "
-        f"and still be inconclusive. Equivalent means within ±{view.margin:g} by two one-sided "
-        "tests.",
-        f"{view.slug}-effects",
+        f"Each change alone, from the baseline ({base.label}). {method} The other measurements "
+        "have plain 95% intervals.",
     )
+    if idle := [name for name, level in base.levels.items() if level is None]:
+        yield Text(
+            f"At this baseline {listed(idle)} has no effect. Choose another with --baseline."
+        )
     yield from _interactions(view)
 
 
-def _forest(view: View, base: Cell) -> Block:
-    (shares, seeds), drawn_ones = view.shares, view.contrasts[:MOST_DRAWN]
+def _forest(view: View) -> Block:
+    (shares, seeds), drawn_ones = view.shares, (view.grid_effects or view.contrasts)[:MOST_DRAWN]
     terms = sorted(shares, key=lambda name: (name == SEEDS, -shares[name]))
     terms = terms[:11] + terms[11:][-1:]
     drawn, panels = canvas(1 + bool(shares), 1.1 + 0.26 * max(len(drawn_ones), len(terms), 3))
@@ -63,7 +80,7 @@ def _forest(view: View, base: Cell) -> Block:
     axes.axvline(0, color=FAINT, linewidth=0.8)
     for row, contrast in enumerate(drawn_ones):
         estimate = contrast.estimate
-        axes.plot(estimate.interval, [row, row], color=INK)
+        axes.plot([contrast.test.low, contrast.test.high], [row, row], color=INK)
         axes.plot(
             estimate.values,
             [row + 0.25] * estimate.n,
@@ -86,9 +103,9 @@ def _forest(view: View, base: Cell) -> Block:
     )
     axes.set(ylim=(len(drawn_ones) - 0.4, -0.6), xlabel=f"change in {view.experiment.primary}")
     reading = (
-        "Each row changes one factor from the baseline, paired by seed. The line is the 95% t "
-        "interval, ticks are the seeds, a hollow dot is inconclusive, and the grey band is the "
-        "margin of equivalence."
+        "Each row changes one factor from its baseline level, averaged over the others. The line "
+        "is its interval, ticks are the seeds, a hollow dot is inconclusive, and the grey band "
+        "is the margin of equivalence."
     )
     if shares:
         colours = [FAINT if name == SEEDS else ramp(3)[1] for name in terms]
@@ -106,17 +123,12 @@ def _forest(view: View, base: Cell) -> Block:
         reading += (
             " The variance is split only where it has a whole grid of one seed, and some spread."
         )
-    entries = (
-        view.measured
-        if shares
-        else [e for c in (base, *(c.cell for c in drawn_ones)) for e in c.measured]
-    )
     return as_figure(
         drawn,
         f"{view.slug}-effects",
         f"What each factor does to {view.experiment.primary}",
         reading,
-        entries,
+        view.measured,
         pdf=True,
     )
 
@@ -124,7 +136,10 @@ def _forest(view: View, base: Cell) -> Block:
 def _interactions(view: View) -> Iterator[Block]:
     experiment = view.experiment
     pairs: dict[tuple[str, ...], Interaction] = {}
-    for one in sorted(view.interactions, key=lambda one: (one.p >= ALPHA, -abs(one.estimate.mean))):
+    for one in sorted(
+        view.interactions,
+        key=lambda one: (one.test.outcome == "inconclusive", -abs(one.estimate.mean)),
+    ):
         pairs.setdefault(tuple(one.changes), one)
     if not pairs:
         return
@@ -169,8 +184,7 @@ def _interactions(view: View) -> Iterator[Block]:
         [
             [
                 listed(f"{name}={show(level)}" for name, level in one.changes.items()),
-                with_interval(one.estimate),
-                _p_value(one),
+                *_tested(one),
             ]
             for one in pairs.values()
         ],

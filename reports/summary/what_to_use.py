@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from ...analysis.compare.experiments import Cell, Experiment
 from ...analysis.compare.inference import Estimate
 from ...analysis.compare.selection import front
+from ...analysis.measure.metrics import margin_of
 from ...core.store.records import Trial
 from ..render.text import counted, listed, rounded, spoken, with_interval, with_spread
 from ..sections.every_setting import tally
-from ..view import View, margin_of
+from ..view import View
 
 FEW_IMAGES = 50  # in a class of the validation split
 MOST_NAMED = 3
@@ -85,26 +86,39 @@ def _on_test(view: View, best: Cell) -> str:
 
 
 def _doubts(view: View, best: Cell) -> Iterator[str]:
-    experiment = view.experiment
+    experiment, margin = (
+        view.experiment,
+        margin_of(view.experiment.objectives[0].name, view.margins),
+    )
     close = [
         cell
         for cell in experiment.ranked[1:]
-        if abs(experiment.score(cell) - experiment.score(best)) <= view.margin
+        if abs(experiment.score(cell) - experiment.score(best)) <= margin
         and experiment.rank(cell)[:2] == experiment.rank(best)[:2]
     ]
     first = min(experiment.scores, key=lambda cell: experiment.rank(cell)[2])
-    if experiment.rank(first)[2] < experiment.rank(best)[2] - view.margin:
+    if experiment.rank(first)[2] < experiment.rank(best)[2] - margin:
         yield (
             f"{first.label} scores {rounded(experiment.score(first))}, but is passed over: "
             f"{tally(first) or 'it fails on the validation images'}."
         )
     if best.lost:
         yield f"It has lost seeds itself, which flatters it: {tally(best)}."
-    if close:
+    if good := [cell for cell, standing in view.against_best.items() if standing == "as good"]:
+        names = [cell.changes_from(best) for cell in good[:MOST_NAMED]]
+        more = f"; and {len(good) - MOST_NAMED} more" * (len(good) > MOST_NAMED)
+        yield f"It is just as good, to within {view.margin:g}, with {'; with '.join(names)}{more}."
+    if undecided := sum(standing == "open" for standing in view.against_best.values()):
+        yield (
+            f"There are too few seeds to say that of {counted(undecided, 'other setting')}."
+            if good
+            else f"{counted(undecided, 'other setting')} may be as good."
+        )
+    if close := [cell for cell in close if view.against_best.get(cell, "open") == "open"]:
         words = counted(len(close), "other setting")
         if not experiment.adaptive and len(close) <= MOST_NAMED:
             words = "the same with " + "; with ".join(_rival(view, cell, best) for cell in close)
-        yield f"Within {view.margin:g} of it on validation: {words}."
+        yield f"Within {margin:g} of it on validation: {words}."
     if others := [objective.name for objective in experiment.objectives[1:]]:
         yield f"This choice leaves out {listed(others)}; results.csv has every objective."
     if edges := [name for name in experiment.factors if _at_edge(experiment, best, name)]:
@@ -116,9 +130,9 @@ def _doubts(view: View, best: Cell) -> Iterator[str]:
             yield f"With about {each} validation images a class, this choice is rough."
     if small := next(e.measured.unvalidated for e in best.measured if e.measured):
         yield f"These classes have too few validation images to count in it: {listed(small)}."
-    for name, count in best.findings.items():
-        seeds = counted(len(best.measured), "seed")
-        yield f"Even so, it shows {spoken(name)} in {count} of {seeds}."
+    if best.findings:
+        shown = listed(f"{spoken(name)} in {count}" for name, count in best.findings.items())
+        yield f"Even so, it shows {shown} of {counted(len(best.measured), 'seed')}."
 
 
 def _rival(view: View, cell: Cell, best: Cell) -> str:
