@@ -1,6 +1,7 @@
-"""Time and memory of whole commands: `python benchmarks/scale.py commands|runs|data`."""
+"""Time and memory of whole commands: `python benchmarks/scale.py commands|runs|data|formats`."""
 
 import contextlib
+import gzip
 import json
 import os
 import subprocess
@@ -10,9 +11,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
+import scipy.io
+from PIL import Image
 
 from condlab.core import load_data
+from condlab.core.data.sheets import encode
 from condlab.core.files import cache_dir
 
 CONDLAB = str(Path(sys.executable).with_name("condlab"))
@@ -90,6 +95,44 @@ def data():
         timed(f"{times * len(train):,} images from an .npz, 2 epochs", CONDLAB, *words)
 
 
+def _write(form, images, labels):
+    if form == "pixels.csv.gz":
+        cells = np.array([f"{value}," for value in range(256)], object)
+        with gzip.open(form, "wt", compresslevel=1) as file:
+            file.write(",".join(f"pixel{i}" for i in range(images[0].size)) + ",label\n")
+            file.writelines(
+                f"{''.join(cells[x.ravel()])}{y}\n" for x, y in zip(images, labels, strict=True)
+            )
+    elif form == "set.parquet":
+        column = [{"bytes": encode(Image.fromarray(x), "png", compress_level=1)} for x in images]
+        pd.DataFrame({"image": column, "label": labels}).to_parquet(form, row_group_size=1000)
+    elif form == "set.mat":
+        scipy.io.savemat(form, {"X": images.transpose(1, 2, 0), "y": labels})
+    elif form == "set.bin":
+        with Path(form).open("wb") as file:
+            for x, y in zip(images, labels, strict=True):
+                file.write(bytes([y]) + 3 * np.pad(x, 2).tobytes())
+    else:
+        Path("images").mkdir(exist_ok=True)
+        for index, x in enumerate(images):
+            if not (path := Path(f"images/{index}.png")).exists():
+                Image.fromarray(x).save(path, compress_level=1)
+        pd.DataFrame({"id": range(len(images)), "label": labels}).to_csv(form, index=False)
+
+
+def formats():
+    train = load_data("mnist").train
+    for times in (1, 10):
+        images = np.concatenate(
+            [np.roll(train.images[:, 0], divmod(s, 4), (1, 2)) for s in range(times)]
+        )
+        for form in ("pixels.csv.gz", "set.parquet", "set.mat", "set.bin", "ids.csv"):
+            _write(form, images, np.tile(train.labels[:, 0], times))
+            program = f"from condlab.core import load_data; load_data('{form}')"
+            timed(f"{len(images):,} images from {form}", sys.executable, "-c", program)
+            Path(form).unlink()
+
+
 if __name__ == "__main__":
     os.environ["CONDLAB_DATA"] = str(
         Path(os.environ.get("CONDLAB_DATA") or cache_dir() / "data").absolute()
@@ -97,4 +140,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         os.environ["CONDLAB_CACHE"] = f"{scratch}/cache"
         print("| what | seconds | GB |\n| --- | --- | --- |")
-        {"commands": commands, "runs": runs, "data": data}[sys.argv[1]]()
+        {"commands": commands, "runs": runs, "data": data, "formats": formats}[sys.argv[1]]()

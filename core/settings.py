@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from .values import Names, Real, Size, Whole
 
-BASE_DATASETS = ("mnist", "fashion-mnist", "kmnist", "digits")
+BASE_DATASETS = ("mnist", "fashion-mnist", "kmnist", "cifar10", "svhn", "digits")
 DATASETS = tuple(base + kind for kind in ("", "-pairs", "-style") for base in BASE_DATASETS)
 # These choose the data, whose fingerprint stands for them in a run's identity.
 DATA_SETTINGS = ("dataset", "image_size", "labels")
@@ -39,7 +39,10 @@ class Settings(BaseModel):
 
     model: str = Field("", description="the family of models")
     dataset: str = Field(
-        "mnist", description="mnist, fashion-mnist, kmnist, digits, or the path of your images"
+        "mnist",
+        description=(
+            "mnist, fashion-mnist, kmnist, cifar10, svhn, digits, or the path of your images"
+        ),
     )
     image_size: Size | None = Field(
         None, description="scale and centre-crop to this side, or to height,width"

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from condlab.core import Study, Trainer
-from condlab.core.data.idx import FILES
+from condlab.core.data.readers.idx import FILES
 from condlab.core.models.family import parse_settings
 from condlab.core.store.records import Config
 

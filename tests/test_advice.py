@@ -50,7 +50,7 @@ def test_a_class_too_small_to_score_can_still_be_named_as_weak(digits):
     rows = np.flatnonzero((digits.train.labels[:, 0] != 8) | (np.arange(len(digits.train)) < 300))
     data = load_data((digits.train.images[rows], digits.train.labels[rows]))
     found = diagnose(**Planted(digits).models()["draws 3 for 8"], dataset=data)
-    assert found.findings == ["weak_classes"] and "too few test images for a score: 8" in str(found)
+    assert found.findings == ["weak_classes"] and "too few images for a score: 8" in str(found)
 
 
 def test_a_model_without_labels_is_judged_on_all_classes_together():

@@ -13,9 +13,11 @@ from helpers import idx_files
 from PIL import Image
 
 from condlab.core import InputError, load_data
-from condlab.core.data import builtin, loading, pixels
+from condlab.core.data import builtin, pixels
+from condlab.core.data.copies import find_copies
 from condlab.core.data.dataset import stratify
-from condlab.core.data.idx import FILES
+from condlab.core.data.readers import on_disk
+from condlab.core.data.readers.idx import FILES
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (30, 6, 9, 3), np.uint8)
 GREY = IMAGES[..., 0]
@@ -149,9 +151,9 @@ def test_ambiguous_tables_name_the_line(old, new, words):
 
 def test_label_columns_can_be_chosen():
     pd.DataFrame(
-        {"id": range(30), "file": write_folders(), "animal": WORDS, "odd": np.arange(30) % 2}
+        {"size": range(30), "file": write_folders(), "animal": WORDS, "odd": np.arange(30) % 2}
     ).to_csv("p.csv")
-    with pytest.raises(InputError, match="'id' has 30 different"):
+    with pytest.raises(InputError, match="'size' has 30 different"):
         load_data("p.csv")
     assert [a.name for a in load_data("p.csv", labels=["Animal", "odd"]).attributes] == [
         "animal",
@@ -178,8 +180,8 @@ def test_sixteen_bits_transparency_and_rotation():
 
 
 def test_files_are_decoded_once_and_again_when_they_change(monkeypatch):
-    paths, calls, decode = write_folders(), [], loading.read_pictures
-    monkeypatch.setattr(loading, "read_pictures", lambda *a: calls.append(1) or decode(*a))
+    paths, calls, decode = write_folders(), [], on_disk.read_pictures
+    monkeypatch.setattr(on_disk, "read_pictures", lambda *a: calls.append(1) or decode(*a))
     before = load_data("pets").info
     assert load_data("pets").info == before and len(calls) == 1
     Image.fromarray(255 - IMAGES[0]).save(paths[0])
@@ -228,7 +230,7 @@ def test_too_much_data_is_refused_before_it_is_read(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("folder", "packed"), [("d/KMNIST/raw", False), ("d/KMNIST/raw", True), ("d", True)]
+    ("folder", "packed"), [("d/KMNIST/raw", False), ("d/KMNIST/raw", True), ("d/kmnist", True)]
 )
 def test_a_data_folder_is_read_and_never_written(folder, packed):
     write_idx(folder, packed)
@@ -379,3 +381,22 @@ def test_a_published_set_keeps_its_training_rows_and_validates_on_no_copy(digits
         np.array_equal(kept, plain[0]) and straddling(data.train[kept], data.train[plain[1]]) > 50
     )
     assert len(held) > 50 and straddling(data.train[kept], data.train[held]) == 0
+
+
+def test_unknown_files_in_a_flat_folder_pass_for_no_built_in_set(mirror):
+    write_idx("published", packed=True)
+    idx_files("other", (255 - GREY, np.arange(30, dtype=np.uint8) % 10) * 2)
+    for name in FILES:
+        (mirror / f"{name}.gz").replace(f"published/{name}.gz")
+    assert load_data("kmnist", data_dir="published").info.test_size == 10
+    with pytest.raises(InputError, match="not known to be kmnist"):
+        load_data("kmnist", data_dir="other")
+
+
+def test_copies_are_found_among_many_images():
+    random = np.random.default_rng(0)
+    basis = random.normal(0, 8, (20, 64))
+    images = (128 + random.normal(size=(6000, 20)) @ basis).clip(0, 255)
+    images[3000:] = images[:3000] + random.normal(0, 3, (3000, 64))
+    groups = find_copies(images.clip(0, 255).astype(np.uint8), np.zeros(6000, int))
+    assert np.array_equal(groups[:3000], groups[3000:]) and len(set(groups)) == 3000

@@ -88,7 +88,7 @@ def test_the_commands_run(small_data, tasks, monkeypatch, capsys):
             assert cli.main([command, *words]) == 0, (command, words)
         if started := re.match(r"Run (\w+)", capsys.readouterr().out):
             run_id = started[1]
-    assert len(typed) > 15 and len(list(Path().glob("*.png"))) == 3
+    assert len(typed) > 15 and len(list(Path().glob("*.png"))) == 4
     assert Path("studies/fashion-mnist/claims.json").exists()
 
 

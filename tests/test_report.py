@@ -15,8 +15,8 @@ from condlab.ablations import sweep
 from condlab.ablations.cli import main
 from condlab.analysis import diagnose
 from condlab.analysis.measure.judge import judge_for
+from condlab.core.values import spreadsheet
 from condlab.reports import write_report
-from condlab.reports.render import text
 
 pytestmark = pytest.mark.xdist_group("report")
 HOSTILE = "=1+1 </script><img src=x onerror=alert(1)> | $\\bad{ 100%_ *a* [b](c)"
@@ -143,7 +143,7 @@ def test_users_words_stay_text(digits, browser):
     assert (
         r"\$\textbackslash{}bad\{ 100\%\_" in next(Path("s/tables").glob("*cells.tex")).read_text()
     )
-    assert text.spreadsheet("-1") == "-1"
+    assert spreadsheet("-1") == "-1"
 
 
 def test_train_writes_a_page_and_generate_draws_the_digit(digits, capsys):

@@ -13,6 +13,8 @@ from .flags import (
     DataDir,
     Device,
     Full,
+    ImageSize,
+    Labels,
     Out,
     Pins,
     Settle,
@@ -176,6 +178,30 @@ def claims(
     return _failures(len(result.failed), result.report.parent)
 
 
+@app.command(rich_help_panel=RUN)
+def data(
+    dataset: Annotated[str, Argument(metavar="PATH", help="your images, or a built-in name")],
+    image_size: ImageSize = None,
+    labels: Labels = None,
+    out: Annotated[str | None, option("the contact sheet (NAME-sheet.png)", "FILE.png")] = None,
+    data_dir: DataDir = None,
+) -> int:
+    """Say how a dataset is read, and draw some images of each class."""
+    if out and Path(out).suffix.lower() != ".png":
+        raise InputError(f"--out takes the .png file to write, not '{out}'")
+    from ...core.data.loading import load_data
+
+    chosen: dict[str, Any] = {"image_size": image_size, "labels": labels}
+    found = load_data(dataset, data_dir=data_dir, **chosen)
+    print(found.summary(), flush=True)
+    from ...reports.contact_sheet import contact_sheet
+
+    figure = contact_sheet(found)
+    publish(target := Path(out or f"{found.name}-sheet.png"), figure.png)
+    print(f"{target}: {figure.reading}")
+    return 0
+
+
 @app.command(rich_help_panel=READ)
 def status(study: StudyDir) -> int:
     """Show a study's progress, and why runs failed."""
@@ -248,8 +274,8 @@ def diagnose(
     samples: Annotated[str, Argument(help="labelled images, in any form that a dataset takes")],
     dataset: Annotated[str, option("the real images: a built-in name or a path", "X")],
     metrics: Annotated[list[str] | None, option("a metric of your own", "FILE.py:NAME")] = None,
-    image_size: Annotated[str | None, option("scale both to this size", "N")] = None,
-    labels: Annotated[str | None, option("the label columns to use", "A,B")] = None,
+    image_size: ImageSize = None,
+    labels: Labels = None,
     out: Annotated[str | None, option("the page (SAMPLES-diagnosis.html)", "FILE.html")] = None,
     data_dir: DataDir = None,
     full: Full = False,

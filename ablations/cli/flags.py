@@ -29,6 +29,8 @@ Full = Annotated[bool, option("also measure nll and cas, which are slow", " ", C
 Trust = Annotated[
     bool, option("run the users' code that the study holds", " ", None, "--trust-code")
 ]
+ImageSize = Annotated[str | None, option("scale and centre-crop to this size", "N")]
+Labels = Annotated[str | None, option("the label columns to use", "A,B")]
 Settle = Annotated[int | None, option("add seeds where a verdict is open, up to N", "N")]
 Pins = Annotated[list[str] | None, option("pin a setting", "KEY=VALUE", None, "--set")]
 

@@ -17,6 +17,7 @@ from ...core.store.study import Study
 from ...core.user_code.code import Code
 from ...core.user_code.importing import their_errors
 from ..execute.options import Options
+from ..execute.progress import say
 from . import variants
 from .sweepfile import anchored, canonical
 
@@ -45,7 +46,9 @@ class Configs:
         key = tuple(getattr(first, name) for name in DATA_SETTINGS)
         if key not in self._infos:
             if self.load or first.dataset not in DATASETS:
-                self._infos[key] = data_for(first, self.data_dir).info
+                data = data_for(first, self.data_dir)
+                self._infos[key] = data.info
+                say(data.summary())
             else:  # a listing is no reason to download
                 self._infos[key] = DataInfo(
                     name=first.dataset,

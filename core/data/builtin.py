@@ -6,6 +6,7 @@ import http.client
 import socket
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,23 +14,26 @@ import numpy as np
 from ..errors import InputError
 from ..store.study import lock
 from .dataset import Data, Split, stratify
-from .idx import FILES, find_idx, read_idx
 from .info import Attribute
+from .readers.idx import FILES, find_idx, read_idx
 from .strokes import strokes
 
 TORCHVISION = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "kmnist": "KMNIST"}
 CLASSES = {
     "fashion-mnist": "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot",
+    "cifar10": "airplane,automobile,bird,cat,deer,dog,frog,horse,ship,truck",
     "kmnist": "o,ki,su,tsu,na,ha,ma,ya,re,wo",
 }
 # All three sets use the same file names, so a flat folder is told by its test labels.
 KNOWN_LABELS = {"ddeff807876a9661": "mnist", "3d0e6c6ea990b53b": "fashion-mnist"}
 DOWNLOAD_TIMEOUT = 10
+DOWNLOAD_ERRORS = (OSError, RuntimeError, EOFError, http.client.HTTPException)
 
 
 def load_builtin(name: str, data_dir: Path) -> Data:
     base = name.removesuffix("-pairs").removesuffix("-style")
-    train, test = _digits() if base == "digits" else _from_idx(base, data_dir)
+    read = _from_idx if base in TORCHVISION else _in_colour
+    train, test = _digits() if base == "digits" else read(base, data_dir)
     classes = tuple(CLASSES[base].split(",") if base in CLASSES else "0123456789")
     attribute = Attribute(name="class" if base in CLASSES else "digit", classes=classes)
     if name.endswith("-pairs"):
@@ -59,22 +63,87 @@ def _from_idx(name: str, data_dir: Path) -> tuple[Split, Split]:
         paths = [path for path in find_idx(folder) if path]
         if len(paths) < len(FILES):
             continue
-        found = KNOWN_LABELS.get(hashlib.sha256(read_idx(paths[3]).data).hexdigest()[:16], name)
-        if found == name:
+        found = KNOWN_LABELS.get(hashlib.sha256(read_idx(paths[3]).data).hexdigest()[:16])
+        # Unknown files pass only in a folder that is named for the set.
+        named = folder != data_dir or folder.name.lower() in (name, TORCHVISION[name].lower())
+        if found == name or (not found and (named or _as_published(name, paths))):
             return _split(*paths[:2]), _split(*paths[2:])
-        other = f" The files in {folder} are {found}, not {name}."
+        other = (
+            f" The files in {folder} are "
+            f"{found or 'not known to be ' + name}{f', not {name}' * bool(found)}."
+        )
         if folder == home:
             raise InputError(other.strip())
     try:
         _download(name, home)
-    except (OSError, RuntimeError, http.client.HTTPException) as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise InputError(
-            f"{name} is not in {data_dir}, and downloading it failed ({cause}).{other}\n"
-            f"Put these files, gzipped or not, into {home}:\n  " + "\n  ".join(FILES) + "\n"
-            "Or point --data-dir or CONDLAB_DATA at a folder that has them."
-        ) from None
+    except DOWNLOAD_ERRORS as error:
+        remedy = f"{other}\nPut these files, gzipped or not, into {home}:\n  " + "\n  ".join(FILES)
+        raise _not_there(name, data_dir, error, remedy.lstrip(" ")) from None
     return _from_idx(name, data_dir)
+
+
+def _as_published(name: str, paths: list[Path]) -> bool:
+    import torchvision
+
+    sums = {checksum for _, checksum in getattr(torchvision.datasets, TORCHVISION[name]).resources}
+    return {
+        hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() for path in paths
+    } == sums
+
+
+def _in_colour(name: str, data_dir: Path) -> tuple[Split, Split]:
+    """torchvision reads a file only if it has the publisher's checksum, and unpickles no other."""
+    from torchvision.datasets import CIFAR10, SVHN
+    from torchvision.datasets.utils import check_integrity
+
+    def read(*, download: bool) -> tuple[Split, Split]:
+        if name == "svhn":
+            sets = [SVHN(data_dir, split, download=download) for split in ("train", "test")]
+            parts = [(one.data, one.labels) for one in sets]
+        else:
+            sets = [CIFAR10(data_dir, train, download=download) for train in (True, False)]
+            parts = [(one.data.transpose(0, 3, 1, 2), one.targets) for one in sets]
+        train, test = (
+            Split(np.ascontiguousarray(x), np.array(y, np.int64)[:, None]) for x, y in parts
+        )
+        return train, test
+
+    with contextlib.suppress(RuntimeError):  # it is not there
+        return read(download=False)
+    published = {file: md5 for _, file, md5 in (SVHN.split_list[s] for s in ("train", "test"))}
+    published = published if name == "svhn" else {CIFAR10.filename: CIFAR10.tgz_md5}
+    try:
+        with _downloading(data_dir):
+            for file in published:  # torchvision would write over a file that it does not know
+                if (data_dir / file).exists() and not check_integrity(
+                    data_dir / file, published[file]
+                ):
+                    raise InputError(
+                        f"{data_dir / file} is damaged, or is not the published file. Move it away."
+                    )
+            return read(download=True)
+    except DOWNLOAD_ERRORS as error:
+        raise _not_there(name, data_dir, error, f"Put {' and '.join(published)} there.") from None
+
+
+def _not_there(name: str, data_dir: Path, error: Exception, remedy: str) -> InputError:
+    cause = (str(error).strip() or "no answer").splitlines()[-1]
+    return InputError(
+        f"{name} is not in {data_dir}, and downloading it failed ({cause}). {remedy}\n"
+        "Or point --data-dir or CONDLAB_DATA at a folder that has it."
+    )
+
+
+@contextlib.contextmanager
+def _downloading(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT)  # torchvision sets none of its own
+    try:
+        with lock(folder / ".lock"), contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        socket.setdefaulttimeout(before)
 
 
 def _split(images_path: Path, labels_path: Path) -> Split:
@@ -87,19 +156,12 @@ def _split(images_path: Path, labels_path: Path) -> Split:
 
 
 def _download(name: str, home: Path) -> None:
-    home.mkdir(parents=True, exist_ok=True)
-    with lock(home / ".lock"), tempfile.TemporaryDirectory(dir=home) as scratch:
+    with _downloading(home), tempfile.TemporaryDirectory(dir=home) as scratch:
         if all(find_idx(home)):
             return
         import torchvision
 
-        before = socket.getdefaulttimeout()
-        socket.setdefaulttimeout(DOWNLOAD_TIMEOUT)  # torchvision sets none of its own
-        try:
-            with contextlib.redirect_stdout(sys.stderr):
-                getattr(torchvision.datasets, TORCHVISION[name])(scratch, download=True)
-        finally:
-            socket.setdefaulttimeout(before)
+        getattr(torchvision.datasets, TORCHVISION[name])(scratch, download=True)
         for path in Path(scratch).glob("*/raw/*.gz"):
             path.replace(home / path.name)
 

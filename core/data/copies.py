@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ VERY_NEAR = 0.1  # of the distance within which a tenth of all images lie
 LANDMARKS = 500
 AXES = 24
 CHUNK = 2000
+LEAF, ROUNDS, NEAREST = 64, 12, 3
 
 
 def find_copies(images: Pixels, classes: Indices) -> Indices | None:
@@ -47,17 +49,10 @@ def with_known_copies(data: Data) -> Data:
 def _near_groups(flat: Pixels, rows: Indices) -> Indices:
     """A group number for each of these rows, which all differ."""
     from scipy.sparse import coo_array, csgraph
-    from scipy.spatial import KDTree
 
     points, reach = _sketch(flat, rows)
     # A sketch's distances are never too long, so they name the candidates, and pixels decide.
-    bound = np.quantile(reach, 0.9)
-    distances, found = KDTree(points).query(
-        points, 5, eps=2, distance_upper_bound=bound, workers=-1
-    )
-    these, ranks = np.nonzero(distances < reach[:, None])
-    pairs = np.stack([these, found[these, ranks]])
-    pairs = pairs[:, pairs[0] != pairs[1]]
+    pairs = _candidates(points, reach)
     near = [
         np.linalg.norm(flat[rows[a]].astype(np.float32) - flat[rows[b]], axis=1) < reach[a]
         for a, b in np.array_split(pairs, 1 + pairs.size // CHUNK, 1)
@@ -65,6 +60,36 @@ def _near_groups(flat: Pixels, rows: Indices) -> Indices:
     pairs = pairs[:, np.concatenate(near)]
     links = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(rows), len(rows)))
     return np.asarray(csgraph.connected_components(links, directed=False)[1])
+
+
+def _candidates(points: NDArray[np.float32], reach: NDArray[np.float32]) -> Indices:
+    """Pairs of points within reach. The work grows as n log n, where a search tree's grows faster.
+
+    The points are halved along random directions until few are left together. Two that are close
+    seldom part, and hardly ever in all the rounds.
+    """
+    random, count = np.random.RandomState(0), len(points)
+    levels = max(0, math.ceil(math.log2(count / LEAF)))
+    size, found = math.ceil(count / 2**levels), []
+    for _ in range(ROUNDS if levels else 1):
+        groups = np.resize(random.permutation(count), (1, size << levels))
+        for direction in random.standard_normal((levels, points.shape[1])).astype(np.float32):
+            half = groups.shape[1] // 2
+            order = np.argpartition((points @ direction)[groups], half, 1)
+            groups = np.take_along_axis(groups, order, 1).reshape(-1, half)
+        for some in np.array_split(groups, 1 + len(groups) // 500):
+            x = points[some] - points[some[:, :1]]
+            norms = (x * x).sum(2)
+            squares = norms[:, :, None] + norms[:, None] - 2 * x @ x.transpose(0, 2, 1)
+            squares[some[:, :, None] == some[:, None]] = np.inf
+            group, this = np.nonzero(squares.min(2) < reach[some] ** 2)
+            nearest = np.argsort(squares[group, this], 1)[:, :NEAREST]
+            close = (
+                squares[group[:, None], this[:, None], nearest]
+                < reach[some[group, this], None] ** 2
+            )
+            found.append((count * some[group, this, None] + some[group[:, None], nearest])[close])
+    return np.stack(np.divmod(np.unique(np.concatenate(found)), count))
 
 
 def _sketch(flat: Pixels, rows: Indices) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

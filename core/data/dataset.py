@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +47,7 @@ class Data:
     train: Split
     test: Split
     known_copies: Indices | None = None  # as `Split.copies` of `train`, but moving no image
+    notes: tuple[str, ...] = ()  # what was skipped, or taken as a split
 
     @cached_property
     def info(self) -> DataInfo:
@@ -84,19 +86,47 @@ class Data:
             if array is not None
         }
 
+    def summary(self) -> str:
+        """What was read, in a few lines."""
+        channels, height, width = self.info.shape
+        lines = [
+            f"{self.name} has {len(self.train):,} training and {len(self.test):,} test images, "
+            f"{height}×{width} {'in colour' if channels > 1 else 'and grey'}."
+        ]
+        for attribute, column in zip(self.attributes[:6], self.train.labels.T, strict=False):
+            counts = np.bincount(column, minlength=len(attribute.classes))
+            shown = [
+                f"{name:.40} ({n:,})"
+                for name, n in zip(attribute.classes[:12], counts, strict=False)
+            ]
+            more = f", and others, with {counts.min():,} to {counts.max():,} each" * (
+                len(counts) > 12
+            )
+            lines.append(
+                f"{attribute.name} has {len(counts)} classes, with these training images: "
+                f"{', '.join(shown)}{more}."
+            )
+        if others := [attribute.name for attribute in self.attributes[6:]]:
+            lines.append(f"The other attributes are {', '.join(others)}.")
+        return "\n  ".join(
+            re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in (*lines, *self.notes)
+        )
+
     def write(self, path: Path) -> None:
-        publish(path, safetensors.numpy.save(self._arrays(), {"info": self.info.model_dump_json()}))
+        about = {"info": self.info.model_dump_json(), "notes": json.dumps(self.notes)}
+        publish(path, safetensors.numpy.save(self._arrays(), about))
 
     @classmethod
     def read(cls, path: Path) -> Self:
         with safetensors.safe_open(path, "np") as stored:
             info = DataInfo.model_validate_json(stored.metadata()["info"])
+            notes = tuple(json.loads(stored.metadata().get("notes", "[]")))
             arrays = {key: stored.get_tensor(key) for key in list(stored.keys())}
         train, test = (
             Split(arrays[f"{name}_images"], arrays[f"{name}_labels"], arrays.get(f"{name}_copies"))
             for name in ("train", "test")
         )
-        return cls(info.name, info.attributes, train, test)
+        return cls(info.name, info.attributes, train, test, notes=notes)
 
 
 def rows_by_class(column: Indices, classes: int) -> list[Indices]:

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ SPLITS = {
     "val": ("val", "valid", "validation", "dev", "eval"),
     "test": ("test", "testing"),
 }
-MISSING = r"|nan|NaN|-?inf|<NA>|NA|#?(N/A|n/a)|#[A-Z/0]+[!?]"
+MISSING = r"|nan|NaN|-?inf|<NA>|#?(N/A|n/a)|#[A-Z/0]+[!?]"
 Columns = Mapping[str, Sequence[Any] | NDArray[Any]]
 
 
@@ -34,10 +34,54 @@ class Labelled:
     images: Pixels
     columns: Columns
     splits: Sequence[str] | NDArray[np.str_]
+    notes: list[str] = field(default_factory=list)  # what was skipped, or taken as a split
+    typed: bool = True  # in cells, where `nan` means that a label is missing
 
 
 def split_name(word: str) -> str | None:
     return next((name for name, words in SPLITS.items() if word.lower() in words), None)
+
+
+def split_in(name: str) -> str | None:
+    """The split that a name such as `TrainSet`, `seg_test` or `val2017` speaks of."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
+    bare = (re.sub(r"(data)?(set|split|images|imgs)?$", "", word.lower()) for word in words)
+    found = set(filter(None, map(split_name, bare)))
+    return "train" if found == {"train", "val"} else found.pop() if len(found) == 1 else None
+
+
+def named(labels: NDArray[Any], names: Sequence[str] | None, where: str) -> NDArray[Any]:
+    """With the name that stands at each label's position in place of it."""
+    if names is None:
+        return labels
+    numbers = labels.dtype.kind in "iuf" and labels.size == len(labels) and not (labels % 1).any()
+    if not (numbers and labels.min() >= 0 and labels.max() < len(names)):
+        raise InputError(
+            f"{where}: {len(names)} class names need one label from 0 to {len(names) - 1} for "
+            "each image"
+        )
+    if len(set(names)) < len(names):
+        raise InputError(f"{where}: two classes have the same name")
+    return np.take(names, labels.astype(int).ravel())
+
+
+def joined(parts: Sequence[Labelled], where: str) -> Labelled:
+    if len({(part.images.shape[2:], *part.columns) for part in parts}) > 1:
+        raise InputError(f"{where}: its files differ in their labels or in the size of the images")
+    channels = max(part.images.shape[1] for part in parts)
+    return Labelled(
+        np.concatenate(
+            [
+                p.images.repeat(channels // p.images.shape[1], 1)
+                if p.images.shape[1] < channels
+                else p.images
+                for p in parts
+            ]
+        ),
+        {k: np.concatenate([np.asarray(p.columns[k]) for p in parts]) for k in parts[0].columns},
+        np.concatenate([np.asarray(part.splits) for part in parts]),
+        list(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
 
 
 def choose(columns: Columns, wanted: Sequence[str] | None, where: str) -> Columns:
@@ -64,7 +108,7 @@ def _natural(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
-def _attribute(name: str, column: Any, where: str) -> tuple[Attribute, Indices]:
+def _attribute(name: str, column: Any, where: str, typed: bool) -> tuple[Attribute, Indices]:
     values = np.asarray(column)
     found, inverse = np.unique(
         np.where(np.vectorize(lambda v: v is None)(values), "", values.astype(str))
@@ -74,10 +118,13 @@ def _attribute(name: str, column: Any, where: str) -> tuple[Attribute, Indices]:
     )
     texts = [class_name(value) for value in found]
     for index, text in enumerate(texts):
-        if re.fullmatch(MISSING, text):
+        if typed and re.fullmatch(MISSING, text):
             image = np.argmax(inverse == index) + 1
             raise InputError(f"{where}: image {image} has no '{name}', only '{text}'")
-    classes = sorted(set(texts), key=_natural)
+    classes, spellings = sorted(set(texts), key=_natural), dict[str, str]()
+    for text in classes:  # `A` and `a` are two letters; `Cat` and `cat` may be one class or two
+        if (other := spellings.setdefault(text.lower(), text)) != text and len(text) > 1:
+            raise InputError(f"{where}: the class '{text}' is also written '{other}'. Pick one.")
     if not 2 <= len(classes) <= min(MAX_CLASSES, max(2, len(values) // 2)):
         raise InputError(
             f"{where}: '{name}' has {len(classes)} different value(s) for {len(values)} images. A "
@@ -117,7 +164,9 @@ def assemble(name: str, found: Labelled, where: str) -> Data:
     columns = undo_one_hot(found.columns)
     if not 1 <= len(columns) <= MAX_ATTRIBUTES:
         raise InputError(f"{where} has {len(columns)} label columns; 1 to {MAX_ATTRIBUTES} work")
-    attributes, indices = zip(*(_attribute(*item, where) for item in columns.items()), strict=True)
+    attributes, indices = zip(
+        *(_attribute(*item, where, found.typed) for item in columns.items()), strict=True
+    )
     if len(attributes) == 1:  # folders have no name for it, and all forms are to load alike
         attributes = (Attribute(name="label", classes=attributes[0].classes),)
     labels = np.stack(indices, 1)
@@ -128,14 +177,34 @@ def assemble(name: str, found: Labelled, where: str) -> Data:
     # Validation images are drawn by val_fraction, so a given `val` is the test split or trains.
     tested = splits == ("test" if "test" in splits else "val")
     train, test = np.flatnonzero(~tested), np.flatnonzero(tested)
+    notes = list(found.notes)
     if not len(test):
         train, test = stratify(whole, TEST_FRACTION)
+        notes.append(
+            "It has no labelled test split, so a fixed fifth of each class is held out as one."
+        )
+    elif "val" in splits:
+        role = (
+            "join the training images, from which val_fraction draws"
+            if "test" in splits
+            else "serve as the test split"
+        )
+        notes.append(f"Its {(splits == 'val').sum():,} validation images {role}.")
+    if whole.copies is not None and (
+        twice := np.isin(whole.copies[test], whole.copies[train]).sum()
+    ):
+        if twice == len(test):
+            raise InputError(
+                f"{where}: every test image is also a training image. Give no test split, and "
+                "condlab makes one."
+            )
+        notes.append(f"{twice:,} of its test images repeat training images.")
     if not len(train) or not len(test):
         raise InputError(f"{where} has {len(train)} images to train on and {len(test)} to test on")
     for attribute, column in zip(attributes, whole.labels[train].T, strict=True):
         for missing in np.setdiff1d(range(len(attribute.classes)), column):
             raise InputError(f"{where}: class '{attribute.classes[missing]}' has no training image")
-    return Data(name, attributes, _packed(whole[train]), _packed(whole[test]))
+    return Data(name, attributes, _packed(whole[train]), _packed(whole[test]), notes=tuple(notes))
 
 
 def _packed(split: Split) -> Split:

@@ -16,18 +16,16 @@ from ..files import cache_dir, digest
 from ..models.family import parse_settings
 from ..settings import BASE_DATASETS, DATASETS, Settings
 from ..store.study import lock
-from .arrays import from_python, read_idx_folder, read_npz
 from .builtin import load_builtin
 from .copies import with_known_copies
 from .dataset import Data, Split
-from .idx import find_idx
 from .labelled import Labelled, assemble, choose
-from .pictures import SUFFIXES, list_folder, read_pictures
 from .pixels import Size, resize
-from .table import list_table
+from .readers.in_memory import from_python
+from .readers.on_disk import reader_for
+from .readers.pictures import SUFFIXES
 
-LABELS_FILE = "condlab-labels.csv"  # stands for its folder, where class names cannot name folders
-DECODER = 3  # raise it when the same files would decode to other data
+DECODER = 4  # raise it when the same files would decode to other data
 Where = str | os.PathLike[str] | None
 
 
@@ -53,7 +51,9 @@ def check_not_shadowed(typed: object) -> None:
     """A folder of the user's images must not pass for the built-in set of the same name."""
     if isinstance(typed, str) and parse_settings({"dataset": typed}).dataset in DATASETS:
         files = [*Path(typed).glob("*/*"), *Path(typed).glob("t*/*/*")]
-        if not Path(typed, "runs").exists() and any(f.suffix.lower() in SUFFIXES for f in files):
+        if not Path(typed, "runs").exists() and any(
+            f.suffix.lower() in (*SUFFIXES, ".parquet") for f in files
+        ):
             raise InputError(
                 f"dataset: '{typed}' is both a built-in set and a folder of images here. Write "
                 f"./{typed} for the folder, or rename it."
@@ -95,43 +95,24 @@ def _adapt(data: Data, size: Size, wanted: tuple[str, ...] | None) -> Data:
         for split in (data.train, data.test)
     )
     return Data(
-        name, tuple(data.attributes[index] for index in columns), train, test, data.known_copies
+        name,
+        tuple(data.attributes[index] for index in columns),
+        train,
+        test,
+        data.known_copies,
+        data.notes,
     )
 
 
 def _from_disk(path: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:
     suffix = "" if path.is_dir() else path.suffix.lower()
-    name = path.stem if suffix else path.resolve().name
+    name = Path(path.name.removesuffix(".gz")).stem if suffix else path.resolve().name
     if suffix == ".safetensors":  # arrays from Python, as a study keeps them
         try:
             return _adapt(Data.read(path), size, wanted)
         except (safetensors.SafetensorError, KeyError, TypeError):
             raise InputError(f"{path} is not a dataset that condlab stored") from None
-    files, read, listing = _reader(path, size, wanted)
-    return _cached(name, path, [size, wanted], files, read, listing)
-
-
-def _reader(
-    path: Path, size: Size, wanted: tuple[str, ...] | None
-) -> tuple[Sequence[str | Path], Callable[[], Labelled], object]:
-    """The files, the function that decodes them, and whatever else the result depends on."""
-    path = path / LABELS_FILE if (path / LABELS_FILE).is_file() else path
-    suffix = "" if path.is_dir() else path.suffix.lower()
-    if suffix == ".npz":
-        return [path], lambda: read_npz(path, size, wanted), None
-    if path.is_dir() and wanted:
-        raise InputError(f"labels picks columns, and the folder {path} has none")
-    if path.is_dir() and any(files := find_idx(path)):
-        return list(filter(None, files)), lambda: read_idx_folder(path, files, size), None
-    if not (path.is_dir() or suffix in (".csv", ".tsv", ".txt")):
-        raise InputError(f"dataset: {path} is not a folder, an .npz or a CSV")
-    listing = list_table(path, wanted) if suffix else list_folder(path)
-
-    def read() -> Labelled:
-        images = read_pictures(listing.paths, size, str(path))
-        return Labelled(images, listing.columns, listing.splits)
-
-    return listing.paths, read, vars(listing)
+    return _cached(name, path, [size, wanted], *reader_for(path, size, wanted))
 
 
 def read_labelled(source: Any, size: Size, where: str) -> Labelled:
@@ -140,7 +121,7 @@ def read_labelled(source: Any, size: Size, where: str) -> Labelled:
     if path and not path.exists() and source not in DATASETS:
         raise InputError(f"{where}: there is no file or folder '{source}'")
     if path and path.exists() and path.suffix != ".safetensors":
-        return _reader(path, size, None)[1]()
+        return reader_for(path, size, None).read()
     if not (path or isinstance(source, Data)):
         return from_python(source, size, None)
     data = load_data(source, image_size=size)

@@ -50,6 +50,13 @@ def resize(image: NDArray[Any], size: Size) -> NDArray[Any]:
     return np.asarray(scaled.clip(image.min(), image.max()), image.dtype)
 
 
+def as_bytes_if_whole(values: NDArray[Any]) -> NDArray[Any]:
+    """To save memory."""
+    with np.errstate(invalid="ignore"):
+        small = values.astype(np.uint8)
+    return small if np.array_equal(small, values) else values
+
+
 def channels_last(images: NDArray[Any], where: str) -> NDArray[Any]:
     if images.ndim == 2 and math.isqrt(images.shape[1]) ** 2 == images.shape[1]:
         images = images.reshape(len(images), math.isqrt(images.shape[1]), -1)
@@ -120,12 +127,29 @@ def _chunks(images: NDArray[Any]) -> list[NDArray[Any]]:
     return np.array_split(images, min(len(images), 1 + images.size // 10_000_000))
 
 
+def _ground(images: Pixels) -> int:
+    """Black, unless what is visible is so dark that it would vanish on it."""
+    sums = [
+        np.stack(
+            [
+                (c[..., :-1].mean(3) * c[..., -1]).sum((1, 2)),
+                c[..., -1].sum((1, 2)),
+                c[..., -1].min((1, 2)),
+            ]
+        )
+        for c in _chunks(images)
+    ]
+    ink, visible, least = np.concatenate(sums, 1)
+    ink, visible = (values[(least < 128) & (visible > 0)] for values in (ink, visible))
+    usual = 255 if ink.sum() < 64 * visible.sum() else 0
+    # Where some ink is black and some white, only grey shows both.
+    return min((usual, 255 - usual, 128), key=lambda g: (abs(ink / visible - g) < DIM / 4).sum())
+
+
 def finish(images: Pixels) -> Pixels:
     """From N×H×W×C: transparency filled in, and one channel if there is no colour."""
     if images.shape[3] in (2, 4):
-        ink = sum((c[..., :-1].mean(3) * c[..., -1]).sum() for c in _chunks(images))
-        # Black, unless what is visible is so dark that it would vanish on it.
-        ground = 255 if ink < 64 * images[..., -1].sum(dtype=np.int64) else 0
+        ground = _ground(images)
         for chunk in _chunks(images):
             alpha = chunk[..., -1:] / np.float32(255)
             chunk[..., :-1] = (chunk[..., :-1] * alpha + ground * (1 - alpha)).round()

@@ -13,7 +13,7 @@ from ..files import publish
 from ..values import spreadsheet
 from .dataset import Split
 from .info import DataInfo
-from .loading import LABELS_FILE
+from .readers.on_disk import LABELS_FILE
 from .sheets import encode, sheet
 
 PORTABLE = r"(?!(con|prn|aux|nul|com\d|lpt\d|train|test|__MACOSX)$)\w([\w +-]{0,60}\w)?"

@@ -1,14 +1,20 @@
 """The look that all figures share."""
 
 import io
+import itertools
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 import matplotlib
 import matplotlib.figure
+import matplotlib.text
 import numpy as np
 import seaborn as sns
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -19,7 +25,6 @@ from ...core.data.sheets import sheet
 from .page import Figure
 from .text import spoken
 
-Canvas = matplotlib.figure.Figure
 WIDTH = 9.0
 INK, FAINT = "#222222", "#999999"
 HEALTHY = "no finding"
@@ -37,6 +42,8 @@ STATES = {
     "diverged": ("#555555", "X"),
 }
 HEAT = "Purples"
+FONT = "DejaVu Sans"
+LONGEST_NAME = 20
 DASHES = ("-", "--", ":", "-.")
 # Classes are told by their mark; the colours only help. They are Paul Tol's muted set.
 CLASS_COLOURS = (
@@ -53,6 +60,37 @@ CLASS_COLOURS = (
 )
 
 
+class Canvas(matplotlib.figure.Figure):
+    """Words that are too long, or that the font lacks, get a number that the caption explains."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.key: dict[str, str] = {}
+
+    def numbered(self, words: str) -> str:
+        return self.key.setdefault(words, f"[{len(self.key) + 1}]")
+
+    def legible(self, name: str, most: int = LONGEST_NAME) -> str:
+        return name if len(name) <= most and all(map(_drawable, name)) else self.numbered(name)
+
+
+@cache
+def _signs() -> frozenset[int]:
+    return frozenset(font_manager.get_font(font_manager.findfont(FONT)).get_charmap())
+
+
+def _drawable(sign: str) -> bool:
+    """Matplotlib would also draw Arabic and Hebrew from the wrong side."""
+    return sign == "\n" or (
+        ord(sign) in _signs() and unicodedata.bidirectional(sign) not in ("R", "AL")
+    )
+
+
+def legible(axes: Axes, names: Iterable[str], most: int = LONGEST_NAME) -> list[str]:
+    assert isinstance(axes.figure, Canvas)
+    return [axes.figure.legible(name, most) for name in names]
+
+
 @contextmanager
 def styled() -> Iterator[None]:
     look = sns.axes_style("ticks") | sns.plotting_context("paper", font_scale=1.05)
@@ -61,7 +99,7 @@ def styled() -> Iterator[None]:
         "text.parse_math": False,
         "text.usetex": False,
         "pdf.fonttype": 42,
-        "font.family": "DejaVu Sans",
+        "font.family": FONT,
     }
     with matplotlib.rc_context(look), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")
@@ -84,6 +122,16 @@ def as_figure(
     *,
     pdf: bool = False,
 ) -> Figure:
+    for text in drawn.findobj(matplotlib.text.Text):  # titles and legends
+        parts = (
+            ("".join(signs), ok) for ok, signs in itertools.groupby(text.get_text(), _drawable)
+        )
+        text.set_text("".join(part if ok else drawn.numbered(part) for part, ok in parts))
+    if drawn.key:
+        reading += (
+            " In the picture, "
+            f"{'; '.join(f'{mark} is {name}' for name, mark in drawn.key.items())}."
+        )
     png, vector = io.BytesIO(), io.BytesIO()
     drawn.savefig(png, format="png", dpi=150, metadata={"Software": None})
     if pdf:
@@ -130,7 +178,7 @@ def short(text: str, most: int = 24) -> str:
 
 def tick_labels(axes: Axes, labels: Sequence[str], room: int, offset: float = 0) -> None:
     """Slanted when together they are more than `room` letters wide."""
-    names = [short(label) for label in labels]
+    names = legible(axes, labels)
     tilt = len(names) * (1 + max(map(len, names))) > room
     at = np.arange(len(names)) + offset
     axes.set_xticks(

@@ -123,7 +123,11 @@ def side_by_side(view: View, name: str) -> Figure:
 def marks(data: DataInfo) -> list[str]:
     """What stands for each class in a scatter: its name if that is short, else its number."""
     classes = data.attributes[0].classes
-    return list(classes) if max(map(len, classes)) <= 2 else [str(i) for i in range(len(classes))]
+    return (
+        list(classes)
+        if max(map(len, classes)) <= 2 and "".join(classes).isascii()
+        else [str(i) for i in range(len(classes))]
+    )
 
 
 def draw_scatter(axes: Axes, gallery: Gallery, data: DataInfo, title: str) -> None:

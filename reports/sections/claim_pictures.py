@@ -35,8 +35,9 @@ def picture_path(study: Study, claim: str) -> Path:
 
 
 def _save(drawn: Canvas, study: Study, claim: str, reading: str) -> str:
-    publish(picture_path(study, claim), as_figure(drawn, "", "", "", ()).png)
-    return reading
+    figure = as_figure(drawn, "", "", reading, ())
+    publish(picture_path(study, claim), figure.png)
+    return figure.reading
 
 
 @styled()

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from ...analysis.compare.experiments import Cell
 from ...core.data.info import Attribute
 from ...core.store.records import Measurements
-from ..render.canvas import HEAT, Canvas, as_figure, canvas, short, show_grid, tick_labels
+from ..render.canvas import HEAT, Canvas, as_figure, canvas, legible, show_grid, tick_labels
 from ..render.page import Block, Heading, Table, Text
 from ..render.text import listed, with_spread
 from ..view import View, gallery_of
@@ -64,7 +64,7 @@ def _heat(
     )
     axes.set_facecolor("#BBBBBB")  # shows through where a class was not measured
     tick_labels(axes, columns, room, 0.5)
-    axes.set_yticks(np.arange(len(rows)) + 0.5, [short(row, 30) for row in rows], rotation=0)
+    axes.set_yticks(np.arange(len(rows)) + 0.5, legible(axes, rows, 30), rotation=0)
     axes.tick_params(length=0, labelsize=9 if len(columns) <= 20 else 6.5)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...analysis.compare.effects import SEEDS, Contrast, Interaction, dependence, difference
 from ...core.values import show
-from ..render.canvas import DASHES, FAINT, INK, as_figure, canvas, ramp, short, tick_labels
+from ..render.canvas import DASHES, FAINT, INK, as_figure, canvas, legible, ramp, short, tick_labels
 from ..render.page import Block, Heading, Table, Text
 from ..render.text import counted, listed, with_interval
 from ..view import View
@@ -99,7 +99,8 @@ def _forest(view: View) -> Block:
             markeredgewidth=1,
         )
     axes.set_yticks(
-        range(len(drawn_ones)), [short(f"{c.factor}={show(c.level)}", 32) for c in drawn_ones]
+        range(len(drawn_ones)),
+        legible(axes, (f"{c.factor}={show(c.level)}" for c in drawn_ones), 36),
     )
     axes.set(ylim=(len(drawn_ones) - 0.4, -0.6), xlabel=f"change in {view.experiment.primary}")
     reading = (

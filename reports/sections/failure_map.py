@@ -15,6 +15,7 @@ from ..render.canvas import (
     STATES,
     as_figure,
     canvas,
+    legible,
     short,
     state_legend,
     state_of,
@@ -56,7 +57,9 @@ def regions(view: View) -> Iterator[Block]:
             [show(level) for level in experiment.levels[across]],
             100 // (len(facets) if side else 1),
         )
-        axes.set_yticks(range(len(rows)), [short(show(level)) if down else "" for level in rows])
+        axes.set_yticks(
+            range(len(rows)), legible(axes, (show(level) if down else "" for level in rows))
+        )
         axes.set(
             xlim=(-0.5, len(experiment.levels[across]) - 0.5),
             ylim=(-0.5, len(rows) - 0.5),

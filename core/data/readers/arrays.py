@@ -1,5 +1,6 @@
-"""Images that come as arrays: in an .npz, in IDX files, or from Python."""
+"""Images that come as arrays: in an .npz, or in IDX files."""
 
+import dataclasses
 import re
 import zipfile
 import zlib
@@ -10,20 +11,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import InputError
+from ...errors import InputError
+from ..labelled import Columns, Labelled, choose, class_name, named, split_name
+from ..pixels import MAX_VALUES, Size, to_pixels
 from .idx import FILES, read_idx
-from .labelled import Columns, Labelled, choose, split_name
-from .pixels import MAX_VALUES, Size, channels_last, check_size, resize, to_pixels
 
 ROLES = {
     "images": ("x", "images", "image", "imgs", "data", "arr_0"),
     "labels": ("y", "labels", "label", "targets", "target", "arr_1"),
 }
+NAME_KEYS = ("classes", "class_names", "label_names")
 MAX_NPZ_BYTES = 2 * MAX_VALUES
 Wanted = Sequence[str] | None
 
 
-def _array(values: Any, where: str) -> NDArray[Any]:
+def as_numpy(values: Any, where: str) -> NDArray[Any]:
     try:
         return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     except ValueError:
@@ -32,8 +34,8 @@ def _array(values: Any, where: str) -> NDArray[Any]:
 
 def _columns(labels: Any, where: str) -> Columns:
     if hasattr(labels, "columns") or isinstance(labels, Mapping):
-        return {str(name): _array(labels[name], where).ravel() for name in labels}
-    table = _array(labels, where)
+        return {str(name): as_numpy(labels[name], where).ravel() for name in labels}
+    table = as_numpy(labels, where)
     if table.ndim not in (1, 2):
         raise InputError(f"{where}: labels of shape {table.shape}; give N or N×columns")
     return {str(index): column for index, column in enumerate(table.reshape(len(table), -1).T)}
@@ -41,7 +43,7 @@ def _columns(labels: Any, where: str) -> Columns:
 
 def from_pairs(pairs: Mapping[str, Any], size: Size, wanted: Wanted, where: str) -> Labelled:
     """`pairs` has the images and the labels of each split."""
-    parts = [_array(images, where) for images, _ in pairs.values()]
+    parts = [as_numpy(images, where) for images, _ in pairs.values()]
     if any(part.ndim == 0 or part.size == 0 for part in parts):
         raise InputError(f"{where}: a split has no images")
     tables = [choose(_columns(labels, where), wanted, where) for _, labels in pairs.values()]
@@ -58,7 +60,7 @@ def from_pairs(pairs: Mapping[str, Any], size: Size, wanted: Wanted, where: str)
     )
 
 
-def _by_split(arrays: Mapping[str, Any], where: str) -> dict[str, tuple[Any, Any]]:
+def by_split(arrays: Mapping[str, Any], where: str) -> dict[str, tuple[Any, Any]]:
     """Sorts keys such as `x_train` (Keras) and `train_images` (MedMNIST)."""
     keys: dict[str, dict[str, str]] = {}
     for key in arrays:
@@ -76,6 +78,25 @@ def _by_split(arrays: Mapping[str, Any], where: str) -> dict[str, tuple[Any, Any
     return {split: (arrays[k["images"]], arrays[k["labels"]]) for split, k in keys.items()}
 
 
+def class_names(path: Path) -> list[str] | None:
+    """From a file with a name on each line, if there is one."""
+    try:
+        lines = path.read_text("utf-8-sig").splitlines() if path.is_file() else None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as that") from None
+    names = [line.strip() for line in lines or ()]
+    if names and "" in "\n".join(names).strip().split("\n"):
+        raise InputError(
+            f"{path} has an empty line between its names, so their numbers are unclear"
+        )
+    return list(filter(None, names)) or None
+
+
+def _indices(labels: NDArray[Any], classes: list[str] | None) -> NDArray[Any]:
+    one_hot = classes and labels.shape[1:] == (len(classes),) and (labels.sum(1) == 1).all()
+    return np.asarray(labels.argmax(1)) if one_hot else labels
+
+
 def read_npz(path: Path, size: Size, wanted: Wanted) -> Labelled:
     try:
         with zipfile.ZipFile(path) as archive:
@@ -85,13 +106,23 @@ def read_npz(path: Path, size: Size, wanted: Wanted) -> Labelled:
                 f"{path} unpacks to {unpacked:,} bytes; the limit is {MAX_NPZ_BYTES:,}"
             )
         with np.load(path, allow_pickle=False) as arrays:
-            pairs = _by_split(arrays, str(path))
+            pairs = by_split(arrays, str(path))
+            titled = [arrays[key] for key in arrays if key in NAME_KEYS]
             names = list(map(str, np.ravel(arrays.get("attributes", []))))
     except InputError:
         raise
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         hint = " Save words with labels.astype(str)." if "pickle" in str(error) else ""
         raise InputError(f"{path} cannot be read as .npz: {error}.{hint}") from None
+    classes = (
+        list(map(class_name, titled[0].ravel()))
+        if titled
+        else class_names(path.with_suffix(".classes.txt"))
+    )
+    pairs = {
+        k: (x, y if y.dtype.kind in "SU" else named(_indices(y, classes), classes, str(path)))
+        for k, (x, y) in pairs.items()
+    }
     if all(labels.shape[1:] == (len(names),) for _, labels in pairs.values()):
         pairs = {k: (x, dict(zip(names, y.T, strict=True))) for k, (x, y) in pairs.items()}
     return from_pairs(pairs, size, wanted, str(path))
@@ -102,52 +133,22 @@ def read_idx_folder(folder: Path, paths: list[Path | None], size: Size) -> Label
     if None in needed:
         raise InputError(f"{folder} lacks {FILES[needed.index(None)]}")
     arrays = [read_idx(path) for path in paths if path]
-    pairs = {"train": arrays[:2]} | ({"test": arrays[2:]} if arrays[2:] else {})
-    return from_pairs(pairs, size, None, str(folder))
-
-
-def from_python(source: Any, size: Size, wanted: Wanted) -> Labelled:
-    """`(images, labels)`, a torch `Dataset`, or a dictionary of either by split."""
-    where = "dataset"
-    if not isinstance(source, Mapping):
-        pairs = {"train": _pair(source, size)}
-    elif all(split_name(str(key)) for key in source):
-        pairs = {str(split_name(key)): _pair(part, size) for key, part in source.items()}
-    else:
-        pairs = _by_split(source, where)
-    return from_pairs(pairs, size, wanted, where)
-
-
-def _pair(source: Any, size: Size) -> tuple[Any, Any]:
-    if isinstance(source, tuple | list) and len(source) == 2:
-        return source[0], source[1]
-    sized = hasattr(source, "__len__") and hasattr(source, "__getitem__") and len(source)
-    if not (sized and isinstance(source[0], tuple | list) and len(source[0]) == 2):
-        raise InputError(
-            "dataset: give a name, a path, (images, labels), or a Dataset of (image, label) pairs"
+    names, notes = class_names(folder / "classes.txt"), []
+    if paths[0] and paths[0].name.lower().startswith("emnist"):
+        arrays[::2] = [images.swapaxes(-1, -2) for images in arrays[::2]]
+        notes.append("EMNIST stores its images sideways, so they are turned upright.")
+        names = names or _emnist_names(
+            folder / f"{paths[0].name.partition('-train')[0]}-mapping.txt"
         )
-
-    def scaled(image: Any) -> NDArray[Any]:
-        return resize(channels_last(_array(image, "dataset")[None], "dataset")[0], size)
-
-    first = scaled(source[0][0])
-    check_size(len(source) * first.size, "dataset")
-    images, labels = np.empty((len(source), *first.shape), first.dtype), []
-    for index in range(len(source)):
-        image, label = source[index]
-        if (image := scaled(image)).shape != first.shape:
-            raise InputError(
-                f"dataset: item {index} is {image.shape}, but item 0 is {first.shape}. Set "
-                "image_size."
-            )
-        images[index] = image
-        labels.append(_array(label, "dataset"))
-    return images, _named(_array(labels, "dataset"), source)
+    arrays[1::2] = [named(labels, names, str(folder)) for labels in arrays[1::2]]
+    pairs = {"train": arrays[:2]} | ({"test": arrays[2:]} if arrays[2:] else {})
+    return dataclasses.replace(from_pairs(pairs, size, None, str(folder)), notes=notes)
 
 
-def _named(labels: NDArray[Any], source: Any) -> NDArray[Any]:
-    """torchvision's datasets carry their class names, unless a transform has changed the labels."""
-    names = np.asarray(getattr(source, "classes", ()))
-    indices = names.ndim == labels.ndim == 1 and labels.dtype.kind in "iu"
-    fit = indices and labels.min() >= 0 and labels.max() < len(names)
-    return names[labels] if fit and not getattr(source, "target_transform", None) else labels
+def _emnist_names(mapping: Path) -> list[str] | None:
+    """Each of its lines has a label and the code of its character."""
+    lines = (re.match(r"(\d{1,3}) (\d{1,3})\b", line) for line in class_names(mapping) or ())
+    signs = {int(found[1]): chr(int(found[2])) for found in lines if found}
+    return (
+        [signs.get(label, f"label {label}") for label in range(max(signs) + 1)] if signs else None
+    )

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
-from .dataset import Pixels
-from .pixels import check_size
+from ...errors import InputError
+from ..dataset import Pixels
+from ..pixels import check_size
 
 FILES = (
     "train-images-idx3-ubyte",

@@ -1,0 +1,1 @@
+"""One file for each form in which images come. Each gives a `Labelled`."""

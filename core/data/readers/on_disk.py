@@ -1,0 +1,145 @@
+"""Finds the reader for a file or a folder."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import InputError
+from ..labelled import Labelled, joined, split_in
+from ..pixels import Size, check_size
+from .arrays import Wanted, read_idx_folder, read_npz
+from .batches import read_cifar, read_mat
+from .conversion import refusal
+from .file_lists import list_table
+from .folders import Listing, entries, list_folder, subfolders
+from .idx import find_idx
+from .pictures import read_pictures
+from .pixel_tables import has_pixels, read_pixel_table
+from .rows import read_parquet
+from .text_table import TABLE_SUFFIXES, TextTable, is_image
+
+LABELS_FILE = "condlab-labels.csv"  # stands for its folder, where class names cannot name folders
+ReadFile = Callable[[Path, Size, Wanted], Labelled]
+READERS: dict[str, ReadFile] = {
+    ".npz": read_npz,
+    ".parquet": read_parquet,
+    ".bin": read_cifar,
+    ".mat": read_mat,
+}
+
+
+class Reader(NamedTuple):
+    files: Sequence[str | Path]  # a change to one of them changes the result
+    read: Callable[[], Labelled]
+    listing: object = None  # and so does a change to this
+
+
+def _beside(path: Path) -> list[Path]:
+    """The files that may name its classes."""
+    return sorted(path.parent.glob("*.txt"))[:50]
+
+
+def _of_listing(listing: Listing, size: Size, where: Path) -> Reader:
+    def read() -> Labelled:
+        images = read_pictures(listing.paths, len(listing.paths), size, str(where))
+        return Labelled(images, listing.columns, listing.splits, listing.notes, listing.typed)
+
+    return Reader(listing.paths, read, vars(listing))
+
+
+def _of_file(path: Path, size: Size, wanted: Wanted) -> Reader:
+    if reader := READERS.get(path.suffix.lower()):
+        return Reader([path, *_beside(path)], lambda: reader(path, size, wanted))
+    if not path.name.lower().endswith(TABLE_SUFFIXES):
+        raise refusal(path, "is in no form that condlab reads")
+    if has_pixels(table := TextTable(path)):
+        return Reader([path], lambda: read_pixel_table(table, size, wanted))
+    return _of_listing(list_table(table, wanted), size, path)
+
+
+def _split_of(file: Path, folder: Path) -> str | None:
+    name = re.sub("^data_batch", "train", file.name)
+    return split_in(name) or (split_in(file.parent.name) if file.parent != folder else None)
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """Files of one kind that each hold a part of the dataset, where it has no image files."""
+    inner = subfolders(folder)
+    places = (
+        [folder, *inner] if len(inner) == 1 or all(split_in(f.name) for f in inner) else [folder]
+    )
+    found = [entry for place in places for entry in entries(place)]
+    if any(is_image(entry.name) for entry in found):
+        return []
+    files = [Path(entry.path) for entry in found if entry.is_file()]
+    if len(found) > len(files) + len(places) - 1:  # it has other folders, which may be classes
+        return []
+    if parquet := [file for file in files if file.suffix.lower() == ".parquet"]:
+        return parquet
+    for kind in (".bin", ".mat", (".csv", ".csv.gz")):
+        some = [file for file in files if file.name.lower().endswith(kind)]
+        if any(_split_of(file, folder) for file in some):
+            return some
+    return []
+
+
+def _of_data_files(folder: Path, files: list[Path], size: Size, wanted: Wanted) -> Reader:
+    splits = {file: _split_of(file, folder) for file in files}
+    skipped = [file.name for file in files if not splits[file] and any(splits.values())]
+    files = [file for file in files if file.name not in skipped]
+    readers = {file: _of_file(file, size, wanted) for file in files}
+
+    def read() -> Labelled:
+        parts, notes = [], [f"{name} is no split, and is left out." for name in skipped]
+        for file, reader in readers.items():
+            part, split = reader.read(), splits[file]
+            if not part.columns and split != "train":
+                notes.append(
+                    f"The {len(part.images):,} images in {file.name} have no labels, and are left "
+                    "out."
+                )
+                continue
+            parts.append(
+                dataclasses.replace(part, splits=[split] * len(part.images))
+                if split and split != "train"
+                else part
+            )
+            check_size(sum(one.images.size for one in parts), str(folder))
+        if not parts:
+            raise InputError(f"{folder} has no images with labels")
+        whole = joined(parts, str(folder))
+        return dataclasses.replace(whole, notes=notes + whole.notes)
+
+    used = dict.fromkeys(one for reader in readers.values() for one in reader.files)
+    return Reader(
+        list(used),
+        read,
+        [[file.name for file in files], skipped, [r.listing for r in readers.values()]],
+    )
+
+
+def reader_for(path: Path, size: Size, wanted: Wanted) -> Reader:
+    if not path.is_dir() or (path / LABELS_FILE).is_file():
+        return _of_file(path / LABELS_FILE if path.is_dir() else path, size, wanted)
+    if files := _data_files(path):
+        return _of_data_files(path, files, size, wanted)
+    if wanted:
+        raise InputError(f"labels picks columns, and the folder {path} has none")
+    for folder in (path, path / "raw"):
+        if any(idx := find_idx(folder)):
+            found = [file for file in idx if file]
+            return Reader([*found, *_beside(found[0])], partial(read_idx_folder, folder, idx, size))
+    if (path / "data_batch_1").is_file():
+        loader = (
+            "import torchvision; d = torchvision.datasets.CIFAR10(ROOT); images, labels = "
+            "d.data, d.targets"
+        )
+        raise refusal(
+            path,
+            "holds pickles, which could run code. The built-in name cifar10 checks and reads them",
+            loader,
+        )
+    return _of_listing(list_folder(path), size, path)
