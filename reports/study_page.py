@@ -15,7 +15,7 @@ from ..analysis.measure.findings import MEANINGS
 from ..core.values import show
 from .render.canvas import styled
 from .render.grids import best_samples, side_by_side
-from .render.page import Block, Heading, Page, Table, Text
+from .render.page import Block, Code, Heading, Page, Table, Text
 from .render.text import counted, listed, rounded
 from .sections import classes, comparisons, factor_effects, latent
 from .sections.every_setting import every_setting
@@ -75,6 +75,11 @@ def study_page(
             "failures. Run condlab analyze to measure again without training."
         )
         page.blocks.append(Text(words, warning=True))
+    hosted = {x.manifest.sweep_id: x.manifest for x in (v.experiment for v in views) if x.manifest}
+    for manifest in (manifest for manifest in hosted.values() if manifest.missing):
+        words = " ".join(manifest.missing_sentences())
+        page.blocks.append(Text(words, f"The W&B sweep {manifest.name} lacks some results.", True))
+        page.blocks += [Code(manifest.finish)] * bool(manifest.finish)
     cells = sum(len(view.experiment.cells) for view in views)
     for view in views:
         page.blocks += summary(view)

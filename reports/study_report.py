@@ -20,6 +20,7 @@ from ..core.store.study import Study, lock
 from ..core.values import number, show, word
 from .csv_files import as_csv, write_tables
 from .paper_tables import COSTS, effects_table, latex_files
+from .render.page import Page
 from .view import View
 
 
@@ -93,6 +94,26 @@ def write_report(
     return folder.path / "report.html"
 
 
+def views_of(study: Study, found: list[Experiment], margins: dict[str, float]) -> list[View]:
+    views, stems = [View(experiment, margins) for experiment in found], Counter[str]()
+    by_age = sorted(found, key=lambda x: study.started(x.manifest) if x.manifest else 0)
+    latest = {x.model: x.config.user.code for x in by_age if x.config.user}
+    for view in views:
+        x, user = view.experiment, view.experiment.config.user
+        view.superseded = bool(user and x.manifest and user.code != latest[x.model])
+    views.sort(key=lambda view: view.superseded)
+    for view in views:
+        stems[view.stem] += 1
+        view.slug = view.stem + (f"_{stems[view.stem]}" if stems[view.stem] > 1 else "")
+    return views
+
+
+def page_of(entries: list[Entry], views: list[View], workers: int | None, waiting: int = 0) -> Page:
+    from .study_page import study_page  # seaborn takes seconds to import
+
+    return study_page(entries, views, waiting, workers)
+
+
 def _draw(
     study: Study,
     entries: list[Entry],
@@ -101,20 +122,7 @@ def _draw(
     columns: list[str],
     workers: int | None,
 ) -> list[str]:
-    from .study_page import study_page  # seaborn takes seconds to import
-
-    views, stems = [View(experiment, margins) for experiment in found], Counter[str]()
-    by_age = sorted(found, key=lambda x: study.started(x.manifest) if x.manifest else 0)
-    latest = {x.model: x.config.user.code for x in by_age if x.config.user}
-    for view in views:
-        user = view.experiment.config.user
-        view.superseded = bool(
-            user and view.experiment.manifest and user.code != latest[view.experiment.model]
-        )
-    views.sort(key=lambda view: view.superseded)
-    for view in views:
-        stems[view.stem] += 1
-        view.slug = view.stem + (f"_{stems[view.stem]}" if stems[view.stem] > 1 else "")
+    views = views_of(study, found, margins)
     planned = {run_id for manifest in study.manifests() for run_id in manifest.planned}
     waiting = len(planned - {entry.run.id for entry in entries})
     tables = latex_files(views, columns) | {
@@ -123,7 +131,7 @@ def _draw(
     }
     for name, text in tables.items():
         publish(study.path / name, text)
-    return [*tables, *study_page(entries, views, waiting, workers).write(study.path, "report")]
+    return [*tables, *page_of(entries, views, workers, waiting).write(study.path, "report")]
 
 
 def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:

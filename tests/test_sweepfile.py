@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import ROOT, definition
+from helpers import ROOT, definition, sweep_file
 from scipy import stats
 
+from condlab.ablations import cli
 from condlab.ablations.spec import space, sweepfile, yaml_file
 from condlab.ablations.spec.configs import Configs
 from condlab.ablations.spec.hyperband import Hyperband
@@ -167,3 +168,30 @@ def test_the_built_in_sweeps():
     assert (sizes["cvae"], sizes["cgan"]) == (162, 54)
     assert sizes["quick"] == 27 + 9  # the cGAN is not crossed with the KL weights
     assert yaml_file.built_in()["cvae"].samefile(ROOT / "sweep.yaml")
+
+
+def test_a_grid_over_q_uniform_has_the_points_of_wandb():
+    stepped = {"distribution": "q_uniform", "min": 2, "max": 26, "q": 8}
+    found = sweepfile.load(definition(latent_dim=stepped), {}).varied["latent_dim"]
+    assert list(found.values) == np.arange(2, 26, 8).tolist()
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"top": {"metric": {"name": "val_quality", "goal": "maximise"}}}, "minimises under any"),
+        ({"top": {"metric": {"name": "Val-Quality", "goal": "maximize"}}}, "exactly as it is"),
+        ({"method": "bayes", "kl_weight": (0, 1)}, "no metric to follow"),
+        ({"method": "Grid"}, "knows 'Grid' only as 'grid'"),
+        ({"method": "random", "kl_weight": {"min": 0.1, "max": 4}}, "one whole and one decimal"),
+        ({"method": "random", "kl_weight": {"min": "1e-3", "max": 4.0}}, "as a text"),
+        ({"top": {"command": "condlab trial"}}, "An agent needs command"),
+        ({"dataset": "d.npz"}, "start it in sub"),
+        ({}, "means the same on W&B"),
+    ],
+)
+def test_a_dry_run_says_what_wandb_would_do_otherwise(given, words, digits, capsys):
+    Path("sub").mkdir()
+    np.savez("sub/d.npz", images=digits.test.images, labels=digits.test.labels)
+    assert cli.main(["sweep", sweep_file("sub/s.json", **given), "--dry-run"]) == 0
+    assert words in "".join(capsys.readouterr())

@@ -1,15 +1,21 @@
 """The real `wandb` commands, against the stand-in server."""
 
+import json
 import os
+import re
+import shlex
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, TINY, sweep_file, trials, weights
+from helpers import ROOT, TINY, definition, sweep_file, trials, wait_for, weights
 from wandb_server import Server
 
+from condlab.ablations import sweep
+from condlab.ablations.tracking import logged_content
 from condlab.analysis import load_results
 from condlab.core import Study
 
@@ -72,18 +78,36 @@ def test_agents_on_two_machines_log_everything_and_pull_gathers_it(server, condl
         }
     groups = {(run["config"]["kl_weight"], run["groupName"]) for run in server.runs.values()}
     assert len(groups) == len({group for _, group in groups}) == 2
+    for run in server.runs.values():
+        curves = {key for row in run["history"] for key in row}
+        assert {"val/recon", "train/val_recon", "train/samples", "val_quality"} <= curves
+        assert not {"recon", "quality", "val_recall"} & curves
+        assert {*run["tags"]} == {
+            "s1",
+            "cvae",
+            *filter(None, run["summary"]["findings"].split(";")),
+        }
     assert len(uploaded(server)) == 4
     assert all(
         {"config.json", "weights.safetensors", "status.json"} <= files for files in uploaded(server)
     )
     assert len({run.measurements().judge for run in stored.values()}) == 2
 
-    condlab("pull", "team/lab/s1", "--out", "all")
+    server.page = 3
+    assert "no result" not in condlab("pull", "team/lab/s1", "--out", "all")
+    assert len(server.runs) == 4
     assert weights("all") == weights("a") | weights("b")
     assert len({run.measurements().judge for run in Study(Path("all")).runs()}) == 1
     assert load_results("all")[0]["quality"].notna().sum() == 4
     assert Study(Path("all")).manifests()[0].factors == ["kl_weight"]
     assert "Effects" in Path("all/report.md").read_text()
+
+    before = server.downloads
+    assert "Pulled 0 new" in condlab("pull", "team/lab/s1", "--out", "all", "--wandb", "online")
+    (study,) = (run for run in server.runs.values() if run.get("jobType") == "study")
+    assert (
+        server.downloads == before and {"results", "effects", "report"} <= study["summary"].keys()
+    )
 
 
 def another_judge():
@@ -102,8 +126,6 @@ def another_judge():
 
 
 def test_repeats_and_hyperband_under_an_agent_match_the_local_driver(server, tasks):
-    from condlab.ablations import sweep
-
     early = {"early_terminate": {"type": "hyperband", "min_iter": 1}}
     name = sweep_file(top=METRIC | early, repeats=2, epochs=3)
     wandb("sweep", "-e", "team", "-p", "lab", name)
@@ -118,8 +140,6 @@ def test_repeats_and_hyperband_under_an_agent_match_the_local_driver(server, tas
 
 
 def test_offline_by_default_then_sync_and_a_stored_run_is_logged_untrained(server, condlab):
-    import json
-
     condlab("train", *(f"--{k}={v}" for k, v in TINY.items()), "--out", "s")
     assert server.bodies == []
     (run,) = Study(Path("s")).runs()
@@ -146,7 +166,7 @@ def test_an_outage_costs_no_run_and_hangs_nothing(server, condlab, monkeypatch, 
     assert time.monotonic() - start < 120  # W&B alone would retry for ten minutes
     assert "logging offline" in said and server.down
     assert [run.outcome().status for run in Study(Path("s")).runs()] == ["complete"] * 2
-    assert len(list(Path("s/wandb").glob("offline-run-*"))) == 2
+    assert len(list(Path("s/wandb").glob("offline-run-*"))) == 2 + 1  # and the study's own
 
 
 def test_an_agent_trains_once_for_all_lengths_and_priors(server):
@@ -175,3 +195,96 @@ def test_a_users_function_goes_from_an_agent_to_a_report_and_its_code_stays_here
     condlab("pull", "team/lab/s1", "--out", "all")
     assert load_results("all")[0]["quality"][0] == pytest.approx(run["summary"]["quality"])
     assert "cvae.py:fit on digits" in Path("all/report.html").read_text()
+
+
+def agent(*more, **options):
+    return subprocess.Popen([*AGENT[:2], "--forward-signals", *more, AGENT[2]], **options)
+
+
+def test_an_interrupted_and_a_stopped_trial_are_accounted_for(server, condlab, tasks):
+    early = {"early_terminate": {"type": "hyperband", "min_iter": 1000}}
+    name = sweep_file(
+        top=METRIC | early,
+        variant=(
+            {"name": "interrupted", "epochs": 60},
+            {"name": "stopped", "epochs": 900, "kl_weight": 2},
+            {"name": "plain", "kl_weight": 0.5},
+            {"name": "crashed", "kl_weight": 3},
+            {"name": "absent", "kl_weight": 4},
+        ),
+    )
+    wandb("sweep", "-e", "team", "-p", "lab", name)
+    server.stops = lambda run: run["config"]["variant"]["name"] == "stopped" and run["history"]
+    first = agent()
+    wait_for(lambda: server.handed)
+    second = agent("--count", "3")
+    wait_for(lambda: list(Path("studies/digits/trainings").glob("*/samples-8.png")))
+    first.send_signal(signal.SIGINT)
+    first.wait(60)
+    assert second.wait(200) == 0
+    lost = server.waiting.pop(0)["args"]
+    server.runs["lost"] |= {"sweep": "s1", "state": "crashed"}
+    server.runs["lost"]["config"] = {key: spec["value"] for key, spec in lost.items()}
+
+    resumed = server.runs["run1"]
+    assert (resumed["state"], resumed["order"]["type"]) == ("finished", "resume")
+    for key in ("val_quality", "train/loss"):
+        assert [row["epoch"] for row in resumed["history"] if key in row] == [*range(1, 61)]
+    said = condlab("pull", "team/lab/s1", "--out", "all", expect=1)
+    report = Path("all/report.md").read_text()
+    for words in ("1 crashed: variant=crashed.", "1 not started: variant=absent."):
+        assert words in said and words in report
+    pulled = load_results("all")[0].set_index("variant")
+    assert pulled["status"].to_dict() == {
+        "interrupted": "complete",
+        "plain": "complete",
+        "stopped": "pruned",
+    }
+
+    sweep(name, trials=1, out="local", wandb="disabled")
+    (local,) = load_results("local")[0].to_dict("records")
+    assert weights("local").items() < weights("all").items()
+    assert local["quality"] == pulled["quality"]["interrupted"]
+    command = shlex.split(re.search("run: (condlab sweep .*)", said)[1])
+    assert "3 to train" in condlab(*command[1:], "--dry-run")
+
+
+def test_a_widened_grid_is_pulled_whole_even_if_its_definition_cannot_be_read(server, condlab):
+    stepped = {"distribution": "q_uniform", "min": 0.1, "max": 0.35, "q": 0.2}
+    wandb("sweep", "-e", "team", "-p", "lab", sweep_file(top=METRIC, kl_weight=(0.1,)))
+    server.failing = {"GetSweep"}
+    subprocess.run([*AGENT, "--count", "1"], check=True, timeout=120)
+    assert "val_quality" in server.runs["run1"]["summary"]
+    server.failing = set()
+    wandb("sweep", "-e", "team", "-p", "lab", name := sweep_file(top=METRIC, kl_weight=stepped))
+    subprocess.run(["wandb", "agent", "team/lab/s2", "--count", "2"], check=True, timeout=120)
+    condlab("pull", "team/lab/s2", "--out", "all")
+    assert sorted(load_results("all")[0]["kl_weight"]) == [0.1, 0.3]
+    assert "2 runs, 0 to train" in condlab("sweep", name, "--dry-run", "--out", "all")
+
+
+@pytest.mark.parametrize("goal", ["maximise", "minimize"])
+def test_an_agent_does_not_search_toward_the_wrong_goal(server, condlab, monkeypatch, goal):
+    top = {"metric": {"name": "val_quality", "goal": goal}}
+    server.UpsertSweep({"config": json.dumps(definition("bayes", top, kl_weight=(0, 1)))})
+    for name, value in (("ENTITY", "team"), ("PROJECT", "lab"), ("SWEEP_ID", "s1")):
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    assert "would go the wrong way" in condlab("trial", json.dumps(TINY), expect=2)
+    assert not list(Path().glob("studies/*/runs/*/weights*"))
+
+
+def test_a_fault_of_ours_is_not_blamed_on_wandb_and_costs_only_its_part(
+    server, tasks, monkeypatch, capsys
+):
+    sweep(definition(kl_weight=7), out="s", wandb="disabled")
+    monkeypatch.setattr(logged_content, "_media", lambda _: 1 / 0)
+    sweep(definition(), out="s", wandb="online")
+    said = capsys.readouterr().err
+    assert "ZeroDivisionError" in said and "W&B failed" not in said
+    run, study = server.runs.values()
+    assert "val_quality" in run["summary"] and study["summary"]["results"]["nrows"] == 1
+    other = load_results("s")[0].set_index("kl_weight")["run_id"][7]
+    assert not any(other.encode() in body for body in server.bodies)  # nobody asked to send it
+    import wandb as client
+
+    client.teardown()

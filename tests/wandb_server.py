@@ -10,6 +10,7 @@ from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote, urlparse
 
+import numpy as np
 import yaml
 
 PROJECT = {"id": "p", "internalId": "p", "name": "lab", "entity": {"id": "e", "name": "team"}}
@@ -17,9 +18,15 @@ LAST_PAGE = {"__typename": "PageInfo", "endCursor": None, "hasNextPage": False}
 WHEN = "2020-01-01T00:00:00"
 
 
-def connection(nodes):
-    edges = [{"node": node, "cursor": str(index)} for index, node in enumerate(nodes)]
+def connection(nodes, start=0):
+    edges = [{"node": node, "cursor": str(index)} for index, node in enumerate(nodes, start)]
     return {"edges": edges, "pageInfo": LAST_PAGE, "totalCount": len(edges)}
+
+
+def axis(spec):
+    if spec.get("distribution") == "q_uniform":
+        return np.arange(spec["min"], spec["max"], spec["q"]).tolist()
+    return spec.get("values") or [spec["value"]]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -56,6 +63,9 @@ class Server(ThreadingHTTPServer):
         self.sweep, self.waiting, self.handed = None, [], 0
         self.down_from = None  # a word; from the first request that has it, all get an error
         self.down = False
+        self.failing = set()  # operations that are refused
+        self.stops = lambda run: False  # whether the server stops a run, as its Hyperband does
+        self.page, self.expected, self.sweeps, self.downloads = 50, 0, 0, 0
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def handle_error(self, request, address):
@@ -71,11 +81,14 @@ class Server(ThreadingHTTPServer):
             self.files[path] = body
             return 200, {}
         if method == "GET":
+            self.downloads += 1
             return (200, self.files[path]) if path in self.files else (404, {})
         request = json.loads(body)
         if path.endswith("/file_stream"):
             return 200, self.stream(self.runs[path.split("/")[-2]], request)
         name = re.search(r"(?:query|mutation)\s+(\w+)", request["query"])[1]
+        if name in self.failing:
+            return 400, {"errors": [{"message": "not now"}]}
         if not hasattr(self, name):
             self.unknown.add(name)
             return 200, {"data": {}}
@@ -89,8 +102,16 @@ class Server(ThreadingHTTPServer):
         }
         run["history"] += lines.get("wandb-history.jsonl", [])
         run["summary"] = lines.get("wandb-summary.json", [run["summary"]])[-1]
+        if request.get("preempting"):
+            run["state"] = "preempting"
         if request.get("complete"):
-            run["exit"] = request.get("exitcode")
+            run["exit"] = request.get("exitcode") or 0
+            # Exit code 0 means completed, and only a run that was marked is handed out again.
+            if run["exit"] and run.get("state") == "preempting":
+                run["state"] = "preempted"
+                self.waiting.insert(0, run["order"] | {"type": "resume"})
+            else:
+                run["state"] = "failed" if run["exit"] else "finished"
         return {"exitcode": None, "limits": {}}
 
     def Viewer(self, _):
@@ -104,15 +125,19 @@ class Server(ThreadingHTTPServer):
         return {"serverInfo": {"features": []}}
 
     def UpsertSweep(self, given):
-        self.sweep = given["config"]
+        self.sweep, self.sweeps = given["config"], self.sweeps + 1
         parameters = yaml.safe_load(self.sweep)["parameters"]
-        axes = [spec.get("values") or [spec["value"]] for spec in parameters.values()]
         self.waiting = [
-            dict(zip(parameters, point, strict=True)) for point in itertools.product(*axes)
+            {
+                "type": "run",
+                "args": {k: {"value": v} for k, v in zip(parameters, point, strict=True)},
+            }
+            for point in itertools.product(*map(axis, parameters.values()))
         ]
+        self.expected = len(self.waiting)
         return {
             "upsertSweep": {
-                "sweep": {"name": "s1", "project": PROJECT},
+                "sweep": {"name": f"s{self.sweeps}", "project": PROJECT},
                 "configValidationWarnings": [],
             }
         }
@@ -121,12 +146,22 @@ class Server(ThreadingHTTPServer):
         sweep = {
             "__typename": "Sweep",
             "id": "s",
-            "name": "s1",
-            "displayName": "s1",
+            "name": f"s{self.sweeps}",
+            "displayName": "s",
             "method": "grid",
         }
-        sweep |= {"state": "RUNNING", "description": "", "bestLoss": None, "config": self.sweep}
-        sweep |= {"createdAt": WHEN, "updatedAt": WHEN, "runCount": 0, "runCountExpected": 0}
+        sweep |= {
+            "state": "RUNNING" if self.waiting else "FINISHED",
+            "description": "",
+            "bestLoss": None,
+            "config": self.sweep,
+        }
+        sweep |= {
+            "createdAt": WHEN,
+            "updatedAt": WHEN,
+            "runCount": 0,
+            "runCountExpected": self.expected,
+        }
         return {
             "project": {
                 "sweep": sweep | {"runs": connection([]), "controller": None, "scheduler": None}
@@ -139,27 +174,44 @@ class Server(ThreadingHTTPServer):
         return {"createAgent": {"agent": {"id": "agent"}}}
 
     def Heartbeat(self, given):
-        commands = []
-        if not json.loads(given.get("runState") or "{}"):
+        running = json.loads(given.get("runState") or "{}")
+        commands = [{"type": "stop", "run_id": n} for n in running if self.stops(self.runs[n])]
+        if not running:
             commands = [{"type": "exit"}]
             if self.waiting:
-                self.handed += 1
-                args = {name: {"value": value} for name, value in self.waiting.pop(0).items()}
+                self.handed += "run_id" not in self.waiting[0]
                 commands = [
-                    {"type": "run", "run_id": f"run{self.handed}", "program": "", "args": args}
+                    order := {"run_id": f"run{self.handed}", "program": ""} | self.waiting.pop(0)
                 ]
+                run = self.runs[order["run_id"]]
+                run |= {"order": order, "sweep": f"s{self.sweeps}", "state": "running"}
+                run["config"] |= {name: spec["value"] for name, spec in order["args"].items()}
         return {"agentHeartbeat": {"agent": {"id": "agent"}, "commands": json.dumps(commands)}}
 
     def UpsertBucket(self, given):
         name = given.get("name") or given["id"]
         run = self.runs[name]
-        run |= {key: given[key] for key in ("groupName", "sweep", "displayName") if given.get(key)}
+        run |= {
+            key: given[key]
+            for key in ("groupName", "sweep", "displayName", "tags", "jobType")
+            if given.get(key)
+        }
         run["config"] |= {
             k: v.get("value") for k, v in json.loads(given.get("config") or "{}").items()
         }
         bucket = {"id": name, "name": name, "displayName": name, "config": given.get("config")}
         bucket |= {"project": PROJECT, "sweepName": run.get("sweep"), "historyLineCount": 0}
         return {"upsertBucket": {"bucket": bucket, "inserted": True}}
+
+    def RunResumeStatus(self, given):
+        run, bucket = self.runs[given["name"]], None
+        if "displayName" in run:
+            bucket = {"id": given["name"], "name": given["name"], "displayName": run["displayName"]}
+            bucket |= {"summaryMetrics": json.dumps(run["summary"]), "config": "{}", "tags": []}
+            bucket |= {"historyTail": json.dumps([json.dumps(row) for row in run["history"][-1:]])}
+            bucket |= {"historyLineCount": len(run["history"]), "logLineCount": 0}
+            bucket |= {"eventsLineCount": 0, "eventsTail": "[]", "wandbConfig": '{"t": {}}'}
+        return {"model": PROJECT | {"bucket": bucket}}
 
     def CreateRunFiles(self, given):
         files = [
@@ -172,9 +224,18 @@ class Server(ThreadingHTTPServer):
         return {"project": {"artifact": None}}
 
     def CreateArtifact(self, given):
-        name = f"a{len(self.artifacts)}"
-        self.artifacts[name] = given["input"]
-        artifact = {"id": name, "digest": given["input"]["digest"], "state": "PENDING"}
+        """One with the same name and digest stays with the run that logged it first."""
+        keys = ("artifactCollectionName", "digest")
+        same = [
+            n for n, a in self.artifacts.items() if all(a[k] == given["input"][k] for k in keys)
+        ]
+        name = same[0] if same else f"a{len(self.artifacts)}"
+        self.artifacts.setdefault(name, given["input"])
+        artifact = {
+            "id": name,
+            "digest": given["input"]["digest"],
+            "state": "COMMITTED" if same else "PENDING",
+        }
         return {
             "createArtifact": {
                 "artifact": artifact | {"artifactSequence": {"latestArtifact": None}}
@@ -202,27 +263,20 @@ class Server(ThreadingHTTPServer):
         self.artifacts[given["artifactID"]]["committed"] = True
         return {"commitArtifact": {"artifact": {"id": given["artifactID"], "digest": ""}}}
 
-    def Runs(self, _):
-        blank = {
-            "tags": [],
-            "state": "finished",
-            "createdAt": WHEN,
-            "config": "{}",
-            "projectId": "1",
-        }
-        nodes = [
-            blank | {"id": name, "name": name, "sweepName": "s1"}
-            for name, run in self.runs.items()
-            if run.get("sweep")
-        ]
-        return {
-            "project": {
-                "internalId": "p",
-                "runCount": len(nodes),
-                "readOnly": False,
-                "runs": connection(nodes),
-            }
-        }
+    def node(self, name):
+        run = self.runs[name]
+        node = {"id": name, "name": name, "sweepName": run["sweep"], "state": run.get("state")}
+        config = json.dumps({key: {"value": value} for key, value in run["config"].items()})
+        return node | {"tags": [], "createdAt": WHEN, "config": config, "projectId": "1"}
+
+    def Runs(self, given):
+        sweep = re.search(r"s\d+", given["filters"])[0]
+        names = [name for name, run in self.runs.items() if run.get("sweep") == sweep]
+        start = int(given.get("cursor") or -1) + 1
+        page = connection(map(self.node, names[start : start + self.page]), start)
+        page["pageInfo"] = LAST_PAGE | {"hasNextPage": start + self.page < len(names)}
+        project = {"internalId": "p", "runCount": len(names), "readOnly": False}
+        return {"project": project | {"runs": page}}
 
     def RunOutputArtifacts(self, given):
         blank = dict.fromkeys(("description", "metadata", "historyStep", "commitHash", "updatedAt"))

@@ -1,5 +1,6 @@
 """`condlab analyze`: measures stored weights again."""
 
+import dataclasses
 import os
 
 from ...analysis.compare.results import Entry, read_entries
@@ -21,6 +22,15 @@ def analyze(
 ) -> dict[str, str]:
     """Measure again and redraw the report. Returns why, for each run that could not be measured."""
     folder = Study(Study.open(study).path.absolute())
+    options = Options(data_dir=data_dir, workers=workers, full=full)
+    problems = measure_again(folder, options, stale_only=stale_only, trust_code=trust_code)
+    write_report(folder, workers=workers)
+    return problems
+
+
+def measure_again(
+    folder: Study, options: Options, *, stale_only: bool, trust_code: bool = False
+) -> dict[str, str]:
     entries = [
         e
         for e in read_entries(folder)
@@ -34,8 +44,7 @@ def analyze(
             problems[entry.run.id] = error
         progress.step(f"{entry.run.id}: {error or 'measured'}")
 
-    options = Options(data_dir=data_dir, device="cpu", workers=workers, full=full)
+    options = dataclasses.replace(options, device="cpu")
     with Executor(folder, options) as executor, Progress(len(entries), 0) as progress:
         executor.each(measure, sorted(entries, key=lambda entry: entry.config.data.fingerprint))
-    write_report(folder, workers=workers)
     return problems

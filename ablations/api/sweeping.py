@@ -35,8 +35,10 @@ from ..schedule.scheduler import Scheduler
 from ..schedule.search import Translation, quiet_optuna
 from ..spec import sweepfile
 from ..spec.configs import Configs, check_code, check_metrics, with_dataset
+from ..spec.hosted_meaning import differences
 from ..spec.objectives import check_measurable
 from ..spec.plan import Job, Plan, describe
+from ..tracking.study_run import log_study
 from ..tracking.tracker import Tracker
 
 if TYPE_CHECKING:
@@ -138,6 +140,9 @@ def dry_run(
         missing = [
             c for c in configs if not finished(study.run(c.run_id), c, own.full, plan.sweep.metrics)
         ]
+        found = differences(plan.sweep, changed=bool(pins or trials or shard))
+        same = f"{plan.sweep.name} means the same on W&B."
+        say("\n  ".join([f"On W&B, {plan.sweep.name} would differ:", *found]) if found else same)
         if plan.sweep.method == "bayes":
             yield (
                 f"{plan.sweep.name}: up to {len(configs)} runs, chosen as the search goes, into "
@@ -220,17 +225,17 @@ def sweep(
     ]
     words += ["--trials", str(trials)] * (trials is not None) + ["--full"] * options.full
     words += ["--settle", str(settle)] * (settle is not None)
-    studies: dict[Study, None] = {}
+    studies: dict[Study, tuple[Tracker, list[str]]] = {}
     failed = []
     for source, (plan, jobs), steps in zip(sources, plans, looks, strict=True):
         own = plan.sweep.options_under(options)
         study = Study.at(own.out, plan.jobs[0].configs[0].data.name)
-        studies[study] = None
         named = "SWEEP_FILE" if isinstance(source, Mapping) else str(source)
         with (
             Executor(study, own, plan.sweep.lengths, plan.sweep.metrics) as executor,
-            Tracker(study, own.wandb, plan.sweep.definition) as tracker,
+            Tracker(study, own.wandb, plan.sweep.definition | {"name": plan.sweep.name}) as tracker,
         ):
+            studies[study] = tracker, [*studies.get(study, (0, []))[1], plan.sweep_id]
             command = shlex.join(["condlab", "sweep", named, *words])
             ended = _run(plan, jobs, executor, tracker, command, shard, storage)
             if steps:
@@ -240,6 +245,9 @@ def sweep(
         failed += [run_id for run_id in ids if study.run(run_id).outcome().status != "complete"]
         failed += sorted(executor.errors.keys() - {*failed})  # as where only a new metric failed
     reports = [write_report(study, workers=workers) for study in studies]
+    for tracker, sweep_ids in studies.values() if not shard else ():
+        with tracker:
+            log_study(tracker, sweep_ids, workers)
     return SweepResult(next(iter(studies)).path, reports, failed, [p.sweep_id for p, _ in plans])
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option, Typer
 
@@ -325,8 +325,11 @@ def pull(
     out: Out = None,
     data_dir: DataDir = None,
     workers: Workers = None,
+    wandb: Annotated[
+        Literal["offline", "online", "disabled"], option("where to log the study and its report")
+    ] = "disabled",
 ) -> int:
     """Fetch a W&B sweep's runs, and write the report."""
     from ..tracking.pulling import pull
 
-    return _unmeasured(*pull(path, out=out, data_dir=data_dir, workers=workers))
+    return _unmeasured(*pull(path, out=out, data_dir=data_dir, workers=workers, wandb=wandb))

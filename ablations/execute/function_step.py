@@ -21,6 +21,7 @@ from ...core.store.study import Run
 from ...core.training.loop import versions
 from ...core.training.task import TrainingTask
 from ...core.user_code.code import Code
+from .previews import Previews
 from .tasks import OnEpoch, Stops, Task
 
 _reloads: set[str] = set()  # the code whose weights this process has loaded again
@@ -37,12 +38,16 @@ class FunctionRun:
         self.own = [from_code(metric) for metric in task.metrics]
         self.given = self._training_task(task.device)
         self.given.on_model = self._watch
+        self.previews = Previews(run.study.training(task.config), watched=task.live)
 
     def _training_task(self, device: str) -> TrainingTask:
         seed, fraction = (self.task.config.settings[name] for name in ("seed", "val_fraction"))
         return TrainingTask(self.data.info, lambda: self.data, seed, fraction, device)
 
     def _watch(self, epoch: int, model: dict[str, Any]) -> None:
+        if self.previews.due(epoch) and "decode" in model:
+            with undisturbed():
+                self.previews.draw(epoch, as_model(model, self.given, self.data.info))
         if not (self.task.watch and self.stops):
             return
         objective, epochs = self.task.watch

@@ -1,10 +1,11 @@
 """What a worker does: training up to a run's weights, measuring them, and getting ready to."""
 
+import dataclasses
 import math
 import re
 import threading
 from contextlib import ExitStack, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import safetensors
@@ -12,7 +13,7 @@ import safetensors.torch
 
 from ...analysis.measure.judge import start_judges
 from ...analysis.measure.measuring import warm_up
-from ...analysis.measure.model_under_test import ModelUnderTest
+from ...analysis.measure.model_under_test import ModelUnderTest, seeded
 from ...analysis.measure.own_metrics import from_code
 from ...analysis.measure.real_images import reference_for
 from ...analysis.measure.trained_run import measure_run, objective_of, remeasure
@@ -22,6 +23,7 @@ from ...core.errors import DISK_FULL, InputError
 from ...core.files import publish
 from ...core.models.building import as_bytes, fit_sampler, program_of, with_weights
 from ...core.settings import Settings
+from ...core.store.records import History
 from ...core.store.study import Run, Study
 from ...core.training.engine import Engine
 from ...core.training.graph_check import check_graphs, replayable
@@ -29,6 +31,7 @@ from ...core.training.lanes import GraphError, Lane
 from ...core.training.loop import Trainer
 from ...core.user_code.importing import their_traceback
 from .function_step import FunctionRun
+from .previews import Previews
 from .tasks import Answer, OnEpoch, Stops, Task, finished
 
 _loading = threading.Lock()  # lanes share one copy of the data
@@ -131,6 +134,17 @@ def _train(run: Run, task: Task, on_epoch: OnEpoch, stops: Stops, lane: Lane | N
     data, engine = _data(task), lane or Engine(task.device)
     if lane:
         check_graphs(config, data, lane)
+    previews = Previews(training, watched=task.live or bool(task.midway))
+
+    def after_epoch(trainer: Trainer, history: History) -> None:
+        # Drawing holds up every lane of a GPU, so there it is only for a run that is watched.
+        if previews.due(len(history)) and (task.live or not lane):
+            tested = ModelUnderTest.of(trainer.model.eval(), data.info)
+            with nullcontext() if lane else seeded(0):
+                previews.draw(len(history), dataclasses.replace(tested, device=engine.device))
+        if on_epoch:
+            on_epoch(history)
+
     with training.lock():
         for draft in training.path.glob(".*.part"):
             draft.unlink()
@@ -140,7 +154,7 @@ def _train(run: Run, task: Task, on_epoch: OnEpoch, stops: Stops, lane: Lane | N
         with engine.turn():
             trainer = Trainer(config, data, engine, plain=not replayable(config, data))
             until = task.midway[0] if task.midway else trainer.settings.epochs
-            trainer.fit(training, until, task.keep, on_epoch)
+            trainer.fit(training, until, task.keep, partial(after_epoch, trainer))
             weights = as_bytes(trainer.model.state_dict())
     run.store(trainer.progress)
     if trainer.diverged:

@@ -101,12 +101,20 @@ def may_propose(started: int, running: int) -> bool:
     return started < STARTUP or running < BLIND * started
 
 
+def _at_its_best(trial: Trial, sweep: SweepFile) -> Trial:
+    """W&B's search goes by the best value that a trial has logged, and not by the last."""
+    if not trial.bands or trial.status not in ("complete", "pruned"):
+        return trial
+    best = min([*trial.bands.values(), *(trial.values or ())], key=sweep.objectives[0].cost)
+    return trial.model_copy(update={"status": "complete", "values": [best]})
+
+
 def propose(plan: Plan, trials: dict[str, Trial]) -> Job | None:
     """A point that no trial has had, or None when there is none left."""
     if len(trials) >= STARTUP:
         translation = Translation(plan.sweep)
         past = [
-            translation.frozen(t, with_record=False)
+            translation.frozen(_at_its_best(t, plan.sweep), with_record=False)
             for t in sorted(trials.values(), key=lambda t: t.number)
         ]
         # Seeded by its position, so a resumed search goes on as it would have.

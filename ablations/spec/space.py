@@ -50,6 +50,7 @@ class Range:
     log: bool
     bounded: bool
     steps: range | None = None  # the multiples of q, for the forms that a grid can list
+    listed: tuple[float, int] | None = None  # where a grid starts, and its count of points
 
     def draw(self, u: float) -> float:
         return self.settle(self.quantile(u))
@@ -66,15 +67,24 @@ class Range:
 Parameter = Choice | Range
 
 
+def tidy(value: Any) -> Any:
+    """Without the error of a sum, such as 0.30000000000000004, which would name another run."""
+    if not isinstance(value, float):
+        return value
+    short = float(f"{value:.10g}")
+    return short if math.isclose(short, value, rel_tol=1e-14) else value
+
+
 def points(name: str, parameter: Parameter) -> Sequence[Any]:
     """What a grid runs through."""
     if isinstance(parameter, Choice):
         return parameter.values
-    if parameter.steps is None or parameter.q is None:
+    if parameter.listed is None or parameter.q is None:
         raise InputError(
             f"{name}: a grid cannot list this distribution. Give values, or use method: random."
         )
-    return [parameter.settle(step * parameter.q) for step in parameter.steps]
+    start, count = parameter.listed
+    return [tidy(start + step * parameter.q) for step in range(count)]
 
 
 def parameter(name: str, given: Any) -> Parameter:
@@ -151,10 +161,19 @@ def _range(name: str, kind: str, n: dict[str, float]) -> Range:
         if low % 1 or high % 1:
             raise InputError(f"{name}: int_uniform needs whole bounds")
         steps = range(int(low), int(high) + 1)
-        return Range(lambda u: min(high, low + int(u * (high - low + 1))), 1, False, True, steps)
+        return Range(
+            lambda u: min(high, low + int(u * (high - low + 1))),
+            1,
+            False,
+            True,
+            steps,
+            (low, steps.stop - steps.start),
+        )
     if base == "uniform":
-        listed = range(round(low / q), round(high / q) + 1) if q else None
-        return Range(lambda u: low + u * (high - low), q, False, True, listed)
+        multiples = range(round(low / q), round(high / q) + 1) if q else None
+        # W&B's grid starts at min, whatever q is, and stops before max.
+        listed = (low, math.ceil((high - low) / q)) if q else None
+        return Range(lambda u: low + u * (high - low), q, False, True, multiples, listed)
     if base.endswith("_values"):
         if low <= 0:
             raise InputError(f"{name}: {kind} needs a min above 0")

@@ -40,10 +40,12 @@ class SweepFile:
     varied: dict[str, Parameter]
     repeats: int
     objectives: list[Objective]
+    hosted_objective: Objective  # W&B follows `metric` alone, and not the parameter `objectives`
     hyperband: Hyperband | None
     run_cap: int | None
     folder: Path
     definition: dict[str, Any]  # as written, with the pins in it
+    written: dict[str, Any]  # with its keys spelled as they were, and no pins
     vocabulary: Vocabulary
     metrics: list[Code]
 
@@ -195,6 +197,9 @@ def parse(
     parsed = {key: space.parameter(key, spec) for key, spec in given.items()}
     if method == "grid":
         _check_grid(parsed)
+        parsed |= {
+            k: Choice(tuple(space.points(k, p))) for k, p in parsed.items() if isinstance(p, Range)
+        }
     fixed, varied = {}, {}
     for key, parameter in parsed.items():
         parameter = _checked(key, parameter, vocabulary)
@@ -209,6 +214,7 @@ def parse(
         list(map(title_in, references)),
     )
     goals = [objectives.from_metric(top["metric"], own) if "metric" in top else Objective()]
+    hosted = goals[0]
     if "objectives" in fixed:
         goals = objectives.from_list(fixed.pop("objectives"), own)
     sweep = SweepFile(
@@ -218,10 +224,12 @@ def parse(
         fixed=fixed,
         varied=varied,
         objectives=goals,
+        hosted_objective=hosted,
         hyperband=Hyperband.parse(top["early_terminate"]) if "early_terminate" in top else None,
         run_cap=count("run_cap", top["run_cap"], MAX_RUNS) if "run_cap" in top else None,
         folder=folder,
         definition=top | {"parameters": given},
+        written=document,
         vocabulary=vocabulary,
         metrics=metrics,
     )
@@ -243,12 +251,7 @@ def _check_grid(parameters: dict[str, Parameter]) -> None:
     size = 1
     for name, parameter in parameters.items():
         if isinstance(parameter, Range):
-            steps = parameter.steps
-            size *= (
-                steps.stop - steps.start
-                if steps is not None
-                else len(space.points(name, parameter))
-            )
+            size *= parameter.listed[1] if parameter.listed else len(space.points(name, parameter))
         elif parameter.probabilities:
             raise InputError(f"{name}: a grid takes no probabilities; remove them")
         else:

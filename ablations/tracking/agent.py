@@ -2,45 +2,51 @@
 
 import json
 import os
+import signal
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...analysis.compare.results import Entry
 from ...core.errors import InputError
 from ...core.settings import EXTRA
-from ...core.store.records import History, Trial
+from ...core.store.records import History, TrainingLog
 from ...core.store.study import Study
 from ...core.user_code.code import Code
 from ...core.values import word
 from ..execute.executor import Executor
 from ..execute.options import Options
 from ..execute.tasks import OnEpoch
-from ..schedule.scheduler import conclude, entries_of
+from ..schedule.scheduler import entries_of
 from ..spec import sweepfile
 from ..spec.configs import Configs, check_code, check_metrics, read_settings
-from ..spec.plan import Job, manifest_of
+from ..spec.plan import Job
+from ..spec.space import tidy
 from ..spec.sweepfile import MAX_REPEATS, SweepFile
-from .tracker import Tracker, patience
+from .hosted_sweep import of_this_agent
+from .interruptions import Interruptions
+from .tracker import Tracker
 
 if TYPE_CHECKING:
     import wandb
 
+PROGRESS = ("requeued/rows", "requeued/epoch")  # in the summary of a trial that is to go on
 
-def _flat(given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+
+def flattened(given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in given.items():
         if word(key.rpartition(".")[2]) == "variant":
             yield "variant", value
         elif isinstance(value, Mapping):
-            yield from _flat(value)
+            yield from flattened(value)
         else:
-            yield key.rpartition(".")[2], value
+            yield key.rpartition(".")[2], tidy(value)
 
 
 def _job(text: str, options: Options) -> tuple[Job, list[Code]]:
     try:
-        given = dict(_flat(json.loads(text)))
+        given = dict(flattened(json.loads(text)))
     except (ValueError, AttributeError, RecursionError):
         raise InputError(
             "trial takes one JSON object, such as '{\"kl_weight\": 0}'. In a sweep file, write: "
@@ -55,114 +61,146 @@ def _job(text: str, options: Options) -> tuple[Job, list[Code]]:
     return job, sweepfile.own_metrics(params.get("metrics"), Path())
 
 
-def adopt(study: Study, path: str, definition: Any) -> tuple[SweepFile, str]:
-    """Gives the hosted sweep ENTITY/PROJECT/SWEEP its manifest in the study."""
-    name = path.rpartition("/")[2]
-    sweep = sweepfile.parse(definition, name, Path(), {}, run_code=False)
-    manifest = manifest_of(sweep, f"wandb-{name}", f"wandb agent {path}", [])
-    study.store_manifest(manifest)
-    return sweep, manifest.sweep_id
-
-
-def _hosted_sweep(study: Study, tracker: Tracker) -> tuple[SweepFile, str] | tuple[None, None]:
-    if "WANDB_SWEEP_ID" not in os.environ or tracker.mode != "online":
-        return None, None
-    import wandb
-
-    path = "/".join(
-        os.environ.get(f"WANDB_{part}", "") for part in ("ENTITY", "PROJECT", "SWEEP_ID")
-    )
-    definition = tracker.attempt(lambda: wandb.Api(timeout=int(patience())).sweep(path).config)
-    return adopt(study, path, definition) if definition else (None, None)
-
-
 class _Live:
     """The trial's W&B run, which gets each epoch as it ends for as long as W&B answers."""
 
     def __init__(self, tracker: Tracker, job: Job, varied: list[str]) -> None:
-        self.tracker, self.job, self.varied, self.logged = tracker, job, varied, 0
+        self.tracker, self.varied, self.histories = tracker, varied, [History()]
+        self.training = tracker.study.training(job.configs[0])
         self.locked = job.params if "WANDB_SWEEP_ID" in os.environ else {}
         # Several seeds are logged as their mean, once they have all ended.
         self.on_epoch: OnEpoch = None if job.configs[1:] else lambda history: self.curves([history])
-        self.run: wandb.Run | None = tracker.attempt(
-            lambda: tracker.open(job.configs[0], varied, self.locked)
+        self.run = tracker.attempt(lambda: tracker.open(job.configs[0], varied, self.locked))
+        self.mode = tracker.mode
+        # A trial that goes on must not log an epoch twice, as W&B's Hyperband counts the values.
+        resumed: Any = self.run.summary if self.run and self.run.resumed else {}
+        self.logged, self.watched = (int(resumed.get(key, 0)) for key in PROGRESS)
+
+    def _attempt(self, call: Callable[["wandb.Run"], Any]) -> Any:
+        run = self.run
+        return (
+            self.tracker.attempt(lambda: call(run))
+            if run and self.tracker.mode == self.mode
+            else None
         )
 
-    def curves(self, histories: list[History], more: Mapping[str, float] = {}) -> None:
-        if run := self.run:
-            from .logged_content import log_curves
+    def curves(self, histories: list[History]) -> None:
+        from .logged_content import log_curves
 
-            logged = self.tracker.attempt(lambda: log_curves(run, histories, self.logged, more))
-            self.run, self.logged = (None, 0) if logged is None else (run, logged)
+        self.histories = histories
+        self.logged = (
+            self._attempt(lambda run: log_curves(run, histories, self.logged, self.training))
+            or self.logged
+        )
 
-    def value(self, row: dict[str, float]) -> None:
-        if run := self.run:
-            self.tracker.attempt(lambda: run.log(row))
+    def objective(self, epoch: int, value: float) -> None:
+        from .logged_content import log_objective
+
+        if epoch > self.watched:
+            self.watched = epoch
+            self._attempt(lambda run: log_objective(run, epoch, self.tracker.objective, value))
+
+    def requeue(self) -> None:
+        """Only a run that is marked so, and then fails, is handed out again."""
+
+        def end(run: "wandb.Run") -> None:
+            run.summary.update(dict(zip(PROGRESS, (self.logged, self.watched), strict=True)))
+            run.mark_preempting()
+            run.finish(exit_code=1)
+
+        self._attempt(end)
 
     def finish(self, entries: list[Entry]) -> None:
-        self.curves([entry.training.history for entry in entries])
-        if run := self.run:
-            from .logged_content import log_results
+        tracker = self.tracker
+        if (
+            self.run
+            and tracker.mode == self.mode
+            and tracker.finish(self.run, entries, self.logged)
+        ):
+            return
+        if tracker.mode != "disabled":
+            import wandb
 
-            if self.tracker.attempt(lambda: log_results(run, entries)):
-                return
-        self.tracker.attempt(lambda: self._afresh(entries))
-
-    def _afresh(self, entries: list[Entry]) -> bool:
-        import wandb
-
-        # The run that failed may still hold the agent's id, and in a sweep `init` takes no other.
-        wandb.setup().settings.run_id = uuid.uuid4().hex[:8]
-        return self.tracker.log_whole(entries, self.varied, self.locked)
+            # The failed run may still hold the agent's id, and in a sweep `init` takes no other.
+            tracker.attempt(lambda: setattr(wandb.setup().settings, "run_id", uuid.uuid4().hex[:8]))
+            tracker.log_whole(entries, self.varied, self.locked)
 
 
 def trial(text: str, options: Options) -> list[Entry]:
-    job, metrics = _job(text, options)
-    check_code(job.configs)
-    check_metrics(metrics, job.configs[0], options.data_dir)
-    study = Study.at(options.out, job.configs[0].data.name)
-    default = "online" if "WANDB_SWEEP_ID" in os.environ else "offline"
-    with Tracker(study, options.wandb, {}, default) as tracker:
-        sweep, sweep_id = _hosted_sweep(study, tracker)
-        varied = list(sweep.varied if sweep else job.params)
-        live = _Live(tracker, job, varied)
-        with Executor(study, options, sweep.lengths if sweep else (), metrics) as executor:
+    with Interruptions() as interruptions:
+        job, metrics = _job(text, options)
+        check_code(job.configs)
+        check_metrics(metrics, job.configs[0], options.data_dir)
+        study, under_agent = (
+            Study.at(options.out, job.configs[0].data.name),
+            "WANDB_SWEEP_ID" in os.environ,
+        )
+        with (
+            Tracker(study, options.wandb, {}, "online" if under_agent else "offline") as tracker,
+            Executor(study, options, metrics=metrics) as executor,
+        ):
             executor.start(job.configs)
-            if sweep and sweep.hyperband and not all(map(executor.finished, job.configs)):
-                _log_every_epoch(executor, job, sweep, live)
-            executor.each(lambda config: executor.finish(config, live.on_epoch), job.configs)
-        entries = entries_of(study, job)
-        live.finish(entries)
-    if sweep and sweep_id:
-        record_trial(study, sweep, sweep_id, entries)
+            hosted = of_this_agent(study) if under_agent and tracker.mode == "online" else None
+            if hosted:
+                tracker.objective, tracker.tags = (
+                    hosted.sweep.hosted_objective.name,
+                    [hosted.sweep.name],
+                )
+                executor.lengths = tuple(hosted.sweep.lengths)
+            tracker.on_stop = interruptions.stop
+            live = _Live(tracker, job, list(hosted.sweep.varied if hosted else job.params))
+            try:
+                with interruptions.allowed():
+                    _train(executor, job, hosted.sweep if hosted else None, live)
+            except KeyboardInterrupt:
+                executor.pool.close()
+                # The agent passes on a stop by Hyperband as SIGTERM.
+                by_hyperband = (
+                    hosted and hosted.sweep.hyperband and interruptions.received == signal.SIGTERM
+                )
+                if not (interruptions.stopped or by_hyperband):
+                    live.requeue()
+                    raise
+                _end_as_stopped(study, job, live)
+            entries = entries_of(study, job)
+            if hosted:
+                hosted.record(entries)
+            live.finish(entries)
     return entries
 
 
-def record_trial(study: Study, sweep: SweepFile, sweep_id: str, entries: list[Entry]) -> None:
-    named = entries[0].variants_in(manifest_of(sweep, sweep_id, "", []))
-    own = entries[0].settings | ({"variant": named[0]} if named else {})
-    params = {name: own.get(name) for name in sweep.varied}
-    job = Job(params, [entry.config for entry in entries])
-    folder = study.sweep(sweep_id) / "trials"
-    old = Trial.read(folder / f"{job.key}.json")
-    new = job.trial(old.number if old else len(list(folder.glob("*.json"))))
-    study.store_trial(sweep_id, conclude(new, entries, sweep.objectives))
+def _end_as_stopped(study: Study, job: Job, live: _Live) -> None:
+    history = live.histories[0]
+    for config in job.configs:
+        with (run := study.run(config.run_id)).lock():
+            if run.outcome().status == "unfinished":
+                run.store(config)
+                if config is job.configs[0] and len(run.training().history) < len(history):
+                    run.store(TrainingLog(history=history))
+                run.end("pruned", f"stopped by W&B after epoch {live.watched or len(history)}")
+
+
+def _train(executor: Executor, job: Job, sweep: SweepFile | None, live: _Live) -> None:
+    if sweep and sweep.hyperband and not all(map(executor.finished, job.configs)):
+        _log_every_epoch(executor, job, sweep, live)
+    executor.each(lambda config: executor.finish(config, live.on_epoch), job.configs)
 
 
 def _log_every_epoch(executor: Executor, job: Job, sweep: SweepFile, live: _Live) -> None:
     """The server's Hyperband counts logged values, so it gets the objective at each epoch."""
-    study, name = executor.study, sweep.objectives[0].name
-    shared = sweep.varied.keys() & {"epochs", *job.configs[0].sampling}
-    kept = {training: training.kept() for training in map(study.training, job.configs)}
+    study, first = executor.study, job.configs[0]
+    kept = {
+        training: {*training.kept(), *sweep.lengths}
+        for training in map(study.training, job.configs)
+    }
+    shared = sweep.varied.keys() & {"epochs", *first.sampling}
 
     def log(epoch: int, value: float) -> bool:
-        if job.configs[0].is_function:
-            live.value({"epoch": epoch, name: value})
-            return False
-        logs = (study.run(config.run_id).training() for config in job.configs)
-        live.curves([log.history[:epoch] for log in logs], {name: value})
+        if not first.is_function:
+            live.curves([study.run(c.run_id).training().history[:epoch] for c in job.configs])
+        live.objective(epoch, value)
         for training in (one for one in kept if not shared and epoch - 1 not in kept[one]):
             training.snapshot(epoch - 1).unlink(missing_ok=True)
         return False  # the server stops a trial by itself
 
-    executor.stopped_early(job.configs, name, None, log, live.on_epoch)
+    executor.stopped_early(job.configs, sweep.hosted_objective.name, None, log, live.on_epoch)

@@ -1,6 +1,6 @@
 """What a W&B run is given: curves, measurements, pictures, tables and the run folders."""
 
-from collections.abc import Mapping
+import uuid
 from typing import Any
 
 import wandb
@@ -8,6 +8,7 @@ import wandb
 from ...analysis.compare.results import Entry
 from ...core.data.sheets import sheet
 from ...core.store.records import History
+from ...core.store.study import Training
 from ...reports.view import gallery_of
 
 ARTIFACT_TYPE = "condlab-run"
@@ -21,25 +22,51 @@ def _means(rows: list[dict[str, float]]) -> dict[str, float]:
     }
 
 
-def log_curves(
-    run: wandb.Run, histories: list[History], start: int, more: Mapping[str, float] = {}
-) -> int:
-    """Each epoch from `start` on, averaged over the seeds; `more` goes with the last of them."""
+def arrange(run: wandb.Run, objective: str) -> None:
+    """Curves go by epoch, in the groups train/ and val/. Their older names stay, but hidden."""
+    run.define_metric("epoch", hidden=True)
+    for name in ("train/val_*", objective):
+        run.define_metric(name, step_metric="epoch", hidden=True)
+    for group in ("train/*", "val/*"):
+        run.define_metric(group, step_metric="epoch")
+
+
+def log_objective(run: wandb.Run, epoch: float | None, name: str, value: float) -> bool:
+    run.log(
+        {name: value, f"val/{name.removeprefix('val_')}": value}
+        | ({"epoch": epoch} if epoch else {})
+    )
+    return True
+
+
+def log_curves(run: wandb.Run, histories: list[History], start: int, training: Training) -> int:
+    """Each row from `start` on, averaged over the seeds. Returns the count that is now logged."""
     count = min(map(len, histories))
     for index in range(start, count):
-        rows = [history[index] for history in histories]
+        means = _means([history[index] for history in histories])
+        epoch = means.pop("epoch")
         # The prefix keeps a curve apart from the final measurement of the same name.
-        row = {f"train/{k}": v for k, v in _means(rows).items() if k != "epoch"}
-        run.log({"epoch": rows[0]["epoch"]} | row | dict(more if index + 1 == count else {}))
+        row: dict[str, Any] = {f"train/{name}": value for name, value in means.items()}
+        row |= {f"val/{name[4:]}": v for name, v in means.items() if name.startswith("val_")}
+        if (preview := training.preview(int(epoch))).exists():
+            row["train/samples"] = wandb.Image(str(preview))
+        run.log({"epoch": epoch} | row)
     return max(start, count)
 
 
-def log_results(run: wandb.Run, entries: list[Entry]) -> bool:
-    """Logs the seeds' mean, and finishes the W&B run."""
-    run.log(_means([entry.metrics for entry in entries]) | _media(entries))
+def log_summary(run: wandb.Run, entries: list[Entry], objective: str) -> bool:
+    """The seeds' mean. It is no curve, so only the objective also goes into the history."""
+    metrics = _means([entry.metrics for entry in entries])
+    if objective in metrics:
+        log_objective(run, entries[0].epochs_trained, objective, metrics[objective])
     statuses = sorted({entry.outcome.status for entry in entries})
     findings = sorted({name for entry in entries for name in entry.findings})
-    run.summary.update({"status": ";".join(statuses), "findings": ";".join(findings)})
+    run.summary.update(metrics | {"status": ";".join(statuses), "findings": ";".join(findings)})
+    run.tags = (*(run.tags or ()), *findings, *(s for s in statuses if s != "complete"))
+    return True
+
+
+def log_folders(run: wandb.Run, entries: list[Entry]) -> bool:
     for entry in entries:
         artifact = wandb.Artifact(f"condlab-{entry.run.id}", ARTIFACT_TYPE)
         for path in entry.run.files():
@@ -50,8 +77,16 @@ def log_results(run: wandb.Run, entries: list[Entry]) -> bool:
         # `pull` cannot measure a user's model again, so its measurements need their judges.
         for path in entry.run.judges() if entry.config.user else ():
             artifact.add_file(str(path), f"judges/{path.name}", policy="immutable", skip_cache=True)
+        # W&B leaves an artifact that it has seen with the run that logged it first.
+        with artifact.new_file("logged-by.txt") as file:
+            file.write(f"{run.id} {uuid.uuid4().hex}")
         run.log_artifact(artifact)
-    run.finish(exit_code=int("failed" in statuses))
+    return True
+
+
+def log_media(run: wandb.Run, entries: list[Entry]) -> bool:
+    if media := _media(entries):
+        run.log(media)
     return True
 
 

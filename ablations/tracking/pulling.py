@@ -1,73 +1,166 @@
 """`condlab pull`: gathers the runs of a hosted W&B sweep into a study folder."""
 
+import os
 import re
+import shlex
 import shutil
 import tempfile
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import yaml
+from pydantic import Field
+
 from ...analysis.compare.results import Entry
-from ...core.errors import InputError
+from ...core.errors import DISK_FULL, InputError
 from ...core.files import publish
 from ...core.models.family import parse_settings
+from ...core.store.records import Config, Record
 from ...core.store.study import Run, Study
 from ...reports.study_report import write_report
-from ..api.remeasuring import analyze
-from ..execute.options import Where
+from ..api.remeasuring import measure_again
+from ..execute.options import Options, Where
 from ..execute.progress import say
-from .agent import adopt, record_trial
-from .tracker import environment, patience, within
+from .agent import flattened
+from .hosted_sweep import HostedSweep, sweep_id_of
+from .missing_points import ABSENT, QUEUED, RUNNING, Remote, missing_points
+from .study_run import log_study
+from .tracker import Tracker, cause_of, environment, is_wandbs, patience, persistently
+
+
+class Pulled(Record):
+    """pulled.json: the W&B runs that need not be downloaded again."""
+
+    runs: dict[str, Remote] = Field(default_factory=dict)
 
 
 def pull(
-    path: str, *, out: Where = None, data_dir: Where = None, workers: int | None = None
+    path: str,
+    *,
+    out: Where = None,
+    data_dir: Where = None,
+    workers: int | None = None,
+    wandb: str = "disabled",
 ) -> tuple[Path, dict[str, str]]:
-    """Fetch ENTITY/PROJECT/SWEEP. Returns the study, and the runs that it could not measure.
+    """Fetch ENTITY/PROJECT/SWEEP. Returns the study, and why, for each run or point that is lost.
 
-    Code that came with a run is never executed.
+    Code that came with a run is never executed. `wandb` says where the study's own run is logged.
     """
     if not re.fullmatch(r"[^/]+/[^/]+/[\w-]+", path):
         raise InputError(f"'{path}' is not ENTITY/PROJECT/SWEEP, as `wandb sweep` prints it")
     with tempfile.TemporaryDirectory() as scratch, environment(Study(Path(scratch))):
-        import wandb
-
         try:
-            hosted = within(patience(), lambda: wandb.Api(timeout=int(patience())).sweep(path))
-            study, count = None, 0
-            for remote in within(10 * patience(), lambda: list(hosted.runs)):
-                fetched = within(10 * patience(), lambda: _download(remote, Path(scratch)))  # noqa: B023
-                if not fetched:
-                    continue
-                if study is None:
-                    study = Study.at(out, Path(fetched[0].config().data.name).name)
-                    sweep, sweep_id = adopt(study, path, hosted.config)
-                entries = sorted(
-                    (_keep(run, study) for run in fetched), key=lambda e: e.settings["seed"]
-                )
-                record_trial(study, sweep, sweep_id, entries)
-                count += len(entries)
-        except (wandb.Error, TimeoutError, ValueError) as error:
-            raise InputError(f"cannot pull {path}: {error}") from None
+            sweep, study, remotes = _fetch(path, out, Path(scratch))
+        except InputError:
+            raise
+        except Exception as error:
+            if (
+                not (is_wandbs(error) or "Could not find" in str(error))
+                or getattr(error, "errno", 0) in DISK_FULL
+            ):
+                raise
+            raise InputError(f"cannot pull {path}: {cause_of(error)}") from None
     if study is None:
-        raise InputError(f"{path} has no finished condlab run yet")
-    say(f"Pulled {count} runs.")
-    problems = analyze(study.path, stale_only=True, data_dir=data_dir, workers=workers)
-    for trial in study.trials(sweep_id):  # now under the study's judge
-        record_trial(study, sweep, sweep_id, [Entry.read(study.run(i)) for i in trial.run_ids])
+        states = ", ".join(
+            f"{n} {s}" for s, n in Counter(r.state for r in remotes.values()).items()
+        )
+        raise InputError(f"{path} has no finished condlab run yet" + f" ({states})" * bool(states))
+    hosted = HostedSweep(study, path, sweep.config)
+    study.store_manifest(hosted.manifest)
+    problems = measure_again(study, Options(data_dir=data_dir, workers=workers), stale_only=True)
+    for remote in (remote for remote in remotes.values() if remote.run_ids):
+        hosted.record([Entry.read(study.run(run_id)) for run_id in remote.run_ids])
+    missing = _account(hosted, remotes, sweep.expected_run_count)
+    coming = (
+        RUNNING,
+        QUEUED,
+        *[ABSENT] * (sweep.state.upper() in ("RUNNING", "PENDING", "PAUSED")),
+    )
+    problems |= {
+        p: cause for cause, points in missing.items() for p in points if cause not in coming
+    }
     write_report(study, workers=workers)
+    entity, project, _ = path.split("/")
+    with Tracker(
+        study, wandb, {"entity": entity, "project": project, "name": hosted.sweep.name}
+    ) as tracker:
+        log_study(tracker, [hosted.sweep_id], workers)
     return study.path, problems
 
 
-def _download(remote: Any, scratch: Path) -> list[Run]:
+def _account(
+    hosted: HostedSweep, remotes: dict[str, Remote], expected: int | None
+) -> dict[str, list[str]]:
+    """Says what is missing, here and in the report."""
+    manifest, study = hosted.manifest, hosted.study
+    manifest.missing = missing_points(hosted, remotes, expected)
+    if manifest.missing and hosted.sweep.method == "grid":
+        file = study.sweep(hosted.sweep_id) / "sweep.yaml"
+        publish(
+            file,
+            yaml.safe_dump({"name": hosted.sweep.name} | hosted.sweep.written, sort_keys=False),
+        )
+        manifest.finish = shlex.join(
+            ["condlab", "sweep", os.path.relpath(file), "--out", os.path.relpath(study.path)]
+        )
+    study.store_manifest(manifest)
+    if manifest.missing:
+        finish = [f"To finish them here, run: {manifest.finish}"] * bool(manifest.finish)
+        say("\n  ".join(["Some points have no result.", *manifest.missing_sentences(), *finish]))
+    return manifest.missing
+
+
+def _earlier(path: str, out: Where) -> tuple[Study | None, Pulled]:
+    """With no `out`, the study is named after the dataset, which only a run can tell."""
+    given, inside = out or os.environ.get("CONDLAB_OUT"), f"sweeps/{sweep_id_of(path)}/pulled.json"
+    for folder in [Path(given)] if given else sorted(Path("studies").glob("*")):
+        if pulled := Pulled.read(folder / inside):
+            return Study.at(folder, ""), pulled
+    return None, Pulled()
+
+
+def _fetch(path: str, out: Where, scratch: Path) -> tuple[Any, Study | None, dict[str, Remote]]:
+    import wandb
+
+    sweep = persistently(lambda: wandb.Api(timeout=int(patience())).sweep(path), patience())
+    (study, pulled), remotes, count = _earlier(path, out), {}, 0
+    for run in persistently(lambda: list(sweep.runs), 10 * patience()):
+        known = pulled.runs.get(run.id)
+        if (
+            study
+            and known
+            and known.state == run.state
+            and all(study.run(i).outcome().status != "unfinished" for i in known.run_ids)
+        ):
+            remotes[run.id] = known
+            continue
+        params, fetched = persistently(partial(_download, run, scratch), 10 * patience())
+        remotes[run.id] = remote = Remote(state=run.state, params=params)
+        if fetched:
+            study = study or Study.at(out, Path(fetched[0].config().data.name).name)
+            configs = sorted(
+                (_keep(one, study) for one in fetched), key=lambda c: c.settings["seed"]
+            )
+            remote.run_ids = list(dict.fromkeys(config.run_id for config in configs))
+            count += len(remote.run_ids)
+            pulled.runs |= {run.id: remote} if run.state in ("finished", "failed") else {}
+    if study:
+        pulled.write(study.sweep(sweep_id_of(path)) / "pulled.json")
+        say(f"Pulled {count} new runs.")
+    return sweep, study, remotes
+
+
+def _download(run: Any, scratch: Path) -> tuple[dict[str, Any], list[Run]]:
     from .logged_content import ARTIFACT_TYPE  # imports wandb
 
-    artifacts = [a for a in remote.logged_artifacts() if a.type == ARTIFACT_TYPE]
-    return [
-        Run(Path(a.download(tempfile.mkdtemp(dir=scratch), skip_cache=True))) for a in artifacts
-    ]
+    artifacts = [a for a in run.logged_artifacts() if a.type == ARTIFACT_TYPE]
+    folders = [a.download(tempfile.mkdtemp(dir=scratch), skip_cache=True) for a in artifacts]
+    return dict(flattened(run.config)), [Run(Path(folder)) for folder in folders]
 
 
-def _keep(fetched: Run, study: Study) -> Entry:
+def _keep(fetched: Run, study: Study) -> Config:
     config = fetched.config()
     if not config.user:
         parse_settings(config.settings)
@@ -80,4 +173,4 @@ def _keep(fetched: Run, study: Study) -> Entry:
             for source in fetched.files():
                 publish(run.path / source.name, source.read_bytes())
     shutil.rmtree(fetched.path)
-    return Entry.read(run)
+    return config

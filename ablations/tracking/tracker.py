@@ -2,7 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+import time
+import traceback
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     import wandb
 
 MODES = ("offline", "online", "disabled")
+MOST_TAG, TRIES = 64, 3
 Result = TypeVar("Result")
 
 
@@ -43,6 +46,30 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
     if error:
         raise error
     return result  # type: ignore[return-value]
+
+
+def is_wandbs(error: Exception) -> bool:
+    """A timeout and a broken connection are `OSError`s."""
+    return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in (
+        "wandb",
+        "requests",
+    )
+
+
+def cause_of(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200]
+
+
+def persistently(call: Callable[[], Result], seconds: float) -> Result:
+    """For a question to W&B. After a timeout, its client has already tried again by itself."""
+    for pause in range(1, TRIES):
+        try:
+            return within(seconds, call)
+        except Exception as error:
+            if isinstance(error, TimeoutError) or not is_wandbs(error):
+                raise
+        time.sleep(pause)
+    return within(seconds, call)
 
 
 @contextmanager
@@ -73,10 +100,13 @@ class Tracker:
             "project": os.environ.get("WANDB_PROJECT") or str(sweep.get("project") or "condlab"),
             "entity": os.environ.get("WANDB_ENTITY") or sweep.get("entity"),
         }
+        self.tags = [str(sweep["name"])] if sweep.get("name") else []
+        self.objective = "val_quality"  # the one measurement that is also a curve
+        self.on_stop: Callable[[], None] | None = None  # for a stop that W&B's server asks for
         self._mutex = threading.Lock()
-        self._environment = environment(study)
 
     def __enter__(self) -> Self:
+        self._environment = environment(self.study)
         self._environment.__enter__()
         return self
 
@@ -84,16 +114,22 @@ class Tracker:
         self._environment.__exit__(None, None, None)
 
     def attempt(self, call: Callable[[], Result]) -> Result | None:
-        """None if W&B failed. It then steps down for good: online to offline, offline to off."""
+        """None if it failed. If W&B did, it steps down for good: online to offline, then off."""
         if self.mode == "disabled":
             return None
         try:
             return within(1.5 * patience(), call)
         except Exception as error:
+            if not is_wandbs(error):
+                say(
+                    f"{traceback.format_exc()}A part of this run was not logged, through this "
+                    "fault in condlab. The study has all of it."
+                )
+                return None
             online = self.mode == "online"
             self.mode = "offline" if online else "disabled"
             then = "logging offline, for `wandb sync`" if online else "going on without it"
-            say(f"W&B failed ({str(error).strip().partition(chr(10))[0][:200]}); {then}.")
+            say(f"W&B failed ({cause_of(error)}); {then}.")
             return None
 
     def open(
@@ -103,7 +139,7 @@ class Tracker:
         locked: Collection[str] = (),
         more: Mapping[str, Any] = {},
     ) -> "wandb.Run":
-        import wandb
+        from . import logged_content
 
         settings = config.settings | dict(more)
         cell = {name: settings[name] for name in varied if name in settings and name != "seed"}
@@ -113,18 +149,31 @@ class Tracker:
                 config.user.code if config.user else config.source,
             ]
         )
-        self.study.path.mkdir(parents=True, exist_ok=True)
-        return wandb.init(
-            dir=self.study.path,
-            mode=self.mode,  # type: ignore[arg-type]
+        run = self.start(
+            [config.settings["model"]],
             name=describe(cell | {"seed": settings["seed"]})[:120],
             group=f"{describe(cell)[:100] or settings['model']} {group[:6]}",
             config={k: v for k, v in settings.items() if k not in locked}
             | {"run_id": config.run_id},
+            # W&B hands an interrupted trial out again under the same id.
+            resume="allow" if locked and self.mode == "online" else None,
+        )
+        logged_content.arrange(run, self.objective)
+        return run
+
+    def start(self, tags: list[str], **about: Any) -> "wandb.Run":
+        import wandb
+
+        self.study.path.mkdir(parents=True, exist_ok=True)
+        return wandb.init(
+            dir=self.study.path,
+            mode=self.mode,  # type: ignore[arg-type]
+            tags=[tag[:MOST_TAG] for tag in (*self.tags, *tags)],
             reinit="create_new",
             # Nothing about the machine or the command line, which may hold a password.
             settings=wandb.Settings(
                 silent=True,
+                stop_fn=self.on_stop,
                 console="off",
                 disable_git=True,
                 disable_code=True,
@@ -137,6 +186,7 @@ class Tracker:
                 finish_timeout_raises=True,
             ),
             **self.place,
+            **about,
         )
 
     def log_each(
@@ -144,20 +194,24 @@ class Tracker:
     ) -> None:
         """One W&B run for each run that has ended and is not logged in this mode yet."""
         ended = [e for e in entries if e.outcome.status in ("complete", "diverged", "pruned")]
+        for entry in ended:
+            own = [found.own_metrics] if (found := entry.measured) and found.own_metrics else []
+            self.once(
+                [entry.run.id, entry.outcome.status],
+                partial(self.log_whole, [entry], varied, (), more),
+                own,
+            )
+
+    def once(self, what: list[Any], log: Callable[[], bool], more: Iterable[Any] = ()) -> None:
+        """Unless it has been logged in this mode. If W&B steps down, it is logged in the next."""
         with self._mutex:
-            while ended and self.mode != "disabled":
-                own = (
-                    [found.own_metrics]
-                    if (found := ended[0].measured) and found.own_metrics
-                    else []
+            mode = None
+            while self.mode not in (mode, "disabled"):
+                mode = self.mode
+                mark = (
+                    self.study.path / "wandb" / "logged" / digest([*what, mode, self.place, *more])
                 )
-                name = digest(
-                    [ended[0].run.id, ended[0].outcome.status, self.mode, self.place, *own]
-                )
-                mark = self.study.path / "wandb" / "logged" / name
-                if mark.exists():
-                    ended.pop(0)
-                elif self.attempt(partial(self.log_whole, ended[:1], varied, (), more)):
+                if not mark.exists() and log() and self.mode == mode:
                     publish(mark, "")
 
     def log_whole(
@@ -167,8 +221,24 @@ class Tracker:
         locked: Collection[str] = (),
         more: Mapping[str, Any] = {},
     ) -> bool:
-        from . import logged_content
+        run = self.attempt(lambda: self.open(entries[0].config, varied, locked, more))
+        return run is not None and self.finish(run, entries, 0)
 
-        run = self.open(entries[0].config, varied, locked, more)
-        logged_content.log_curves(run, [entry.training.history for entry in entries], 0)
-        return logged_content.log_results(run, entries)
+    def finish(self, run: "wandb.Run", entries: list[Entry], logged: int) -> bool:
+        """Logs the curves from row `logged` on, and all else. Our fault costs only its part."""
+        from . import logged_content as content
+
+        mode, training = self.mode, self.study.training(entries[0].config)
+        failed = any(entry.outcome.status == "failed" for entry in entries)
+        for part in (
+            lambda: content.log_curves(
+                run, [e.training.history for e in entries], logged, training
+            ),
+            lambda: content.log_summary(run, entries, self.objective),
+            lambda: content.log_folders(run, entries),
+            lambda: content.log_media(run, entries),
+            lambda: run.finish(exit_code=int(failed)),
+        ):
+            if self.mode == mode:
+                self.attempt(part)
+        return self.mode == mode

@@ -289,6 +289,14 @@ class Manifest(Record):
     planned: list[str] = []  # run ids, when they are known beforehand
     variants: dict[str, dict[str, Any]] = {}  # the settings of each, with the baseline first
     looks: list[int] = []  # the counts of seeds at which `--settle` tries its verdicts
+    missing: dict[str, list[str]] = {}  # a hosted sweep's points that have no result, by the cause
+    finish: str = ""  # the command that trains them here
+
+    def missing_sentences(self) -> list[str]:
+        return [
+            f"{len(points)} {cause}: {'; '.join(points[:10])}{'; and more' * (len(points) > 10)}."
+            for cause, points in self.missing.items()
+        ]
 
 
 Verdict = Literal["reproduced", "partly", "not_reproduced", "inconclusive"]

@@ -72,7 +72,8 @@ class Run:
     def files(self) -> list[Path]:
         """What makes up the run. The status comes last, as it vouches for the rest."""
         records = (
-            self.path / f"{name}.json" for name in ("history", "measurements", "config", "status")
+            self.path / f"{name}.json"
+            for name in ("history", "midway", "measurements", "config", "status")
         )
         return [
             path for path in (self.weights, self.sampler, self.samples, *records) if path.exists()
@@ -126,6 +127,10 @@ class Training:
 
     def snapshot(self, epoch: int) -> Path:
         return self.path / f"epoch-{epoch}.safetensors"
+
+    def preview(self, epoch: int) -> Path:
+        """Some samples, for W&B."""
+        return self.path / f"samples-{epoch}.png"
 
     def kept(self) -> list[int]:
         """The epochs that have a snapshot."""

@@ -1,0 +1,70 @@
+"""A sweep that W&B hosts, as the study records it: its manifest and its trials."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ...analysis.compare.results import Entry
+from ...core.errors import InputError
+from ...core.store.records import Manifest, Trial
+from ...core.store.study import Study
+from ..execute.progress import say
+from ..schedule.scheduler import conclude
+from ..spec import sweepfile
+from ..spec.hosted_meaning import is_steered, wrong_goal
+from ..spec.plan import Job, manifest_of
+from .tracker import cause_of, is_wandbs, patience, persistently
+
+
+def sweep_id_of(path: str) -> str:
+    return f"wandb-{path.rpartition('/')[2]}"
+
+
+class HostedSweep:
+    def __init__(self, study: Study, path: str, definition: Any) -> None:
+        """`path` is ENTITY/PROJECT/SWEEP. No code that the definition names is run."""
+        self.study, self.sweep_id = study, sweep_id_of(path)
+        self.sweep = sweepfile.parse(
+            definition, path.rpartition("/")[2], Path(), {}, run_code=False
+        )
+        self.manifest = manifest_of(self.sweep, self.sweep_id, f"wandb agent {path}", [])
+
+    def record(self, entries: list[Entry]) -> None:
+        named = entries[0].variants_in(self.manifest)
+        own = entries[0].settings | ({"variant": named[0]} if named else {})
+        job = Job({name: own.get(name) for name in self.sweep.varied}, [e.config for e in entries])
+        folder = self.study.sweep(self.sweep_id) / "trials"
+        old = Trial.read(folder / f"{job.key}.json")
+        new = job.trial(old.number if old else len(list(folder.glob("*.json"))))
+        new.bands = entries[0].run.midway().values.get(self.sweep.objectives[0].name, {})
+        self.study.store_trial(self.sweep_id, conclude(new, entries, self.sweep.objectives))
+
+
+def of_this_agent(study: Study) -> HostedSweep | None:
+    """None if W&B does not say, and no earlier trial has left the definition in the study."""
+    import wandb
+
+    parts = (os.environ.get(f"WANDB_{part}", "") for part in ("ENTITY", "PROJECT", "SWEEP_ID"))
+    path = "/".join(parts)
+    try:
+        definition = persistently(
+            lambda: wandb.Api(timeout=int(patience())).sweep(path).config, patience() / 2
+        )
+    except Exception as error:
+        if not (is_wandbs(error) or isinstance(error, ValueError)):  # as for a sweep it cannot find
+            raise
+        known = Manifest.read(study.sweep(sweep_id_of(path)) / "manifest.json")
+        then = "an earlier trial's copy serves" if known else "this trial cannot be stopped early"
+        say(f"W&B did not give the sweep's definition ({cause_of(error)}), so {then}.")
+        if not known:
+            return None
+        definition = known.definition
+    hosted = HostedSweep(study, path, definition)
+    if problem := wrong_goal(hosted.sweep):
+        if is_steered(hosted.sweep):
+            raise InputError(
+                f"{problem} Then start a new sweep, as this one would go the wrong way."
+            )
+        say(f"note: {problem} A grid trains the same runs either way.")
+    study.store_manifest(hosted.manifest)
+    return hosted
