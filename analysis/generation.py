@@ -9,7 +9,8 @@ from ..core.data.dataset import Indices, Pixels
 from ..core.data.info import DataInfo
 from ..core.data.loading import Where
 from ..core.errors import InputError
-from .trained_model import RunName, TrainedModel, find_run
+from .finding_runs import RunName, find_run
+from .trained_model import TrainedModel
 
 MAX_VALUES = 200_000_000  # pixel values: some four times MNIST
 

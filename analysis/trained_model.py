@@ -1,9 +1,7 @@
 """`load`: a run's model, as plain functions of tensors."""
 
-import os
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,29 +11,11 @@ from torch import Tensor
 from ..core.data.dataset import Data, Indices
 from ..core.data.loading import Where
 from ..core.errors import InputError
-from ..core.store.study import Run, Study
-from .compare.grouping import best_run
+from ..core.store.study import Run
+from .finding_runs import RunName, find_run
 from .measure.model_under_test import seeded
 from .measure.real_images import chunks
 from .measure.trained_run import data_of, stored_model
-
-RunName = Run | str | os.PathLike[str]
-
-
-def find_run(run: RunName, study: Where = None) -> Run:
-    """From a folder, the start of an id, or `best`."""
-    if isinstance(run, Run):
-        return run
-    study = study or os.environ.get("CONDLAB_OUT")
-    if str(run).lower() != "best" or Path(run, "config.json").exists():
-        return Run.find(run, Path(study) if study else None)
-    found = [Path(study)] if study else sorted(p.parent for p in Path("studies").glob("*/runs"))
-    if len(found) != 1:
-        names = f" Choose from: {', '.join(map(str, found))}." * bool(found)
-        raise InputError(f"say whose best run you want, with --study or study=.{names}")
-    if not (best := best_run(Study.open(found[0]))):
-        raise InputError(f"{found[0]} recommends no setting, so give a run's id from results.csv")
-    return Run(best.path.absolute())
 
 
 class TrainedModel:

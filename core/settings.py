@@ -48,8 +48,10 @@ class Settings(BaseModel):
         None, description="scale and centre-crop to this side, or to height,width"
     )
     labels: Names | None = Field(None, description="the label columns to use; unset means all")
-    epochs: Whole = Field(50, ge=1, le=100_000, description="passes over the training images")
-    batch_size: Whole = Field(128, ge=1, description="images a step")
+    epochs: Whole = Field(
+        50, ge=1, le=100_000, description="the number of passes over the training images"
+    )
+    batch_size: Whole = Field(128, ge=1, description="the number of images in a step")
     learning_rate: Real = Field(0.001, gt=0, description="Adam's step size")
     seed: Whole = Field(0, ge=0, lt=2**53, description="seeds weights, batch order and noise")
     val_fraction: Real = Field(

@@ -12,8 +12,9 @@ from ..analysis.compare.inference import Estimate
 from ..core.files import publish
 from ..core.store.records import Check, ClaimResult
 from ..core.store.study import Study, lock
-from .render.page import Block, Code, Figure, Heading, Page, Table, Text
-from .render.text import counted, spoken, with_interval
+from .render.blocks import Block, Code, Figure, Group, Table, Text
+from .render.page import Page
+from .render.text import counted, listed, rounded, spoken, with_interval
 from .sections.claim_pictures import picture_path
 
 RESULTS = TypeAdapter(list[ClaimResult])
@@ -42,14 +43,29 @@ def write_claims(study: Study, results: list[ClaimResult], order: list[str]) -> 
         page = Page("What tutorials claim, tested", f"Setting: {'; '.join(settings)}.")
         if not all(result.tutorial_setting for result in merged):
             words = (
-                "This is not the tutorials' setting (all of MNIST for 50 epochs, here with five "
-                "seeds). Training length changes the answers."
+                "The tutorials train on all of MNIST for 50 epochs. This setting differs, and "
+                "training length changes the answers."
             )
             page.blocks.append(Text(words, warning=True))
-        rows = [[r.id, spoken(r.verdict), _tally(r), r.statement] for r in merged]
-        table = Table(["claim", "verdict", "rules", "statement"], rows)
-        page.blocks += [table, Text(METHOD, "Method.")]
-        page.blocks += [block for result in merged for block in _section(study, result)]
+        rows = [[r.id, spoken(r.verdict), r.statement] for r in merged]
+        page.blocks += [
+            Group(
+                "card",
+                [
+                    Text(_overview(merged)),
+                    Table(
+                        ["claim", "verdict", "what tutorials say"],
+                        rows,
+                        links=[f"#{r.id}" for r in merged],
+                    ),
+                ],
+            ),
+            *(
+                Group("section", list(_section(study, r)), r.id, r.id, spoken(r.verdict))
+                for r in merged
+            ),
+            Group("section", [Text(METHOD)], "How a claim is decided", "method"),
+        ]
         page.write(study.path, "claims")
     return study.path / "claims.html"
 
@@ -60,14 +76,46 @@ def _outcome(check: Check) -> str:
     return check.result if check.values else "not measured"
 
 
-def _tally(result: ClaimResult) -> str:
-    if result.broken_control:
-        return "the control does not work"
-    counts = Counter(_outcome(check) for check in result.checks if check.result != "shown")
-    return ", ".join(
-        f"{count} {outcome.removesuffix('s') if count > 1 else outcome}"
-        for outcome, count in counts.items()
+def _overview(results: list[ClaimResult]) -> str:
+    counts = Counter(result.verdict for result in results)
+    words = {"partly": "partly reproduced"}
+    parts = (
+        f"{n} {'is' if n == 1 else 'are'} {words.get(v, spoken(v))}"
+        for v, n in counts.most_common()
     )
+    return (
+        f"Of {counted(len(results), 'claim')}, {listed(parts)}. Choose one to see its experiment."
+    )
+
+
+def _found(check: Check) -> str:
+    """A rule's quantity and what came of it, as a clause."""
+    if check.exact:
+        return f"the check “{check.quantity}” came out as {'yes' if check.mean else 'no'}"
+    if check.mean is None:
+        return f"“{check.quantity}” could not be measured"
+    relation = {"holds": "which is", "fails": "where it should be"}.get(
+        check.result, "too uncertain to be called"
+    )
+    return f"“{check.quantity}” is {rounded(check.mean)}, {relation} {check.side} {check.bound:g}"
+
+
+def why(result: ClaimResult) -> str:
+    """One sentence on how the verdict follows."""
+    first, *rest = (check for check in result.checks if check.result != "shown")
+    if result.broken_control:
+        return result.broken_control
+    if result.verdict == "reproduced":
+        return (
+            "The claim is reproduced, because "
+            f"{_found(first)}{', and its other rules hold too' * bool(rest)}."
+        )
+    if result.verdict == "partly":
+        other = min(
+            (check for check in rest if check.result != "holds"), key=lambda c: c.result != "fails"
+        )
+        return f"The claim holds in its weakest form but not in full, because {_found(other)}."
+    return f"The claim is {spoken(result.verdict)}, because {_found(first)}."
 
 
 def _row(check: Check) -> list[str]:
@@ -82,13 +130,19 @@ def _row(check: Check) -> list[str]:
 
 
 def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
-    yield Heading(f"{result.id}: {spoken(result.verdict)}")
     yield Text(result.statement, "Claim.")
+    yield Text(why(result), "Verdict.", warning=bool(result.broken_control))
     yield Text(
         result.experiment + f" Setting: {result.setting}." * bool(result.runs), "Experiment."
     )
-    if result.broken_control:
-        yield Text(result.broken_control, warning=True)
+    if result.arms:
+        yield Table(
+            ["arm", "role", "its settings, but for the model's defaults", "findings"],
+            [
+                [arm, "control" * (arm in result.controls), settings, result.findings.get(arm, "")]
+                for arm, settings in result.arms.items()
+            ],
+        )
     if result.unmeasured:
         yield Text(
             f"Left out, having diverged or failed: {counted(result.unmeasured, 'run')}.",
@@ -100,7 +154,7 @@ def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
         ["quantity", "rule", "mean and interval" if result.runs else "seen", "result"],
         [_row(check) for check in result.checks],
     )
-    if result.findings:
+    if result.findings and not result.arms:
         yield Text(
             " ".join(f"{arm}: {words}." for arm, words in result.findings.items()), "Findings."
         )

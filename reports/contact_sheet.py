@@ -4,8 +4,8 @@ import numpy as np
 
 from ..core.data.dataset import Data, rows_by_class
 from ..core.data.sheets import GAP
+from .render.blocks import Figure
 from .render.canvas import WIDTH, as_figure, canvas, show_grid, styled
-from .render.page import Figure
 
 ROWS, ACROSS, MOST_CLASSES = 6, 20, 100
 

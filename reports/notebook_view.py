@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..core.data.sheets import as_html
-from .render.page import Code, Heading, Table, Text
+from .render.blocks import Code, Heading, Table, Text
 from .sections.every_setting import every_setting
 from .summary.answers import summary
 from .view import View, gallery_of

@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..analysis.compare.results import Entry
+from ..analysis.measure.findings import MEANINGS
 from ..core.data.info import DataInfo
 from ..core.files import publish
 from ..core.store.records import History, Measurements
 from ..core.store.study import Run
 from ..core.values import show
+from .render.blocks import Block, Code, Group, Heading, Table, Term, Text, folded
 from .render.canvas import FAINT, INK, as_figure, canvas, ramp, styled
 from .render.grids import GRIDS, SCATTER, Gallery, draw_scatter, grid_panels, marks
-from .render.page import Block, Code, Heading, Page, Table, Text
-from .render.text import counted, listed, rounded
-from .sections.classes import CLOSEUP, closeup
+from .render.page import Page
+from .render.text import counted, listed, rounded, spoken
+from .sections.classes import CLOSEUP, closeup, mistaken
 from .sections.provenance import describe_data, versions
+from .summary.sample_card import quality_beside_real, samples_of
 from .view import gallery_of
 
 if TYPE_CHECKING:
@@ -34,7 +37,7 @@ def write_run_report(source: "Run | Diagnosis", path: str | os.PathLike[str] | N
                 Page(f"Your model on {source.data.name}", describe_data(source.data)),
                 Path(path or "report.html"),
             )
-            page.blocks += _measured(source.measurements, source.gallery, source.data, [])
+            page.blocks += _measured(source.measurements, source.gallery, source.data, None)
     publish(target, page.html())
     return target
 
@@ -47,21 +50,21 @@ def _run_page(entry: Entry) -> Page:
         f"Run {entry.run.id}: {entry.outcome.status}{length}.",
     )
     if entry.measured:
-        page.blocks += _measured(
-            entry.measured, gallery_of(entry), data, history, entry.next_command
-        )
+        page.blocks += _measured(entry.measured, gallery_of(entry), data, entry)
     else:
         page.blocks += [
             Text(f"Not measured: {entry.note or entry.outcome.status}.", warning=True),
-            *_history(history),
+            *folded(_history(history), kind="open"),
         ]
     settings = entry.settings | {"dataset": data.name}
-    page.blocks += [
+    made = [
         Heading("How this was made"),
         Text(", ".join(f"{name}={show(value)}" for name, value in settings.items()), "Settings."),
         Text(describe_data(data), "Data."),
         *versions([entry]),
+        *([] if entry.config.external else [Code(entry.command({}))]),
     ]
+    page.blocks += folded(made)
     return page
 
 
@@ -90,16 +93,50 @@ def _measured(
     record: Measurements,
     gallery: Gallery,
     data: DataInfo,
-    history: History,
-    command: str | None = None,
+    entry: Entry | None,
 ) -> Iterator[Block]:
-    yield from (
-        Text(sentence, warning=bool(record.findings) or record.weak_judge)
-        for sentence in record.sentences()
-    )
-    if command:
-        yield Code(command)
-    yield Heading("Samples")
+    yield _opening(record, gallery, data, entry)
+    yield from folded(_details(record, gallery, data, entry.training.history if entry else []))
+
+
+def _opening(record: Measurements, gallery: Gallery, data: DataInfo, entry: Entry | None) -> Block:
+    name = "quality" if "quality" in record.metrics else "coverage"
+    drawing, following = (entry.drawing_command, entry.next_command) if entry else (None, None)
+    samples: list[Block] = [
+        samples_of(gallery, data, "samples", 6),
+        *([Code(drawing)] if drawing else []),
+    ]
+    quality = [
+        *quality_beside_real(record.metrics[name], record, name),
+        Text(mistaken([record], data.attributes[0])),
+    ]
+    steps: list[Block] = []
+    for finding in record.findings:
+        steps += [
+            Term(spoken(finding.name).capitalize(), MEANINGS[finding.name], finding.name),
+            Text(finding.sentence()),
+        ]
+    steps += [
+        Text(words, warning=index > 0 or bool(record.findings))
+        for index, words in enumerate(record.sentences()[len(record.findings) :])
+    ]
+    if following:
+        steps.append(Code(following))
+    elif not record.findings:
+        steps.append(
+            Text(
+                "Look at the samples too. One run cannot say whether another setting is better, "
+                "so compare a few seeds of each in a sweep."
+            )
+        )
+    cards = {"Samples": samples, "Quality": quality, "What to do next": steps}
+    return Group("cards", [Group("card", blocks, title) for title, blocks in cards.items()])
+
+
+def _details(
+    record: Measurements, gallery: Gallery, data: DataInfo, history: History
+) -> Iterator[Block]:
+    yield Heading("More samples")
     for name, (title, reading) in GRIDS.items():
         if name in gallery:
             yield as_figure(grid_panels([("", gallery)], name, data), name, title, reading, ())

@@ -1,50 +1,42 @@
-"""The study's page: its summary, each experiment's sections, and every run."""
+"""The study's page: a tab for each experiment, one for all runs, and one on its making."""
 
+import math
 import signal
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 import joblib
 
 from ..analysis.compare.results import Entry
-from ..analysis.measure.findings import MEANINGS
-from ..core.values import show
+from .render.blocks import Block, Code, Figure, Group, Heading, Text, Widget, every, folded
 from .render.canvas import styled
 from .render.grids import best_samples, side_by_side
-from .render.page import Block, Code, Heading, Page, Table, Text
-from .render.text import counted, listed, rounded
+from .render.page import Page
+from .render.text import counted, listed
 from .sections import classes, comparisons, factor_effects, latent
 from .sections.every_setting import every_setting
-from .sections.explorer import explorer
-from .sections.failure_map import regions
 from .sections.provenance import provenance
+from .sections.run_browser import pictures, run_browser
 from .sections.search_history import search
 from .summary.answers import summary
 from .summary.failure_examples import failure_examples
+from .summary.first_screen import first_screen
 from .view import View
 
 Section = Callable[[], Iterable[Block]]
 MOST_PROCESSES = 10
-EXPLORER_BYTES = 16_000_000
-RUN_METRICS = (
-    "val_quality",
-    "quality",
-    "coverage",
-    "label_accuracy",
-    "recon",
-    "kl",
-    "probe_z",
-    "swap_accuracy",
-)
+PAGE_BYTES = 14_500_000  # the runs' pictures get what the rest leaves of this
 GLOSSARY = (
     "A small classifier, the judge, reads the samples. Quality is 1 when its features cannot tell "
-    "a class's samples from real images, and falls with blur, noise, repeats and wrong classes. "
-    "Coverage is the share of real images with a sample nearby. Recall is the same, but falls when "
-    "the samples look alike. Label accuracy is how often the judge sees the class asked for."
+    "a class's samples from real images. Coverage is the share of real images with a sample "
+    "nearby. Recall is the same, but falls when the samples look alike. Label accuracy is how "
+    "often the judge sees the class asked for. A seed is one training with its own random start. "
+    "Settings are chosen on validation images (val_…), and all other figures are from test images."
 )
 
 
@@ -57,57 +49,93 @@ def study_page(
     )
     page = Page(
         f"Ablation study on {names}" if entries else "Ablation study",
-        f"Runs: {listed(f'{n:,} {s}' for s, n in statuses.items()) or 'none yet'}. Settings are "
-        "chosen on validation images (val_…); all other figures are from test images.",
+        f"Runs: {listed(f'{n:,} {s}' for s, n in statuses.items()) or 'none yet'}.",
+        list(_warnings(entries, views, statuses)),
     )
+    if not entries:
+        return page
+    parts = [_parts(view) for view in views]
+    drawn = iter(_in_parallel([*chain(*parts), partial(comparisons.models, views)], workers))
+    tabs = [
+        _tab(view, views, [next(drawn) for _ in some])
+        for view, some in zip(views, parts, strict=True)
+    ]
+    if compared := next(drawn):
+        tabs.append(Group("tab", folded(compared, "models", "open"), "Models compared", "compared"))
+    groups = {b.name: (b.title, b.runs) for b in every(tabs) if isinstance(b, Figure)}
+    groups |= {v.slug: (v.title, [e.run.id for e in v.experiment.entries]) for v in views}
+    runs = Group("tab", list(run_browser(entries, groups)), "All runs", "runs")
+    about = [Heading("Terms"), Text(GLOSSARY), *provenance(entries, views)]
+    page.blocks += [*tabs, runs, Group("tab", folded(about, "about", "open"), "About", "about")]
+    featured = {entry for view in views if view.measured for entry in view.featured.entries}
+    order = sorted(entries, key=lambda entry: entry not in featured)
+    left = PAGE_BYTES - len(page.html().encode())
+    runs.blocks.append(Group("html", [Widget("pictures", pictures(order, left), "")]))
+    return page
+
+
+def _warnings(
+    entries: list[Entry], views: list[View], statuses: Mapping[str, int]
+) -> Iterator[Block]:
     if statuses.keys() & {"unfinished", "failed", "not started"}:
-        words = "This study is not finished. Only runs that share a seed are compared."
-        page.blocks.append(Text(words, warning=True))
+        yield Text(
+            "This study is not finished. Only runs that share a seed are compared.", warning=True
+        )
     if stale := sum(entry.stale for entry in entries):
         words = (
             f"Left out: {counted(stale, 'run')} measured by another judge or under older "
             "definitions. Run condlab analyze."
         )
-        page.blocks.append(Text(words, warning=True))
+        yield Text(words, warning=True)
     if outdated := sum(entry.outdated for entry in entries):
         words = (
             f"An earlier condlab measured {counted(outdated, 'run')} and looked for fewer "
             "failures. Run condlab analyze to measure again without training."
         )
-        page.blocks.append(Text(words, warning=True))
-    hosted = {x.manifest.sweep_id: x.manifest for x in (v.experiment for v in views) if x.manifest}
-    for manifest in (manifest for manifest in hosted.values() if manifest.missing):
+        yield Text(words, warning=True)
+    manifests = {m.sweep_id: m for view in views if (m := view.experiment.manifest) and m.missing}
+    for manifest in manifests.values():
         words = " ".join(manifest.missing_sentences())
-        page.blocks.append(Text(words, f"The W&B sweep {manifest.name} lacks some results.", True))
-        page.blocks += [Code(manifest.finish)] * bool(manifest.finish)
-    cells = sum(len(view.experiment.cells) for view in views)
-    for view in views:
-        page.blocks += summary(view)
-    found = {name for entry in entries for name in entry.findings}
-    terms = [GLOSSARY, *(words for name, words in MEANINGS.items() if name in found)]
-    page.blocks.append(Text(" ".join(terms), "Terms."))
-    sections: list[Section] = [partial(failure_examples, view) for view in views if view.measured]
-    for view in (view for view in views if view.measured):
-        sections += _sections(view, EXPLORER_BYTES * len(view.experiment.cells) // cells)
-    page.blocks += _in_parallel([*sections, partial(comparisons.models, views)], workers)
-    page.blocks += [*_runs(entries), *provenance(entries, views)]
-    return page
+        yield Text(words, f"The W&B sweep {manifest.name} lacks some results.", warning=True)
+        yield from [Code(manifest.finish)] * bool(manifest.finish)
 
 
-def _sections(view: View, budget: int) -> list[Section]:
+def _parts(view: View) -> list[Section]:
+    """The first screen, the part to try, and then those that fold away."""
+
     def of(subject: View | None, *parts: Callable[[View], Iterable[Block]]) -> list[Section]:
         return [partial(part, subject) for part in parts if subject]
 
+    if not view.measured:
+        return of(view, summary)
     return [
-        *of(view, _title, search, regions, factor_effects.effects, _samples),
+        *of(
+            view, first_screen, failure_examples, _in_full, search, factor_effects.effects, _samples
+        ),
         *of(view.encoders, latent.collapse, latent.leakage),
-        *of(view, comparisons.conditioning, classes.per_class, partial(explorer, budget=budget)),
-        *of(view, every_setting),
+        *of(view, comparisons.conditioning, classes.per_class, every_setting),
     ]
 
 
-def _title(view: View) -> list[Block]:
-    return [Heading(view.title)]
+def _tab(view: View, views: list[View], parts: list[list[Block]]) -> Group:
+    x, (first, *rest) = view.experiment, parts
+    twins = [other.experiment for other in views if other.model == view.model and other is not view]
+    apart = [x.manifest.name if x.manifest else "single runs"] * bool(twins)
+    apart += [x.data.name] * any(other.data != x.data for other in twins) + [
+        "earlier code"
+    ] * view.superseded
+    best = view.featured.mean(x.headline) if view.measured else math.nan
+    blocks = [
+        *first,
+        *folded(chain(*rest[:1]), view.slug, "open"),
+        *folded(chain(*rest[1:]), view.slug),
+    ]
+    note = f"{x.headline} {best:.2f}" * math.isfinite(best)
+    return Group("tab", blocks, ", ".join([view.model, *apart]), view.slug, note)
+
+
+def _in_full(view: View) -> list[Block]:
+    return [Heading("The answers in full"), *list(summary(view))[1:]]
 
 
 def _samples(view: View) -> list[Block]:
@@ -119,7 +147,7 @@ def _drawn(section: Section) -> list[Block]:
         return list(section())
 
 
-def _in_parallel(sections: list[Section], workers: int | None) -> list[Block]:
+def _in_parallel(sections: list[Section], workers: int | None) -> list[list[Block]]:
     """Drawn by several processes, which leave Ctrl-C to this one and soon end when idle."""
     quiet = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     processes = joblib.parallel_config(
@@ -128,34 +156,5 @@ def _in_parallel(sections: list[Section], workers: int | None) -> list[Block]:
     with processes, warnings.catch_warnings(), suppress(BrokenExecutor):  # if one was killed
         warnings.filterwarnings("ignore", "A worker stopped")  # an idle one
         draw = joblib.Parallel(min(workers or joblib.cpu_count(), MOST_PROCESSES), batch_size=1)
-        return [block for some in draw(map(joblib.delayed(_drawn), sections)) for block in some]
-    return [block for section in sections for block in _drawn(section)]
-
-
-def _runs(entries: list[Entry]) -> Iterator[Block]:
-    keys = dict.fromkeys(key for entry in entries for key in entry.settings)
-    rows = [e.settings | {"dataset": e.config.data.name} for e in entries]
-    varying = [
-        k for k in keys if k in ("model", "seed") or len({show(r[k]) for r in rows if k in r}) > 1
-    ]
-    own = dict.fromkeys(name for e in entries if e.measured for name in e.measured.own_metrics)
-    metrics = [
-        name for name in (*RUN_METRICS, *own) if any(name in entry.metrics for entry in entries)
-    ]
-    yield Heading("All runs")
-    yield Table(
-        ["run", "status", *varying, *metrics, "findings", "note"],
-        [
-            [
-                entry.run.id,
-                entry.outcome.status,
-                *(show(row[key]) if key in row else "" for key in varying),
-                *(rounded(entry.metrics.get(name)) for name in metrics),
-                ", ".join(entry.findings),
-                entry.note,
-            ]
-            for entry, row in zip(entries, rows, strict=True)
-        ],
-        "results.csv has every setting and measurement.",
-        folded=True,
-    )
+        return list(draw(map(joblib.delayed(_drawn), sections)))
+    return list(map(_drawn, sections))

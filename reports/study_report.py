@@ -131,6 +131,9 @@ def _draw(
     }
     for name, text in tables.items():
         publish(study.path / name, text)
+    shown = {entry for x in found for entry in (*x.entries, *x.confirming.values())}
+    claimed = study.claim_runs()
+    entries = [entry for entry in entries if entry in shown or entry.run.id not in claimed]
     return [*tables, *page_of(entries, views, workers, waiting).write(study.path, "report")]
 
 

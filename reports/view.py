@@ -23,6 +23,11 @@ def gallery_of(entry: Entry) -> dict[str, Any]:
     return safetensors.numpy.load_file(entry.run.samples)
 
 
+def link_to(cell: Cell) -> str:
+    """The address of its runs in the report."""
+    return f"#runs?setting={cell.entries[0].setting}"
+
+
 @dataclass(eq=False)
 class View:
     experiment: Experiment

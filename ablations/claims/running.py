@@ -68,6 +68,8 @@ def _train(
     study, arms = executor.study, dict[str, list[Config]]()
     for seeds in looks:
         arms |= {arm: runs(arm, seeds) for arm in ARMS if any(arm in c.arms for c in claims)}
+        for config in (config for some in arms.values() for config in some):
+            study.mark_claim_run(config.run_id)
         train_listed(
             (Listed(c, arm, ARMS[arm]) for arm in arms for c in arms[arm]), executor, tracker
         )
@@ -199,6 +201,8 @@ def _result_of(
         id=claim.id,
         verdict="inconclusive" if broken else verdict(checks),
         broken_control=broken,
+        arms={arm: some[0].changes for arm in claim.arms if (some := evidence.arms[arm])},
+        controls=[arm for arm in claim.controls if arm in claim.arms],
         statement=claim.statement,
         experiment=claim.experiment,
         setting=setting,

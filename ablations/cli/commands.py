@@ -218,8 +218,15 @@ def report(
     margin: Annotated[list[str] | None, option("what counts as equal", "METRIC=X")] = None,
     metric: Annotated[str | None, option("give verdicts on this measurement", "NAME")] = None,
     columns: Annotated[str | None, option("the measurements in the LaTeX tables", "A,B")] = None,
+    run: Annotated[str | None, option("write this run's own page instead", "ID")] = None,
 ) -> int:
     """Draw the report again."""
+    if run or Path(study, "config.json").is_file():
+        from ...analysis.finding_runs import find_run
+        from ...reports.run_report import write_run_report
+
+        print(f"Report: {write_run_report(find_run(run or study, study))}")
+        return 0
     from ...reports.study_report import write_report
 
     chosen: dict[str, Any] = {

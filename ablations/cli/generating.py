@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ...analysis.finding_runs import find_run
 from ...analysis.generation import generate, labels_for
-from ...analysis.trained_model import find_run
 from ...core.data.dataset import Split
 from ...core.data.sheets import encode, square_sheet
 from ...core.data.writing import check_free, write_labelled

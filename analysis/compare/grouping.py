@@ -76,8 +76,16 @@ def experiments(
             kept.append(sweep)
     kept.sort(key=lambda sweep: (-len(sweep.ids), sweep.manifest and sweep.manifest.sweep_id))
     if only is None:
+        claimed = study.claim_runs()  # they have a report of their own
         taken = {entry for sweep in sweeps for entry in sweep.entries}
-        kept.append(_Sweep(None, [], frozenset(), [e for e in entries if e not in taken]))
+        kept.append(
+            _Sweep(
+                None,
+                [],
+                frozenset(),
+                [e for e in entries if e not in taken and e.run.id not in claimed],
+            )
+        )
 
     found = []
     for sweep in kept:

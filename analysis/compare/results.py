@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -109,6 +108,17 @@ class Entry:
         """Measured by an earlier release, and shown as that left it."""
         return self.measured is not None and not up_to_date(self.measured)
 
+    @property
+    def changes(self) -> str:
+        """Its model, and the settings that are not that model's defaults."""
+        own = self.settings | {"dataset": self.config.data.name}
+        kept = ("model", "dataset", "epochs")
+        return ", ".join(
+            f"{k}={show(v)}"
+            for k, v in own.items()
+            if k in kept or (k != "seed" and v != self.config.usual.get(k))
+        )
+
     def command(self, change: Mapping[str, Any]) -> str:
         """The command that trains this run with some settings changed."""
         config, words = self.config, []
@@ -123,9 +133,16 @@ class Entry:
                     if config.user and name not in (*COMMON, "model")
                     else flag
                 )
-        study = self.run.study.path.absolute()
-        out = study.relative_to(Path.cwd()) if study.is_relative_to(Path.cwd()) else study
-        return shlex.join(["condlab", "train", *words, "--out", str(out)])
+        return shlex.join(["condlab", "train", *words, "--out", self.run.study.typed])
+
+    @property
+    def drawing_command(self) -> str | None:
+        if not self.run.weights.exists():
+            return None
+        trust = ["--trust-code"] * bool(self.config.user or self.config.source)
+        return shlex.join(
+            ["condlab", "generate", self.run.id, "--study", self.run.study.typed, *trust]
+        )
 
     @property
     def next_command(self) -> str | None:
@@ -161,7 +178,7 @@ def setting_of(config: Config, settings: Mapping[str, Any]) -> str:
     return digest([own, config.data.fingerprint, code, config.mathematics, config.external])
 
 
-def _variant_names(entries: list[Entry]) -> dict[Entry, str]:
+def variant_names(entries: list[Entry]) -> dict[Entry, str]:
     """What the study's sweeps call these runs."""
     study, by_id = entries[0].run.study, {entry.run.id: entry for entry in entries}
     names: dict[str, dict[str, None]] = defaultdict(dict)
@@ -187,7 +204,7 @@ def _keys(rows: Iterable[dict[str, Any]]) -> list[str]:
 
 def results_table(entries: list[Entry]) -> pd.DataFrame:
     """One row a run."""
-    variants = _variant_names(entries) if entries else {}
+    variants = variant_names(entries) if entries else {}
     settings = _keys(
         [dict.fromkeys(["variant"] * bool(variants) + [*owners()]), *(e.settings for e in entries)]
     )

@@ -20,14 +20,14 @@ TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must rea
 
 # From cause to symptom: a run with several findings is shown as the first.
 MEANINGS = {
-    "unstable_training": f"In unstable training the loss rose to {EXPLODED} times its first value.",
-    "label_leakage": "Under label leakage z decides the class.",
-    "posterior_collapse": f"Under posterior collapse z carries less than {COLLAPSE_NATS:g} nat.",
-    "label_ignored": "An ignored label has an accuracy nearer to chance than to the judge's.",
-    "mode_collapse": f"Under mode collapse samples have under {VARIETY:.0%} of the real variety.",
-    "memorisation": "Under memorisation samples are near-copies of training images.",
-    "poor_samples": f"Poor samples have under {POOR:.0%} of the quality of real images.",
-    "weak_classes": "Weak classes fail although the others work.",
+    "unstable_training": "means that the loss exploded.",
+    "label_leakage": "means that the random input z decides the class, and the label does not.",
+    "posterior_collapse": "means that the model ignores z, and draws one average image a class.",
+    "label_ignored": "means that the samples often show another class than the one asked for.",
+    "mode_collapse": "means that the samples of a class all look the same.",
+    "memorisation": "means that the samples are near-copies of training images.",
+    "poor_samples": f"have under {POOR:.0%} of the quality of real images.",
+    "weak_classes": "fail although the other classes work.",
 }
 NAMES = tuple(MEANINGS)
 ON_JUDGE = ("label_leakage", "label_ignored", "mode_collapse", "poor_samples", "weak_classes")

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 
 from ...core.data.sheets import GAP
+from ...core.store.records import BLENDS, STYLES
 from .distances import Floats
 from .model_outputs import Evidence, Posterior
 from .real_images import floats
@@ -41,6 +42,11 @@ def collect(e: Evidence) -> Gallery:
         rows = np.unique(e.labels[:, 0], return_index=True)[1][:SAMPLES]
         swapped = e.under_each_label(e.posterior.z[rows], e.labels[rows], few)
         grids["swap"] = np.concatenate([floats(e.split.images[rows])[None], swapped])
+        styles = e.posterior.z[rows[:STYLES]]
+        along = np.arange((len(styles) - 1) * BLENDS + 1) / BLENDS
+        blended = np.stack([np.interp(along, range(len(styles)), column) for column in styles.T], 1)
+        others = e.labels[rows[along.round().astype(int)]]
+        grids["blend"] = e.under_each_label(blended.astype(np.float32), others, few)
         points = e.posterior.z[:POINTS] @ _plane(e.learners.posterior)
         gallery = {"scatter": points.astype(np.float32), "scatter_labels": e.labels[:POINTS, 0]}
     for name, grid in grids.items():

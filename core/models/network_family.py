@@ -24,14 +24,17 @@ CONV = Only("conv", lambda s: s.architecture == "conv")
 
 class NetworkFamily(Family):
     conditioning: str = Field(
-        "concat", description=", ".join(CONDITIONINGS) + ", or FILE.py:CLASS for your own"
+        "concat",
+        description=(
+            f"how the label enters the networks; {', '.join(CONDITIONINGS)}, or FILE.py:CLASS"
+        ),
     )
     architecture: Annotated[Literal["mlp", "conv"], Word] = Field(
         "mlp", description="mlp, or conv for strided convolutions on each network's image side"
     )
-    latent_dim: Whole = Field(16, ge=1, le=4096, description="latent size, or a cGAN's noise size")
+    latent_dim: Whole = Field(16, ge=1, le=4096, description="the length of the random input z")
     label_scale: Annotated[Real, LABELLED] = Field(
-        1.0, ge=0, description="multiplies the label vector"
+        1.0, ge=0, description="the length of the label vector"
     )
     embedding_dim: Annotated[Whole, EMBEDDED] = Field(
         10, ge=1, le=4096, description="width of the label embedding"

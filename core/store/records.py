@@ -19,6 +19,8 @@ FORMAT = 1  # of the files
 MATHEMATICS = 1  # of training: raise it when the same settings would train another model
 # A dimension is active when its posterior mean varies more (Burda et al. 2016).
 ACTIVE_VARIANCE = 0.01
+# A run's blended samples go through the z of so many real images, in so many steps each.
+STYLES, BLENDS = 4, 4
 
 RESERVED = ("run_id", "status", "parameters", "train_seconds", "findings", "note")  # columns
 
@@ -330,6 +332,8 @@ class ClaimResult(Record):
     runs: list[str]
     unmeasured: int  # runs that diverged or failed
     weak_judge: bool
+    arms: dict[str, str] = {}  # the settings of each
+    controls: list[str] = []
     broken_control: str | None = None  # why the experiment could decide nothing
     findings: dict[str, str] = {}  # in the seeds of each model that has any
     picture: str | None  # how to read figures/claim-<id>.png

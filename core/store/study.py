@@ -1,7 +1,9 @@
 """The study folder. Its run folders are the record; all else can be made again from them."""
 
 import hashlib
+import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -166,6 +168,27 @@ class Study:
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file; a study needs a folder")
         return cls(path.absolute())
+
+    @property
+    def typed(self) -> str:
+        """Its path, as a command would name it from here."""
+        path = self.path.absolute()
+        return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+    def claim_runs(self) -> set[str]:
+        """The ids of the runs that the claims have asked for."""
+        marks = {path.name for path in self.path.glob("claim-runs/*")}
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            marks |= {
+                i
+                for claim in json.loads((self.path / "claims.json").read_bytes())
+                for i in claim["runs"]
+            }
+        return marks
+
+    def mark_claim_run(self, run_id: str) -> None:
+        (folder := self.path / "claim-runs").mkdir(parents=True, exist_ok=True)
+        (folder / run_id).touch()
 
     def run(self, run_id: str) -> Run:
         return Run(self.path / "runs" / run_id)

@@ -22,7 +22,7 @@ from ...analysis.compare.results import Entry
 from ...analysis.measure.findings import NAMES
 from ...core.data.dataset import Pixels
 from ...core.data.sheets import sheet
-from .page import Figure
+from .blocks import Figure
 from .text import spoken
 
 WIDTH = 9.0
@@ -109,7 +109,7 @@ def styled() -> Iterator[None]:
 def canvas(panels: int, height: float, columns: int | None = None) -> tuple[Canvas, list[Axes]]:
     columns = min(panels, columns or panels)
     rows = -(-panels // columns)
-    drawn = Canvas((WIDTH, min(height * rows, 30)), layout="constrained")
+    drawn = Canvas((WIDTH, min(height * rows, 30)), layout="constrained", dpi=150)
     return drawn, [drawn.add_subplot(rows, columns, index + 1) for index in range(panels)]
 
 
@@ -133,12 +133,28 @@ def as_figure(
             f"{'; '.join(f'{mark} is {name}' for name, mark in drawn.key.items())}."
         )
     png, vector = io.BytesIO(), io.BytesIO()
-    drawn.savefig(png, format="png", dpi=150, metadata={"Software": None})
+    drawn.savefig(png, format="png", metadata={"Software": None})
+    panels = _panels(drawn)
     if pdf:
         drawn.set_layout_engine("none")  # laid out already
         drawn.savefig(vector, format="pdf", metadata={"CreationDate": None})
     runs = list(dict.fromkeys(entry.run.id for entry in entries))
-    return Figure(name, title, reading, runs, png.getvalue(), vector.getvalue() or None)
+    return Figure(name, title, reading, runs, png.getvalue(), vector.getvalue() or None, panels)
+
+
+def _panels(drawn: Canvas) -> list[list[int]]:
+    """Where its legend and each of its plots lie in the picture."""
+    boxes = (
+        part.get_tightbbox()
+        for part in (*drawn.legends, *drawn.axes)
+        if part.get_label() != "<colorbar>"
+    )
+    top = drawn.bbox.height
+    return [
+        [round(v) for v in (b.x0 - 6, top - b.y1 - 6, b.width + 12, b.height + 12)]
+        for b in boxes
+        if b
+    ]
 
 
 def state_of(entry: Entry) -> str:

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from ...analysis.compare.results import Entry
 from ...core.data.info import DataInfo
 from ..view import MOST_SHOWN, View, gallery_of
+from .blocks import Figure
 from .canvas import CLASS_COLOURS, WIDTH, Canvas, as_figure, canvas, short, show_grid
-from .page import Figure
 from .text import rounded
 
 Gallery = Mapping[str, Any]

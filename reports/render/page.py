@@ -1,62 +1,17 @@
-"""A report as a list of blocks, and its HTML and Markdown forms."""
+"""A report as a list of blocks, written as HTML and as Markdown."""
 
 import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from ...core.data.sheets import data_uri
 from ...core.files import publish
 from . import text
-
-
-@dataclass
-class Heading:
-    title: str
-    level: int = 2
-
-
-@dataclass
-class Text:
-    words: str
-    lead: str = ""  # set in bold before the words
-    warning: bool = False
-
-
-@dataclass
-class Code:
-    lines: str
-    language: str = "sh"
-
-
-@dataclass
-class Table:
-    columns: list[str]
-    rows: list[list[str]]
-    caption: str = ""
-    folded: bool = False
-
-
-@dataclass
-class Figure:
-    name: str
-    title: str
-    reading: str
-    runs: list[str]
-    png: bytes
-    pdf: bytes | None = None
-
-
-@dataclass
-class Explorer:
-    data: dict[str, Any]
-
-
-Block = Heading | Text | Code | Table | Figure | Explorer
+from .blocks import Block, Code, Figure, Group, Heading, Samples, Text, Widget, every
 
 
 @dataclass
@@ -80,7 +35,13 @@ class Page:
             "kind": lambda block: type(block).__name__,
             "fence": lambda code: "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))]),
         }
-        return environment.get_template(template).render(page=self)
+        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+        tabs = [b for b in self.blocks if isinstance(b, Group) and b.kind == "tab"]
+        browsable = any(isinstance(b, Widget) and b.kind == "runs" for b in every(self.blocks))
+        rendered = environment.get_template(template).render(
+            page=self, tabs=tabs, browsable=browsable
+        )
+        return rendered if template.endswith(".html") else re.sub(r"\n{3,}", "\n\n", rendered)
 
     def html(self) -> str:
         return self._render("page.html")
@@ -88,10 +49,11 @@ class Page:
     def write(self, folder: Path, stem: str) -> list[str]:
         """Both forms, with the figures beside them. Returns the files written."""
         files: dict[str, bytes | str] = {}
-        for block in self.blocks:
-            if isinstance(block, Figure):
+        for block in every(self.blocks):
+            if isinstance(block, Figure | Samples):
                 files[f"figures/{block.name}.png"] = block.png
-                files |= {f"figures/{block.name}.pdf": block.pdf} if block.pdf else {}
+            if isinstance(block, Figure) and block.pdf:
+                files[f"figures/{block.name}.pdf"] = block.pdf
         files |= {f"{stem}.md": self._render("page.md"), f"{stem}.html": self.html()}
         for name, content in files.items():
             publish(folder / name, content)

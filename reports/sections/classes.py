@@ -1,18 +1,19 @@
 """The section on single classes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from numpy.typing import NDArray
 
 from ...analysis.compare.experiments import Cell
 from ...core.data.info import Attribute
 from ...core.store.records import Measurements
+from ..render.blocks import Block, Heading, Table, Text
 from ..render.canvas import HEAT, Canvas, as_figure, canvas, legible, show_grid, tick_labels
-from ..render.page import Block, Heading, Table, Text
 from ..render.text import listed, with_spread
 from ..view import View, gallery_of
 
@@ -68,12 +69,34 @@ def _heat(
     axes.tick_params(length=0, labelsize=9 if len(columns) <= 20 else 6.5)
 
 
+def _confusion(records: Iterable[Measurements], attribute: Attribute) -> NDArray[Any]:
+    return np.asarray(np.sum([record.confusion[attribute.name] for record in records], 0))
+
+
+def _errors(counts: NDArray[Any]) -> NDArray[Any]:
+    """The share of each class's samples that the judge takes for another."""
+    return np.asarray((counts.sum(1) - counts.diagonal()) / counts.sum(1).clip(1))
+
+
+def mistaken(records: Iterable[Measurements], attribute: Attribute) -> str:
+    counts = _confusion(records, attribute)
+    if not (errors := _errors(counts)).any():
+        return f"The judge sees the {attribute.name} asked for in every sample."
+    worst = int(errors.argmax())
+    other = int(np.where(np.arange(len(counts)) == worst, -1, counts[worst]).argmax())
+    return (
+        f"By label accuracy, the weakest {attribute.name} is {attribute.classes[worst]}: "
+        f"{errors[worst]:.1%} of its samples are mistaken, most often for "
+        f"{attribute.classes[other]}."
+    )
+
+
 def closeup(
     records: list[Measurements], gallery: Mapping[str, Any], attribute: Attribute
 ) -> Canvas:
     """The confusion matrix, and the best and worst samples of each class."""
     names = list(attribute.classes[:MOST_CLASSES])
-    counts = np.sum([record.confusion[attribute.name] for record in records], 0)
+    counts = _confusion(records, attribute)
     shares = (counts / counts.sum(1, keepdims=True).clip(1))[: len(names), : len(names)]
     drawn, (left, right) = canvas(2, 3.7) if len(names) <= 12 else canvas(2, 4.5, 1)
     _heat(left, shares, names, names, 45 if len(names) <= 12 else 100, blank_below=0.0051)
@@ -114,8 +137,16 @@ def per_class(view: View) -> Iterator[Block]:
             view, attribute, f"{view.slug}-classes" + f"-{number + 1}" * bool(number)
         )
     records = [entry.measured for entry in best.measured if entry.measured]
-    drawn = closeup(records, gallery_of(best.measured[0]), attributes[0])
-    reading = f"{CLOSEUP} The matrix pools the seeds; the pictures are of the first."
+    worst = int(np.argmax(_errors(_confusion(records, attributes[0]))))
+    shown = max(
+        best.measured,
+        key=lambda e: _errors(_confusion(filter(None, [e.measured]), attributes[0]))[worst],
+    )
+    drawn = closeup(records, gallery_of(shown), attributes[0])
+    reading = (
+        f"{CLOSEUP} The matrix pools the seeds. The pictures are of seed {shown.settings['seed']}, "
+        f"which gets {attributes[0].classes[worst]} wrong most often."
+    )
     yield as_figure(
         drawn, f"{view.slug}-confusion", f"Errors at {best.label}", reading, best.measured
     )
@@ -130,9 +161,10 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         )
     if len(scored := own["relative"].dropna().sort_values()) > 1:
         yield Text(
-            f"At {view.featured.label}, {metric} as a share of what real images reach is lowest "
-            f"for {attribute.name} {scored.index[0]} ({scored.iloc[0]:.0%}) and highest for "
-            f"{scored.index[-1]} ({scored.iloc[-1]:.0%})."
+            f"At {view.featured.label}, the weakest {attribute.name} by {metric} is "
+            f"{scored.index[0]}, with {scored.iloc[0]:.0%} of what its real images reach. The "
+            f"strongest is {scored.index[-1]}, with {scored.iloc[-1]:.0%}. "
+            + mistaken((e.measured for e in view.featured.measured if e.measured), attribute)
         )
     elif scored.empty:
         return

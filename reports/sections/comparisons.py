@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from ...analysis.compare.effects import difference
 from ...analysis.compare.experiments import Cell
+from ..render.blocks import Block, Heading, Table, Text
 from ..render.canvas import INK, as_figure, canvas, dots, short, state_legend, tick_labels
 from ..render.grids import grid_panels
-from ..render.page import Block, Heading, Table, Text
 from ..render.text import with_interval, with_spread
 from ..view import View, gallery_of
 from .every_setting import parameters, tally

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from ...analysis.compare.experiments import Cell
 from ...core.values import show
-from ..render.page import Block, Heading, Table
+from ..render.blocks import Block, Heading, Table
 from ..render.text import spoken, with_spread
-from ..view import View
+from ..view import View, link_to
 
 IN_CELLS = ("recall", "label_accuracy", "recon", "kl", "probe_z", "swap_accuracy")
 
@@ -27,29 +27,32 @@ def every_setting(view: View) -> Iterator[Block]:
         )
         if view.has(name)
     ]
+    cells = list(dict.fromkeys([*experiment.ranked, *experiment.cells]))
     yield Heading("Every setting", 3)
     yield Table(
         [
             *experiment.factors,
             "seeds",
-            "parameters",
-            *metrics,
-            *["against the best"] * bool(standing),
             "findings",
+            *["against the best"] * bool(standing),
+            *metrics,
+            "parameters",
         ],
         [
             [
                 *map(show, cell.levels.values()),
                 str(len(cell.measured)),
-                parameters(cell),
-                *(with_spread(cell.by_seed(name).values()) for name in metrics),
-                *["best" if cell is view.featured else standing.get(cell, "")] * bool(standing),
                 tally(cell),
+                *["best" if cell is view.featured else standing.get(cell, "")] * bool(standing),
+                *(with_spread(cell.by_seed(name).values()) for name in metrics),
+                parameters(cell),
             ]
-            for cell in dict.fromkeys([*experiment.ranked, *experiment.cells])
+            for cell in cells
         ],
-        "Mean ± SD over the measured seeds, the best on validation first.",
-        folded=len(experiment.cells) > 12,
+        "Each figure is the mean ± the standard deviation over the seeds. The best on validation "
+        "comes first.",
+        folded=len(cells) > 12,
+        links=list(map(link_to, cells)),
     )
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...analysis.compare.effects import SEEDS, Contrast, Interaction, dependence, difference
 from ...core.values import show
+from ..render.blocks import Block, Heading, Table, Text
 from ..render.canvas import DASHES, FAINT, INK, as_figure, canvas, legible, ramp, short, tick_labels
-from ..render.page import Block, Heading, Table, Text
 from ..render.text import counted, listed, with_interval
 from ..view import View
 from .every_setting import tally

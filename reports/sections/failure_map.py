@@ -1,108 +1,125 @@
 """The map of where a model leaks, works and collapses."""
 
+import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator
 
-from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
 from ...analysis.compare.experiments import Cell
-from ...analysis.compare.results import Entry
 from ...core.values import show
-from ..render.canvas import (
-    HEALTHY,
-    STATES,
-    as_figure,
-    canvas,
-    legible,
-    short,
-    state_legend,
-    state_of,
-    tick_labels,
-)
-from ..render.page import Block, Heading
-from ..render.text import rounded
-from ..view import View
+from ..render.blocks import Block, Figure, Group, Map, Text, Tile
+from ..render.canvas import HEALTHY, STATES, as_figure, canvas, legible, state_of, tick_labels
+from ..render.text import listed
+from ..view import View, link_to
 
-MARKS = {HEALTHY: "none", "label_leakage": "leaks", "posterior_collapse": "collapsed"}
+MARKS = {"label_leakage": "leaks", "posterior_collapse": "collapsed"}
 MARKS |= {"label_ignored": "ignored", "mode_collapse": "one mode", "memorisation": "copies"}
 MARKS |= {"poor_samples": "poor", "weak_classes": "weak", "unstable_training": "unstable"}
-MOST_LEVELS = 12
+MOST_COLUMNS, MOST_ROWS = 12, 12
 
 
-def regions(view: View) -> Iterator[Block]:
-    experiment, across = view.experiment, view.axis
-    if experiment.adaptive or not across or len(experiment.levels[across]) > MOST_LEVELS:
-        return
-    others = [
-        name
-        for name in view.factors
-        if name != across and len(experiment.levels[name]) <= MOST_LEVELS
-    ]
-    down = others[0] if others else None
-    facet = next((name for name in others[1:] if len(experiment.levels[name]) <= 6), None)
-    rows, facets = (experiment.levels[name] if name else [None] for name in (down, facet))
-    side = len(experiment.levels[across]) * len(facets) <= 10
-    drawn, panels = canvas(len(facets), 0.95 + 0.48 * len(rows), None if side else 1)
-    entries = []
-    for axes, part in zip(panels, facets, strict=True):
-        for row, low in enumerate(rows):
-            for column, level in enumerate(experiment.levels[across]):
-                changes = {across: level, down or "": low, facet or "": part}
-                if cell := experiment.at(experiment.baseline | changes):
-                    entries += _tile(axes, cell, column, row, experiment.primary)
-        tick_labels(
-            axes,
-            [show(level) for level in experiment.levels[across]],
-            100 // (len(facets) if side else 1),
-        )
-        axes.set_yticks(
-            range(len(rows)), legible(axes, (show(level) if down else "" for level in rows))
-        )
-        axes.set(
-            xlim=(-0.5, len(experiment.levels[across]) - 0.5),
-            ylim=(-0.5, len(rows) - 0.5),
-            ylabel=down or "",
-        )
-        axes.set(
-            xlabel=across if side or axes is panels[-1] else "",
-            title=f"{facet}={short(show(part))}" if facet else "",
-        )
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
-    if not entries:
-        return
-    state_legend(drawn, entries)
-    reading = (
-        f"Each tile gives its mean {experiment.primary}, the commonest finding of its seeds, and "
-        "how many seeds have it. Its colours are split by seed."
-        f"{view.held(across, down, facet)}"
+def _axes(view: View) -> tuple[str | None, list[str]]:
+    """The factor across, and those down the side. A variant's name needs a row."""
+    sizes = {name: len(view.experiment.levels[name]) for name in view.factors}
+    across = next((n for n, size in sizes.items() if size <= MOST_COLUMNS and n != "variant"), None)
+    down: list[str] = []
+    for name in (name for name in sizes if name != across):
+        down += [name] * (math.prod(sizes[one] for one in (*down, name)) <= MOST_ROWS)
+    return across, down[:3]
+
+
+def _tile(view: View, cell: Cell, highest: float) -> Tile:
+    states = Counter(
+        e.outcome.status if e.lost else state_of(e) for e in cell.entries if e.ended or e.lost
     )
-    yield Heading("Where it fails", 3)
-    yield as_figure(
+    seeds, quality = states.total(), cell.mean(view.experiment.headline)
+    del states[HEALTHY]
+    state, count = states.most_common(1)[0] if states else ("", 0)
+    words = MARKS.get(state, state) + f" {count}/{seeds}" * (0 < count < seeds)
+    return Tile(
+        shown=f"{quality:.2f}" if math.isfinite(quality) else "–",
+        shade=quality / highest if math.isfinite(quality) else 0,
+        state=state if state in MARKS or not state else "lost",
+        words=words,
+        link=link_to(cell),
+        title=cell.label,
+        chosen=cell is view.experiment.recommended,
+    )
+
+
+def failure_map(view: View) -> Iterator[Block]:
+    """Factors that do not fit are held where the recommended setting has them."""
+    experiment, (across, down) = view.experiment, _axes(view)
+    if experiment.adaptive or not (across or down):
+        return
+    own = {name: level for name, level in view.featured.levels.items() if level is not None}
+    held, columns = experiment.baseline | own, experiment.levels[across] if across else [""]
+    rows = {
+        levels: [
+            experiment.at(held | dict(zip(down, levels, strict=True)) | {across or "": c})
+            for c in columns
+        ]
+        for levels in itertools.product(*(experiment.levels[name] for name in down))
+    }
+    cells = [cell for row in rows.values() for cell in row if cell]
+    highest = max((v for cell in cells if (v := cell.mean(experiment.headline)) > 0), default=1)
+    tiles = [
+        (list(map(show, levels)), [_tile(view, c, highest) if c else None for c in row])
+        for levels, row in rows.items()
+    ]
+    block = Map(across or experiment.headline, list(map(show, columns)), down, tiles)
+    others = [f"{name}={show(held[name])}" for name in view.factors if name not in (across, *down)]
+    reading = (
+        f"Each tile has a setting's {experiment.headline}, and greener is better."
+        + " The framed one is recommended." * bool(experiment.recommended)
+        + " A fraction counts the seeds that fail."
+        * any("/" in t.words for _, row in tiles for t in row if t)
+        + f" All have {listed(others, most=12)}." * bool(others)
+    )
+    yield Group("html", [block, Text(reading, small=True)])
+    yield Group("markdown", [_as_figure(view, block, reading, cells)])
+
+
+def _as_figure(view: View, block: Map, reading: str, cells: list[Cell]) -> Figure:
+    drawn, (axes,) = canvas(1, 0.7 + 0.45 * len(block.rows))
+    for row, (_, tiles) in enumerate(block.rows):
+        for column, tile in ((c, tile) for c, tile in enumerate(tiles) if tile):
+            fill = to_rgba(STATES[HEALTHY][0], 0.05 + 0.65 * tile.shade)
+            edge = "black" if tile.chosen else "none"
+            axes.add_patch(
+                Rectangle(
+                    (column - 0.48, row - 0.45),
+                    0.96,
+                    0.9,
+                    facecolor=fill,
+                    edgecolor=edge,
+                    linewidth=1.5,
+                )
+            )
+            axes.text(column, row - 0.17 * bool(tile.words), tile.shown, ha="center", va="center")
+            colour = STATES.get(tile.state, STATES["diverged"])[0]
+            axes.text(
+                column,
+                row + 0.2,
+                tile.words,
+                ha="center",
+                va="center",
+                color=colour,
+                weight="bold",
+                fontsize=8,
+            )
+    tick_labels(axes, block.columns, 100)
+    axes.set_yticks(
+        range(len(block.rows)), legible(axes, (", ".join(names) for names, _ in block.rows), 36)
+    )
+    axes.set(xlim=(-0.5, len(block.columns) - 0.5), ylim=(len(block.rows) - 0.5, -0.5))
+    axes.set(xlabel=block.across, ylabel=", ".join(block.down))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    entries = (entry for cell in cells for entry in cell.entries)
+    return as_figure(
         drawn, f"{view.slug}-map", f"Map of failures {view.epochs}", reading, entries, pdf=True
     )
-
-
-def _tile(axes: Axes, cell: Cell, column: int, row: int, primary: str) -> list[Entry]:
-    ended = [entry for entry in cell.entries if entry.ended]
-    states, left = Counter(map(state_of, ended)).most_common(), column - 0.48
-    for state, count in states:
-        width = 0.96 * count / len(ended)
-        axes.add_patch(
-            Rectangle(
-                (left, row - 0.46),
-                width,
-                0.92,
-                facecolor=to_rgba(STATES[state][0], 0.45),
-                linewidth=0,
-            )
-        )
-        left += width
-    lines = [rounded(cell.mean(primary))] * bool(states)
-    lines += [f"{MARKS.get(state, state)} {count}/{len(ended)}" for state, count in states[:1]]
-    stopped = Counter(e.outcome.status for e in cell.entries if e.lost and not e.ended)
-    lines += [f"{count} {status}" for status, count in stopped.items()]
-    axes.text(column, row, "\n".join(lines), ha="center", va="center", fontsize=8)
-    return ended

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...analysis.measure.findings import COLLAPSE_NATS, SWAP_SHARE, readable_from
+from ..render.blocks import Block, Heading, Text
 from ..render.canvas import (
     DASHES,
     FAINT,
@@ -21,7 +22,6 @@ from ..render.canvas import (
     tick_labels,
 )
 from ..render.grids import side_by_side
-from ..render.page import Block, Heading, Text
 from ..render.text import counted, rounded
 from ..view import View
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...analysis.compare.results import Entry
 from ...core.data.info import DataInfo
 from ...core.values import show
-from ..render.page import Block, Code, Heading, Text
+from ..render.blocks import Block, Code, Heading, Text
 from ..render.text import listed, rounded
 from ..view import View
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from ...analysis.compare.selection import front
 from ...core.store.records import Trial
 from ...core.values import show
+from ..render.blocks import Block, Heading, Table, Text
 from ..render.canvas import FAINT, INK, as_figure, canvas, dots, ramp, short, state_legend
-from ..render.page import Block, Heading, Table, Text
 from ..render.text import listed, rounded, with_interval
 from ..summary.what_to_use import confirmed
 from ..view import View

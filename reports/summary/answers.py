@@ -1,9 +1,9 @@
-"""The report's first screen: sentences that follow from an experiment's numbers."""
+"""An experiment's answers as sentences, for the terminal, a notebook and the report."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from ..render.page import Block, Heading, Text
+from ..render.blocks import Block, Heading, Text
 from ..render.text import counted, listed, rounded
 from ..view import View
 from .what_matters import what_matters
@@ -23,6 +23,10 @@ def summary(view: View) -> Iterator[Block]:
         yield Text(what_to_use(view), "What to use.")
     yield Text(" ".join(where_it_breaks(view)), "Where it breaks.")
     yield from what_to_try(view)
+    yield from judge_warning(view)
+
+
+def judge_warning(view: View) -> Iterator[Block]:
     weak = next((e for e in view.measured if e.measured and e.measured.weak_judge), None)
     if weak and view.has("coverage"):
         accuracy = rounded(

@@ -1,14 +1,16 @@
-"""The first screen's picture: a leaking, a working and a collapsed model side by side."""
+"""A leaking, a working and a collapsed model side by side: as a picture, and to try."""
 
 from collections.abc import Iterator
 
 from ...analysis.compare.experiments import Cell
 from ...analysis.compare.results import Entry
-from ..render.canvas import HEALTHY, STATES, as_figure, state_of
+from ...core.data.sheets import data_uri, encode, sheet
+from ...core.store.records import BLENDS, STYLES
+from ..render.blocks import Block, Heading, Widget
+from ..render.canvas import STATES, as_figure, state_of
 from ..render.grids import run_panels
-from ..render.page import Block
 from ..render.text import spoken
-from ..view import View
+from ..view import View, gallery_of
 
 READING = (
     "Each row encodes a real test image (left), then decodes it with every label. A working model "
@@ -17,29 +19,57 @@ READING = (
 )
 
 
-def _in_state(cells: list[Cell], state: str) -> list[tuple[Cell, Entry]]:
-    """The cells where most seeds are in this state, each with the first such seed."""
-    seeds = ((cell, [e for e in cell.measured if state_of(e) == state]) for cell in cells)
-    return [(cell, some[0]) for cell, some in seeds if 2 * len(some) > len(cell.measured)]
+def _examples(view: View) -> list[tuple[str, Cell, Entry]]:
+    """The recommended run, between those in which each failure is strongest."""
+    runs = [(cell, e) for cell in view.experiment.cells for e in cell.measured if "kl" in e.metrics]
+    found = []
+    for state, measure in (("label_leakage", "swap_accuracy"), ("posterior_collapse", "kl")):
+        some = [(cell, e) for cell, e in runs if state_of(e) == state and cell is not view.featured]
+        found.append(
+            [(spoken(state), *min(some, key=lambda pair: pair[1].metrics[measure]))] if some else []
+        )
+    sound = sorted((e for cell, e in runs if cell is view.featured), key=lambda e: bool(e.findings))
+    return [*found[0], *((view.featured_title, view.featured, e) for e in sound[:1]), *found[1]]
+
+
+def _to_try(view: View, chosen: list[tuple[str, Cell, Entry]]) -> Widget:
+    """Runs that were measured by an earlier release have no blends, and give their swaps."""
+    galleries = [gallery_of(entry) for *_, entry in chosen]
+    blended, real = all("blend" in one for one in galleries), galleries[0]["swap"][:STYLES, :1]
+    frames = [one["blend"] if blended else one["swap"][:STYLES, 1:] for one in galleries]
+    data = {
+        "size": real.shape[:-3:-1],
+        "classes": view.experiment.data.attributes[0].classes[: frames[0].shape[1]],
+        "styles": len(real),
+        "steps": BLENDS if blended else 1,
+        "real": data_uri(encode(sheet(real), "png")),
+        "models": [
+            {
+                "title": title.capitalize(),
+                "setting": cell.label,
+                "run": entry.run.id,
+                "frames": data_uri(encode(sheet(grid), "png")),
+            }
+            for (title, cell, entry), grid in zip(chosen, frames, strict=True)
+        ],
+    }
+    return Widget("try", data, "The HTML page lets you choose a label and blend styles here.")
 
 
 def failure_examples(view: View) -> Iterator[Block]:
-    experiment, axis = view.experiment, view.axis
-    if experiment.adaptive or not axis or view.encoders is not view:
+    if not (chosen := _examples(view)):
         return
-    best = view.featured
-    own = {name: level for name, level in best.levels.items() if level is not None}
-    found = (experiment.at(experiment.baseline | own | {axis: v}) for v in experiment.levels[axis])
-    line = [cell for cell in found if cell]
-    working = _in_state([best], HEALTHY)
-    chosen = _in_state(line, "label_leakage")[:1] + working
-    chosen += _in_state(line, "posterior_collapse")[-1:]
-    if not working or len(chosen) < 2:
+    yield Heading("Try it")
+    yield _to_try(view, chosen)
+    if len(chosen) < 2:
         return
-    runs = [(f"{spoken(state_of(e))}: {view.name(cell)}", e) for cell, e in chosen]
-    drawn = run_panels(runs, "swap", ("recon", "kl", experiment.headline))
-    for axes, (_, entry) in zip(drawn.axes, runs, strict=True):
+    shown = [
+        (f"{title}: {cell.changes_from(view.featured) or cell.label}", entry)
+        for title, cell, entry in chosen
+    ]
+    drawn = run_panels(shown, "swap", ("recon", "kl", view.experiment.headline))
+    for axes, (_, entry) in zip(drawn.axes, shown, strict=True):
         axes.title.set(color=STATES[state_of(entry)][0], weight="bold")
-    reading = f"{READING} Each panel is one run, and only {axis} differs from {best.label}."
+    reading = f"{READING} Each failure is shown by the run in which it is strongest."
     title = f"{view.title}, {view.epochs}"
-    yield as_figure(drawn, f"{view.slug}-glance", title, reading, (e for _, e in chosen), pdf=True)
+    yield as_figure(drawn, f"{view.slug}-glance", title, reading, (e for _, e in shown), pdf=True)

@@ -89,6 +89,10 @@ def _of_variants(view: View, effects: list[Contrast]) -> Iterator[str]:
 
 
 def what_matters(view: View) -> list[str]:
+    return [*headline(view), *caveats(view)]
+
+
+def headline(view: View) -> list[str]:
     """The first sentence can stand alone."""
     experiment, metric = view.experiment, view.experiment.primary
     if experiment.adaptive:
@@ -104,7 +108,7 @@ def what_matters(view: View) -> list[str]:
             "One seed gives no interval, so nothing is established.",
         ]
     named = experiment.factors == ["variant"]
-    return [*(_of_variants if named else _of_factors)(view, effects), *caveats(view)]
+    return list((_of_variants if named else _of_factors)(view, effects))
 
 
 def caveats(view: View) -> Iterator[str]:

@@ -38,7 +38,15 @@ def what_to_use(view: View) -> str:
             "the test split must not choose."
         )
     best = experiment.ranked[0]
-    return " ".join([_choice(view, best), _on_test(view, best), *_doubts(view, best)])
+    return " ".join(
+        [
+            _choice(view, best),
+            _on_test(view, best),
+            *as_good(view),
+            *_close(view, best),
+            *cautions(view, best),
+        ]
+    )
 
 
 def _choice(view: View, best: Cell) -> str:
@@ -85,7 +93,20 @@ def _on_test(view: View, best: Cell) -> str:
     return f"Its test {' and '.join(figures)}."
 
 
-def _doubts(view: View, best: Cell) -> Iterator[str]:
+def as_good(view: View) -> Iterator[str]:
+    good = [cell for cell, standing in view.against_best.items() if standing == "as good"]
+    if good:
+        names = [cell.changes_from(view.featured) for cell in good[:MOST_NAMED]]
+        more = f"; and {len(good) - MOST_NAMED} more" * (len(good) > MOST_NAMED)
+        yield f"It is just as good, to within {view.margin:g}, with {'; with '.join(names)}{more}."
+    if undecided := sum(standing == "open" for standing in view.against_best.values()):
+        yield (
+            f"The seeds so far do not rule out that {counted(undecided, 'other setting')} "
+            f"{'is' if undecided == 1 else 'are'} as good{' too' * bool(good)}."
+        )
+
+
+def _close(view: View, best: Cell) -> Iterator[str]:
     experiment, margin = (
         view.experiment,
         margin_of(view.experiment.objectives[0].name, view.margins),
@@ -95,7 +116,21 @@ def _doubts(view: View, best: Cell) -> Iterator[str]:
         for cell in experiment.ranked[1:]
         if abs(experiment.score(cell) - experiment.score(best)) <= margin
         and experiment.rank(cell)[:2] == experiment.rank(best)[:2]
+        and view.against_best.get(cell, "open") == "open"
     ]
+    if close:
+        words = counted(len(close), "other setting")
+        if not experiment.adaptive and len(close) <= MOST_NAMED:
+            words = "the same with " + "; with ".join(_rival(view, cell, best) for cell in close)
+        yield f"Within {margin:g} of it on validation: {words}."
+
+
+def cautions(view: View, best: Cell) -> Iterator[str]:
+    """What could change the choice."""
+    experiment, margin = (
+        view.experiment,
+        margin_of(view.experiment.objectives[0].name, view.margins),
+    )
     first = min(experiment.scores, key=lambda cell: experiment.rank(cell)[2])
     if experiment.rank(first)[2] < experiment.rank(best)[2] - margin:
         yield (
@@ -104,21 +139,6 @@ def _doubts(view: View, best: Cell) -> Iterator[str]:
         )
     if best.lost:
         yield f"It has lost seeds itself, which flatters it: {tally(best)}."
-    if good := [cell for cell, standing in view.against_best.items() if standing == "as good"]:
-        names = [cell.changes_from(best) for cell in good[:MOST_NAMED]]
-        more = f"; and {len(good) - MOST_NAMED} more" * (len(good) > MOST_NAMED)
-        yield f"It is just as good, to within {view.margin:g}, with {'; with '.join(names)}{more}."
-    if undecided := sum(standing == "open" for standing in view.against_best.values()):
-        yield (
-            f"There are too few seeds to say that of {counted(undecided, 'other setting')}."
-            if good
-            else f"{counted(undecided, 'other setting')} may be as good."
-        )
-    if close := [cell for cell in close if view.against_best.get(cell, "open") == "open"]:
-        words = counted(len(close), "other setting")
-        if not experiment.adaptive and len(close) <= MOST_NAMED:
-            words = "the same with " + "; with ".join(_rival(view, cell, best) for cell in close)
-        yield f"Within {margin:g} of it on validation: {words}."
     if others := [objective.name for objective in experiment.objectives[1:]]:
         yield f"This choice leaves out {listed(others)}; results.csv has every objective."
     if edges := [name for name in experiment.factors if _at_edge(experiment, best, name)]:
@@ -132,7 +152,7 @@ def _doubts(view: View, best: Cell) -> Iterator[str]:
         yield f"These classes have too few validation images to count in it: {listed(small)}."
     if best.findings:
         shown = listed(f"{spoken(name)} in {count}" for name, count in best.findings.items())
-        yield f"Even so, it shows {shown} of {counted(len(best.measured), 'seed')}."
+        yield f"It shows {shown} of {counted(len(best.measured), 'seed')}."
 
 
 def _rival(view: View, cell: Cell, best: Cell) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from ...analysis.compare.results import Entry
 from ...analysis.measure.findings import NAMES
 from ...core.values import show
-from ..render.page import Block, Code, Text
+from ..render.blocks import Block, Code, Text
 from ..render.text import counted, listed, spoken
 from ..view import View
 
@@ -53,7 +53,7 @@ def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> st
     return f"{count}, only with {words(ever)}" if ever else count
 
 
-def _unmeasured(view: View) -> Iterator[str]:
+def unmeasured(view: View) -> Iterator[str]:
     experiment = view.experiment
     for status, words in LOST.items():
         if any(entry.outcome.status == status for entry in experiment.entries):
@@ -76,7 +76,7 @@ def where_it_breaks(view: View) -> Iterator[str]:
     elif not found:
         which = "run of the search itself" if view.experiment.confirming else "measured run"
         yield f"No {which} shows any of the failures that condlab looks for."
-    yield from _unmeasured(view)
+    yield from unmeasured(view)
 
 
 def what_to_try(view: View) -> Iterator[Block]:

@@ -23,7 +23,9 @@ class CVAE(NetworkFamily):
     curves = ("recon", "kl", "active_units")
     changes_units = ("likelihood", "noise_variance", "binarize")
 
-    kl_weight: Real = Field(1.0, ge=0, description="1 gives the ELBO")
+    kl_weight: Real = Field(
+        1.0, ge=0, description="how strongly z is held to the prior; 1 gives the ELBO"
+    )
     encoder_sees_label: Annotated[bool, LABELLED] = Field(
         True, description="give the encoder the label"
     )
@@ -47,7 +49,8 @@ class CVAE(NetworkFamily):
     )
     binarize: bool = Field(False, description="round the pixels to 0 or 1")
     prior: Annotated[Literal["standard", "fitted"], Word, SAMPLING] = Field(
-        "standard", description="standard, or fitted to the z of each class's training images"
+        "standard",
+        description="where z is drawn from; standard, or fitted to each class's training images",
     )
 
     @property

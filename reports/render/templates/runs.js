@@ -1,0 +1,95 @@
+// The table of all runs. Its filters, its order and the runs that are open live in the address.
+
+const PAGE = 100;
+
+function runBrowser(widget) {
+  const data = dataOf(widget), byId = new Map(data.runs.map(run => [run.id, run]));
+  let pictures, state = new URLSearchParams(), opened = "";
+  const go = changes => location.hash = linkTo("runs", state, changes);
+  const columns = [
+    ["run", run => run.id],
+    ["findings", run => run.findings.join(" ") || (run.status === "complete" ? "" : run.status)],
+    ...data.settings.map(name => ["s." + name, run => run.settings[name]]),
+    ...data.metrics.map((name, index) => [name, run => run.metrics[index]]),
+  ];
+  const filters = [
+    ["finding", run => run.findings.length ? run.findings : [run.status === "complete" ? "none" : run.status]],
+    ...data.settings.map(name => ["s." + name, run => name in run.settings ? [run.settings[name]] : []]),
+  ];
+  const titleOf = key => key.replace(/^s\./, "");
+
+  const details = add(widget, "div"), controls = add(widget, "div", "", { class: "controls" });
+  const menus = filters.flatMap(([key, valuesOf]) => {
+    const values = ordered([...new Set(data.runs.flatMap(valuesOf))], value => value, 1);
+    if (values.length > 40 || (values.length < 2 && key !== "finding")) return [];
+    const menu = add(add(controls, "label", titleOf(key)), "select", "", { autocomplete: "off", name: key, "aria-label": titleOf(key) });
+    add(menu, "option", "any", { value: "" });
+    for (const value of values) add(menu, "option", key === "finding" ? spoken(value) : value, { value });
+    menu.onchange = () => go({ [key]: menu.value, open: "" });
+    return [menu];
+  });
+  const search = add(add(controls, "label", "search"), "input", "", { type: "search", autocomplete: "off" });
+  search.oninput = () => {
+    history.replaceState(null, "", linkTo("runs", state, { q: search.value }));
+    update(address());
+  };
+  const count = add(widget, "p", "", { class: "small", role: "status" });
+  const table = add(add(widget, "div", "", { class: "scroll runs" }), "table");
+  const head = add(add(table, "thead"), "tr"), body = add(table, "tbody");
+  add(head, "th", "compare");
+  for (const [key] of columns) {
+    add(add(head, "th", "", { "data-key": key }), "button", titleOf(key)).onclick = () => go({ sort: state.get("sort") === key ? "-" + key : key });
+  }
+  const more = add(add(widget, "p", "", { class: "more" }), "button");
+  more.onclick = () => go({ rows: (Number(state.get("rows")) || PAGE) + 5 * PAGE });
+
+  function matching() {
+    const [group, setting, words] = [data.groups[state.get("figure") ?? state.get("in")], state.get("setting"), state.get("q")?.toLowerCase()];
+    const runs = (Array.isArray(group?.runs) ? group.runs.map(index => data.runs[index]) : data.runs).filter(run =>
+      (!setting || run.setting === setting)
+      && filters.every(([key, valuesOf]) => !state.has(key) || valuesOf(run).includes(state.get(key)))
+      && (!words || words.split(" ").every(word => columns.slice(0, 2 + data.settings.length).some(([, of]) => of(run)?.toLowerCase().includes(word)))));
+    const sort = state.get("sort") ?? "", column = columns.find(([key]) => key === sort.replace(/^-/, ""));
+    const among = group ? ` in “${group.title}”` : setting ? " with one setting" : "";
+    return [column ? ordered(runs, column[1], sort[0] === "-" ? -1 : 1) : runs, among];
+  }
+
+  function addRow(run, open) {
+    const row = add(body, "tr", "", open.includes(run.id) ? { class: "current" } : {});
+    const box = add(add(row, "td"), "input", "", { type: "checkbox", "aria-label": "compare " + run.id });
+    box.checked = open.includes(run.id);
+    box.onchange = () => go({ open: "", compare: (box.checked ? [...open, run.id].slice(-2) : open.filter(id => id !== run.id)).join(",") });
+    add(add(row, "td"), "a", run.id, { href: linkTo("runs", state, { open: run.id }) });
+    badges(add(row, "td"), run);
+    for (const [, of] of columns.slice(2)) add(row, "td", of(run));
+    row.onclick = event => event.target.closest("a, input") || go({ open: run.id });
+  }
+
+  function update(now, whole = false) {
+    state = now.id === "runs" ? now.state : new URLSearchParams();
+    const open = (state.get("open") ?? state.get("compare") ?? "").split(",").filter(id => byId.has(id)).slice(0, 2);
+    for (const menu of menus) menu.value = state.get(menu.name) ?? "";
+    search.value = state.get("q") ?? "";
+    for (const header of all("[data-key]", head)) {
+      const order = { [header.dataset.key]: "ascending", ["-" + header.dataset.key]: "descending" }[state.get("sort")];
+      order ? header.setAttribute("aria-sort", order) : header.removeAttribute("aria-sort");
+    }
+    const [runs, among] = matching(), shown = whole ? runs : runs.slice(0, Number(state.get("rows")) || PAGE);
+    count.replaceChildren(`${runs.length} of ${data.runs.length} runs${among}. Click a run to open it, or tick two to compare them. `);
+    if (runs.length < data.runs.length) add(count, "a", "Show all runs", { href: "#runs" });
+    body.replaceChildren();
+    for (const run of shown) addRow(run, open);
+    more.hidden = shown.length === runs.length;
+    more.textContent = `Show more (${runs.length - shown.length} are left)`;
+    const wanted = state.has("open") || open[1] ? open.join() : "";  // one tick waits for a second
+    if (wanted === opened) return;
+    opened = wanted;
+    details.replaceChildren();
+    if (!opened) return;
+    pictures ??= dataOf(document.querySelector("[data-widget=pictures]"));  // the bulk of the page
+    add(add(details, "p"), "button", "Close").onclick = () => go({ open: "", compare: "" });
+    showRuns(details, open.map(id => byId.get(id)), data, pictures);
+    scrollTo(0, 0);
+  }
+  return update;
+}

@@ -1,0 +1,41 @@
+"""A model's samples, and their quality beside that of real images."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from PIL import Image
+
+from ...core.data.info import DataInfo
+from ...core.data.sheets import encode, sheet
+from ...core.store.records import Measurements
+from ..render.blocks import Bar, Bars, Block, Samples, Text
+
+ROWS, CLASSES, WIDTH = 4, 10, 580
+EXPLAINED = {
+    "quality": (
+        "Quality is near 1 when samples cannot be told from real images. Blur, repeats and wrong "
+        "classes lower it."
+    ),
+    "coverage": "Coverage is the share of real images that have a sample nearby.",
+}
+
+
+def samples_of(gallery: Mapping[str, Any], data: DataInfo, name: str, rows: int = ROWS) -> Samples:
+    grid = gallery["samples"][:, :CLASSES]
+    picture = sheet(grid[: max(2, min(rows, round(rows * grid.shape[1] / CLASSES)))])
+    times = max(1, WIDTH // picture.width)  # Markdown shows it at its own size
+    picture = picture.resize(
+        (times * picture.width, times * picture.height), Image.Resampling.NEAREST
+    )
+    return Samples(name, encode(picture, "png"), list(data.attributes[0].classes[:CLASSES]))
+
+
+def quality_beside_real(value: float, record: Measurements, name: str) -> Iterator[Block]:
+    if math.isfinite(value) and (real := record.real.get(name)) is not None:
+        rows = [
+            Bar("These samples", value, f"{value:.2f}"),
+            Bar("Real images", real, f"{real:.2f}", kind="neutral"),
+        ]
+        yield Bars(rows, 0, 1)
+        yield Text(EXPLAINED[name], small=True)
