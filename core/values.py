@@ -37,7 +37,9 @@ def _not_a_switch(value: Any) -> Any:
 
 def items_of(value: Any) -> Any:
     if isinstance(value, str):
-        return [item for item in re.split(r"[\s,;x×\[\]()]+", value) if item]
+        return [
+            item for item in re.split(r"[\s,;\[\]()]+|(?<![^\s\d])[x×](?=[\s\d])", value) if item
+        ]
     return [value] if isinstance(value, int | float) else value
 
 

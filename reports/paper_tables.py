@@ -33,7 +33,7 @@ def effects_table(views: list[View], *, whole_grid: bool = False) -> pd.DataFram
             *(c.test.low, c.test.high, c.verdict, c.test.p),
             *(x.primary, show(x.baseline[c.factor]), len(c.pairs), x.data.name),
         ]
-        for view, x in ((view, view.experiment) for view in views if not view.superseded)
+        for view, x in ((view, view.experiment) for view in views if not view.experiment.superseded)
         for c in (view.grid_effects if whole_grid else view.contrasts)
     ]
     return pd.DataFrame(rows, columns=EFFECT_COLUMNS)
@@ -69,11 +69,10 @@ def _seeds_and_means(
 def _caption(view: View, cells: Sequence[Cell]) -> str:
     lost = " Lost seeds diverged, failed or were stopped early, and are in no mean."
     return (
-        f"{view.model} on {view.experiment.data.name}, {view.epochs}. Each figure is the mean over "
-        "the row's seeds, which are separate trainings, on test images. ± is half the width of its "
-        "95% t interval. The best mean of a column is in bold."
-        + lost
-        * any(cell.lost for cell in cells)
+        f"{view.model} on {view.experiment.data.name}, {view.epochs}. Each figure is the mean "
+        "over the row's seeds, which are separate trainings, on test images (val_ marks "
+        "validation images). ± is half the width of its 95% t interval. The best mean of a "
+        "column is in bold." + lost * any(cell.lost for cell in cells)
     )
 
 
@@ -98,13 +97,15 @@ def _effects(view: View, base: Cell, chosen: Sequence[str]) -> str:
         latex.words("verdict", ["", *(contrast.verdict for contrast in contrasts)]),
     ]
     looks = f", and for the planned looks at {listed(map(str, experiment.looks), most=12)} seeds"
+    equivalent = (
+        f" Equivalent means that the interval lies within ±{view.margin:g}, and p is then for that."
+    )
     caption = (
         _caption(view, cells)
         + f" The baseline is {base.label}." * (not alone)
         + " A change is paired by seed with the baseline, over the seeds that both have. Its "
         "interval, p and verdict come from one t test at the 5% level, with Holm's correction for "
-        f"the rows{looks * bool(experiment.looks[1:])}. Equivalent means that the interval lies "
-        f"within ±{view.margin:g}, and p is then for that."
+        f"the rows{looks * bool(experiment.looks[1:])}." + equivalent * bool(view.margin)
     )
     return latex.table(columns, caption, rule_after=1)
 
@@ -121,7 +122,7 @@ def _cells(view: View, chosen: Sequence[str]) -> str:
 def latex_files(views: list[View], chosen: Sequence[str]) -> dict[str, str]:
     """Each table for `\\input`, and all.tex, which compiles by itself."""
     files, fitting = {}, []
-    for view in (view for view in views if view.measured):
+    for view in (v for v in views if v.measured and not v.experiment.superseded):
         if view.contrasts and (base := view.experiment.cell()):
             fitting.append(_effects(view, base, chosen))
             files[f"tables/{view.slug}-effects.tex"] = fitting[-1]

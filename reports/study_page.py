@@ -123,7 +123,7 @@ def _tab(view: View, views: list[View], parts: list[list[Block]]) -> Group:
     apart = [x.manifest.name if x.manifest else "single runs"] * bool(twins)
     apart += [x.data.name] * any(other.data != x.data for other in twins) + [
         "earlier code"
-    ] * view.superseded
+    ] * x.superseded
     best = view.featured.mean(x.headline) if view.measured else math.nan
     blocks = [
         *first,

@@ -65,7 +65,10 @@ def write_report(
             (e.run.id, e.outcome.status, e.note, e.measured and e.measured.seconds) for e in entries
         ]
         sweeps = [
-            [r.model_dump_json() for r in (experiment.manifest, *experiment.trials) if r]
+            [
+                experiment.superseded,
+                *(r.model_dump_json() for r in (experiment.manifest, *experiment.trials) if r),
+            ]
             for experiment in found
         ]
         signature = digest(
@@ -96,12 +99,7 @@ def write_report(
 
 def views_of(study: Study, found: list[Experiment], margins: dict[str, float]) -> list[View]:
     views, stems = [View(experiment, margins) for experiment in found], Counter[str]()
-    by_age = sorted(found, key=lambda x: study.started(x.manifest) if x.manifest else 0)
-    latest = {x.model: x.config.user.code for x in by_age if x.config.user}
-    for view in views:
-        x, user = view.experiment, view.experiment.config.user
-        view.superseded = bool(user and x.manifest and user.code != latest[x.model])
-    views.sort(key=lambda view: view.superseded)
+    views.sort(key=lambda view: view.experiment.superseded)
     for view in views:
         stems[view.stem] += 1
         view.slug = view.stem + (f"_{stems[view.stem]}" if stems[view.stem] > 1 else "")

@@ -33,7 +33,6 @@ class View:
     experiment: Experiment
     margins: Mapping[str, float]
     slug: str = ""
-    superseded: bool = False  # the user's model has been edited and swept again
 
     @property
     def model(self) -> str:
@@ -44,7 +43,7 @@ class View:
         origin = (
             f"sweep {self.experiment.manifest.name}" if self.experiment.manifest else "single runs"
         )
-        origin += ", earlier code" * self.superseded
+        origin += ", earlier code" * self.experiment.superseded
         return f"{self.model} on {self.experiment.data.name} ({origin})"
 
     @property

@@ -205,3 +205,31 @@ def test_claims_get_seeds_only_while_they_are_open(tasks):
     pins = {"epochs": 25, "hidden": 64, "kl_weight": 0.3, "learning_rate": 0.01, "repeats": 2}
     result = check_claims("posterior-collapse", dataset="digits", pins=pins, settle=20, out="s")
     assert result.verdicts == {"posterior-collapse": "reproduced"} and 6 <= len(tasks) <= 16
+
+
+def test_added_seeds_that_fail_count_and_other_sweeps_keep_their_verdicts(tasks):
+    Path("m.py").write_text(
+        "def fit(task, a=0):\n    assert (a, task.seed) != (1, 3), 'lost it'\n    import torch\n "
+        "   noise = 9 if a == 2 else 0.05 + torch.rand(()) / 4\n    means = "
+        "torch.stack([task.images[task.labels == c].mean(0).flatten() for c in range(10)])\n    "
+        "return dict(decode=lambda z, y: (means[y] + noise * z).clamp(0, 1), latent_dim=64)"
+    )
+
+    def spec(*levels):
+        listed = {"a": {"values": levels}, "seed": {"values": [0, 1, 2]}}
+        return {"method": "grid", "parameters": listed}
+
+    shared = {"model": "m.py:fit", "dataset": "digits", "out": "s"}
+    sweep(spec(0, 2), **shared)
+    assert len(sweep(spec(0, 1), settle=8, **shared).failed) == 1
+    by_level = {x.levels["a"][1]: x for x in experiments_in("s")}
+    assert by_level[1].cell(a=1).lost == 1 and by_level[1].looks and not by_level[2].looks
+
+
+def test_an_edited_metric_is_not_mixed_with_its_earlier_values(tasks):
+    for seeds, scale in (((0, 1, 2), 1), ((0, 1), 1e-6)):
+        Path("m.py").write_text(f"def ink(samples, real): return samples.mean() * {scale}")
+        sweep(definition(epochs=(1, 9), seed=seeds), metrics=["m.py:ink"], out="s")
+    (x,) = experiments_in("s")
+    assert list(x.cell().by_seed("ink")) == [0, 1] and len(x.cell().by_seed("quality")) == 3
+    assert effects.difference(*x.cells, "ink").sd < 1e-6

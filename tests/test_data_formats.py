@@ -216,7 +216,7 @@ def test_hugging_face_files_and_rows():
         )
         pyarrow.parquet.write_table(table, f"d/data/{name}.parquet")
     assert (
-        same("d", SPLIT) and "5 images in test-0.parquet have no label" in load_data("d").summary()
+        same("d", SPLIT) and "5 images in test-0.parquet have no labels" in load_data("d").summary()
     )
     assert same(pd.DataFrame(rows), (GREY, INDEX))
 
@@ -354,3 +354,105 @@ def test_what_was_read_is_shown_before_training_and_any_name_is_legible(tasks, d
         cli.main(["train", *(f"--{k}={v}" for k, v in (TINY | {"dataset": "d.npz"}).items())]) == 0
     )
     assert capsys.readouterr().err.startswith(said.partition("\n")[0])
+
+
+def test_no_row_or_image_is_lost_or_exchanged():
+    files("{name}/{i}.png")
+    rows = "".join(f"{NAMES[i]}/{i}.png,{NAMES[i]}\n" for i in range(40))
+    Path("t.csv").write_text('file,"class\nname"\n' + rows)
+    assert same("t.csv", (GREY, NAMES))
+    masks = "".join(f"cat/0.png,{row}" for row in rows.splitlines(keepends=True))
+    Path("t.csv").write_text("mask,image,label\n" + masks)
+    assert same("t.csv", (GREY, NAMES))
+
+    files("ids/x{i}.png", rows=range(1, 40))
+    pd.DataFrame({"id": [f"x{i}" for i in range(40)], "label": NAMES}).to_csv(
+        "ids/t.csv", index=False
+    )
+    files("bare/a/{i}.png", rows=range(11))
+    files("bare/b/{i}.png", 255 - GREY, range(10))
+    Path("bare/t.csv").write_text(
+        "".join(f"{i}.png,{c}\n" for c, n in (("a", 11), ("b", 10)) for i in range(n))
+    )
+    files("k/train/{i}.png", rows=range(39))
+    files("k/test/{i}.png", 255 - GREY)
+    pd.DataFrame({"id": range(40), "label": NAMES}).to_csv("k/trainLabels.csv", index=False)
+    for name, words in {
+        "ids/t.csv": "line 2: 'x0'",
+        "bare/t.csv": "may be",
+        "k/trainLabels.csv": "no file '39'",
+    }.items():
+        with pytest.raises(InputError, match=words):
+            load_data(name)
+
+
+def test_pixels_go_by_their_numbers_and_a_sorted_label_is_no_pixel():
+    flat = pd.DataFrame(GREY.reshape(40, -1)).add_prefix("pixel")
+    flat.assign(label=NAMES).sort_index(axis=1).to_csv("p.csv", index=False)
+    assert same("p.csv", (GREY, NAMES))
+    rows = np.tile(GREY.reshape(40, -1), (10, 1))
+    np.savetxt("p.csv", np.hstack([np.arange(400)[:, None] // 250, rows]), "%d", ",")
+    with pytest.raises(InputError, match="first column or its last"):
+        load_data("p.csv")
+
+
+def test_a_split_is_kept_in_every_form():
+    words = np.where(TESTED, "test", "train")
+    assert same((GREY, pd.DataFrame({"label": NAMES, "fold": INDEX, "split": words})), SPLIT)
+    np.savez("a.npz", x=GREY, y=NAMES, split=words)
+    np.savez("b.npz", x=GREY[:30], y=NAMES[:30], xtest=GREY[30:], ytest=NAMES[30:], ids=INDEX)
+    np.savez("c.npz", x_train=GREY[:30], y_train=NAMES[:30], x_test=GREY[30:])
+    files("{s}/{i}.png", s=("train", "test"))
+    table = pd.DataFrame({"file": [f"{s}/{i}.png" for i, s in enumerate(words)], "label": NAMES})
+    table.to_csv("t.csv")
+    assert all(same(name, SPLIT) for name in ("a.npz", "b.npz", "t.csv"))
+    assert "not used: ids" in load_data("b.npz").summary()
+    table.assign(label=np.where(TESTED, "", NAMES), split=words).to_csv("t.csv")
+    assert same("t.csv", SPLIT["train"]) and same("c.npz", SPLIT["train"])
+
+
+def test_the_splits_get_one_background():
+    ink = np.stack(
+        [np.where(TESTED, 70, 60).astype(np.uint8)[:, None, None] + 0 * GREY] * 3 + [GREY], -1
+    )
+    pairs = list(zip(map(Image.fromarray, ink), NAMES, strict=True))
+    rows = [{"image": image, "label": label} for image, label in pairs]
+    for some in (pairs, rows):
+        data = load_data({"train": some[:30], "test": some[30:]})
+        assert abs(data.train.images.mean() - data.test.images.mean()) < 20
+
+
+def test_words_that_only_look_like_splits_or_names():
+    labels = np.array(["bullet_train", "test_tube"])[INDEX]
+    for i in range(40):
+        files(f"d/{labels[i]}/{{i}}.png", rows=[i])
+    table = pd.DataFrame({"file": [f"d/{label}/{i}.png" for i, label in enumerate(labels)]})
+    table.assign(kind=labels).to_csv("t.csv")
+    assert same("d", (GREY, labels)) and same("t.csv", (GREY, labels))
+    kinds = np.array(["train"] * 30 + ["car", "bus"] * 5)
+    table.join(pd.get_dummies(kinds, dtype=int)).to_csv("t.csv")
+    assert same("t.csv", (GREY, kinds))
+
+    np.savez("a.npz", x=GREY, y=INDEX, classes=NAMES)
+    assert same("a.npz", (GREY, INDEX))
+    Path("a.classes.txt").write_text("1 dog\n0 cat\n")
+    assert same("a.npz", (GREY, NAMES))
+    Path("a.classes.txt").write_text("class\ncat\ndog\n")
+    with pytest.raises(InputError, match="Remove that title"):
+        load_data("a.npz")
+
+
+def test_rows_of_tensors_and_lists():
+    import torch
+
+    rows = [
+        {"image": torch.tensor(x), "label": torch.tensor(y), "boxes": [[1], [2, 3]]}
+        for x, y in zip(GREY, INDEX, strict=True)
+    ]
+    assert same(rows, (GREY, INDEX))
+    for row, words in (
+        ({"label": 0}, "row 41 has no image"),
+        ({"image": GREY[0]}, "line 41: 'label' is empty"),
+    ):
+        with pytest.raises(InputError, match=words):
+            load_data([*rows, row])

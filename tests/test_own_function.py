@@ -1,5 +1,6 @@
 """A user's training function, swept as our own models are."""
 
+import dataclasses
 import json
 import shlex
 import shutil
@@ -12,9 +13,12 @@ import torch
 from helpers import ROOT, trials
 
 from condlab.ablations import analyze, cli, sweep, train
+from condlab.ablations.execute.tasks import Task
 from condlab.analysis import diagnose, generate, load, load_results
 from condlab.analysis.compare.results import read_entries
 from condlab.core import InputError, Study, TrainingTask
+from condlab.core.user_code.importing import record
+from condlab.core.user_code.notebook import reference_to
 from condlab.reports import write_report
 
 # Each class's mean image, with noise. It counts its epochs in calls.txt.
@@ -115,7 +119,10 @@ def test_an_edit_to_any_module_of_the_users_gives_new_runs(tasks):
     sweep("moved/s.json", out="s")
     assert epochs_run() == 0
     assert np.array_equal(generate(first, study="s"), images)  # from the code that it had
-    assert write_report("s", workers=1).read_text().count("earlier code): 1 run") == 2
+    assert (
+        write_report("s", workers=1).read_text().count('aria-label="mine.py:fit, s, earlier code"')
+        == 2
+    )
 
 
 def test_an_import_that_cannot_be_seen_fails_the_run(tasks):
@@ -231,3 +238,75 @@ def test_the_notebook_runs_and_shows_tables_and_pictures():
     shown = [one["data"]["text/html"] for one in outputs if "text/html" in one.get("data", {})]
     assert len(shown) == 2 and all("<table" in h and "<img" in h and "ink" in h for h in shown)
     assert "beta=0.2 has the best" in shown[0]
+
+
+def test_arguments_arrive_as_they_were_meant(tasks):
+    arguments = (
+        "norm='batch', logs=Path('l'), weights=(1.0, 2.0), pools=('avg',), clip=float('inf'), "
+        "more=(0.5,)"
+    )
+    last = (
+        "Path('seen.txt').write_text(repr((norm, logs / 'x', weights, pools, clip, more, "
+        "task.loading)))"
+    )
+    write(arguments, "0.1", last)
+    Path("mine.py").write_text("from pathlib import Path\n" + Path("mine.py").read_text())
+    run = train(model="mine.py:fit", dataset="digits", norm=None, pools="max,avg", more="1 2")
+    # Loading the weights calls it again, which must not write over what training left.
+    expected = None, Path("l/x"), (1.0, 2.0), ("max", "avg"), float("inf"), (1.0, 2.0), False
+    assert run.weights.exists() and Path("seen.txt").read_text() == repr(expected)
+    assert (
+        Task.model_validate_json(tasks[0].model_dump_json()).config.parsed.resolved()["clip"]
+        > 1e300
+    )
+
+
+def test_a_loaded_model_runs_the_recorded_code_and_best_is_of_the_latest(tasks):
+    write(noise="noise()", arguments="beta=1")
+    Path("mine.py").write_text(
+        Path("mine.py").read_text() + "def noise():\n    import late\n    return late.NOISE\n"
+    )
+    for noise in (0.1, 0.9):
+        Path("late.py").write_text(f"NOISE = {noise}")
+        result = sweep(spec(beta=(1, 2)), out="s")
+    model = load("best", study="s")
+    drawn = model.sample([1, 2])
+    Path("late.py").unlink()
+    assert model.run.id == result.best["run_id"] and torch.equal(model.sample([1, 2]), drawn)
+
+
+def test_two_files_of_one_name_are_two_variants(tasks):
+    for folder, noise in (("base", "0.1"), ("ours", "0.9")):
+        write(noise=noise, file=f"{folder}/train.py")
+    listed = [{"name": name, "model": f"{name}/train.py:fit"} for name in ("base", "ours")]
+    given = spec(variant=(*listed, {"name": "built in"}))
+    del given["parameters"]["model"]
+    given["parameters"]["epochs"] = {"value": 1}
+    assert sorted(sweep(given).results["variant"]) == ["base", "built in", "ours"]
+
+
+def test_what_a_notebook_has_changed_since_is_recorded():
+    class Config:
+        rate = 0.1
+
+        def twice(self):
+            return 2
+
+    @dataclasses.dataclass
+    class Sizes:
+        width: int = 1
+
+        def __post_init__(self):
+            self.depth = 2
+
+    def thrice(self):
+        return 3
+
+    sizes = Sizes()
+    Config.rate, Config.twice, sizes.depth = 0.5, thrice, 7
+
+    def seen():
+        return Config.rate, Config().twice(), sizes.depth
+
+    with (program := record(reference_to(seen))).active():
+        assert program.target()() == seen() == (0.5, 3, 7)

@@ -2,16 +2,19 @@
 
 import csv
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 from helpers import TINY, definition
 from PIL import Image
+from playwright.sync_api import expect
 
-from condlab.ablations import sweep
+from condlab.ablations import sweep, train
 from condlab.ablations.cli import main
 from condlab.analysis import diagnose
 from condlab.analysis.measure.judge import judge_for
@@ -48,16 +51,18 @@ def browser():
         yield driver.chromium.launch(executable_path=chromium)
 
 
-def visit(browser, path, width=1200):
-    page, trouble = browser.new_page(viewport={"width": width, "height": 900}), []
+def visit(browser, path, address="", width=1366, **options):
+    page, trouble = browser.new_page(viewport={"width": width, "height": 768}, **options), []
     page.on("console", lambda message: trouble.append(message.text))
     page.on("pageerror", lambda error: trouble.append(str(error)))
     page.on("dialog", lambda dialog: trouble.append("dialog"))
     page.on(
         "request",
-        lambda r: r.url.startswith("data:") or r.url == path.as_uri() or trouble.append(r.url),
+        lambda r: (
+            r.url.startswith("data:") or r.url.startswith(path.as_uri()) or trouble.append(r.url)
+        ),
     )
-    page.goto(path.as_uri())
+    page.goto(path.as_uri() + address)
     return page, trouble
 
 
@@ -70,7 +75,16 @@ def test_the_report_tells_the_story_and_leaves_out_empty_sections(study):
     assert "{" not in page and "CVAE against cGAN" in page and "no scale control" in page
     behind = re.search(r"sweep-cvae-glance.png.*?</summary>(.*?)</details>", page, re.S)[1].split()
     runs = pd.read_csv(study / "results.csv", dtype={"run_id": str}).set_index("run_id").loc[behind]
-    assert list(runs["kl_weight"]) == [0, 0.3, 8] and runs["conditioning"].nunique() == 1
+    assert list(runs["kl_weight"]) == [0, 0.3, 8]
+    leaking = pd.read_csv(study / "results.csv").query("findings == 'label_leakage'")
+    assert runs["swap_accuracy"].iloc[0] == leaking["swap_accuracy"].min()
+    assert (
+        page.index("recommended.png")
+        < page.index("matters")
+        < page.index("map.png")
+        < page.index("glance")
+    )
+    assert re.search(r"weakest digit is \d: .* mistaken, most often for \d", page)
     for name in re.findall(r"\]\((figures/.*?)\)", page):
         assert np.ptp(Image.open(study / name).convert("L")) > 100
     assert (study / "figures/sweep-cvae-map.pdf").read_bytes().startswith(b"%PDF")
@@ -78,27 +92,125 @@ def test_the_report_tells_the_story_and_leaves_out_empty_sections(study):
     assert [len(pd.read_csv(study / n)) for n in ("results.csv", "per_class.csv")] == [16, 160]
 
 
-def test_the_explorer_and_sorting_work_with_no_network(study, browser):
-    page, trouble = visit(browser, study / "report.html")
-    left, right = page.locator(".explorer").first.locator(".pane").all()
-    before = [pane.locator("img").first.get_attribute("src") for pane in (left, right)]
-    left.get_by_label("kl_weight").select_option("8")
-    assert "posterior collapse 2/2" in left.inner_text()
-    assert left.locator("img").first.get_attribute("src") != before[0]
-    assert right.locator("img").first.get_attribute("src") == before[1]
-    assert left.locator("img").count() == 3 and left.locator("svg").count() == 4
+def shown_runs(page):
+    return page.locator(".runs tbody tr").count()
 
-    table = page.locator("table").last
-    column = table.locator("th").all_inner_texts().index("kl")
-    for descending in (False, True):
-        table.locator("th").nth(column).click()
-        cells = table.locator(f"td:nth-child({column + 1})").all_inner_texts()
-        numbers = [float(cell) for cell in cells[:12]]
-        assert numbers == sorted(numbers, reverse=descending) and cells[12:] == ["–"] * 4
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+def test_the_first_screen_has_the_answers(study, browser):
+    page, trouble = visit(browser, study / "report.html")
+    for part in (".settings", ".samples img", ".bars", "pre", ".map", ".term"):
+        for box in (one.bounding_box() for one in page.locator(f"#sweep-cvae .cards {part}").all()):
+            assert box["y"] + box["height"] <= 768, part
+    command = page.locator("#sweep-cvae .cards code").first.text_content()
+    assert main(shlex.split(command)[1:]) == 0
+    assert "kl_weight 0.3" in page.inner_text("#sweep-cvae .settings")
+    assert not page.is_visible("#sweep-cgan") and not page.is_visible("figure >> nth=-1")
+    page.click("nav >> text=cGAN")
+    expect(page.locator("#sweep-cgan .samples")).to_be_visible()
     assert trouble == []
-    phone, _ = visit(browser, study / "report.html", 375)
-    assert phone.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_runs_are_filtered_sorted_opened_and_compared(study, browser):
+    page, trouble = visit(browser, study / "report.html", "#runs")
+    assert shown_runs(page) == 16 and page.locator(".runs .badge").first.bounding_box()["x"] < 400
+    page.get_by_label("finding", exact=True).select_option("label_leakage")
+    page.get_by_label("conditioning", exact=True).select_option("film")
+    expect(page.locator(".runs tbody tr")).to_have_count(2)
+    for box in range(2):
+        page.locator(".runs input").nth(box).check()
+        expect(page.locator(".runs .current")).to_have_count(box + 1)
+    expect(page.locator(".panes .pane")).to_have_count(2)
+    assert page.locator("svg[aria-label=kl] polyline").count() == 2
+    assert page.evaluate(
+        "[...document.querySelectorAll('.pane img')].every(i => i.complete && i.naturalWidth)"
+    )
+    run_id = page.inner_text(".pane h3").split()[-1]
+    words = shlex.split(page.locator(".pane code").first.text_content())
+    given = dict(zip((w[2:].replace("-", "_") for w in words[2::2]), words[3::2], strict=True))
+    assert train(**given).id == run_id
+    assert main(shlex.split(page.locator(".pane code").nth(1).text_content())[1:]) == 0
+
+    page.click("text=Show all runs")
+    expect(page.locator(".runs tbody tr")).to_have_count(16)
+    column = page.locator(".runs th").all_inner_texts().index("kl")
+    for order in ("ascending", "descending"):
+        page.click(".runs th[data-key=kl] button")
+        expect(page.locator(".runs th[data-key=kl]")).to_have_attribute("aria-sort", order)
+        cells = page.locator(f".runs td:nth-child({column + 1})").all_inner_texts()
+        numbers = [float(cell) for cell in cells[:12]]
+        assert numbers == sorted(numbers, reverse=order == "descending") and cells[12:] == ["–"] * 4
+    assert trouble == []
+
+
+def test_a_view_survives_back_and_reload_and_can_be_sent(study, browser):
+    page, trouble = visit(browser, study / "report.html")
+    page.locator("#sweep-cvae .tile.posterior_collapse").first.click()
+    expect(page.locator(".runs tbody tr")).to_have_count(2)
+    page.locator(".runs tbody tr td:last-child").last.click()
+    expect(page.locator(".panes")).to_contain_text("posterior collapse")
+    page.get_by_label("seed", exact=True).select_option("1")
+    expect(page.locator(".runs tbody tr")).to_have_count(1)
+    view, address = page.inner_text("main"), page.url
+    page.goto("about:blank")
+    page.go_back()
+    assert (
+        page.inner_text("main") == view
+        and page.get_by_label("seed", exact=True).input_value() == "1"
+    )
+    page.reload()
+    other, _ = visit(browser, study / "report.html", "#" + address.partition("#")[2])
+    assert page.inner_text("main") == view == other.inner_text("main")
+    page.go_back()
+    expect(page.locator(".panes")).to_be_visible()
+
+    page, _ = visit(browser, study / "report.html", "#sweep-cvae-label-leakage")
+    assert 0 <= page.locator("#sweep-cvae-label-leakage figure").first.bounding_box()["y"] < 400
+    page.locator("#sweep-cvae-label-leakage >> text=The runs behind it").first.click()
+    expect(page.locator(".runs tbody tr")).to_have_count(6)
+    assert trouble == []
+
+
+def test_the_reader_sees_what_the_models_draw(study, browser):
+    page, trouble = visit(browser, study / "report.html")
+    run_id = page.locator(".drawn a").nth(1).get_attribute("href").partition("=")[2]
+    stored = safetensors.numpy.load_file(study / "runs" / run_id / "samples.safetensors")
+    read = "c => [...c.getContext('2d').getImageData(0, 0, 8, 8).data].filter((_, i) => i % 4 == 0)"
+    page.click(".choices >> text=4")
+    for frame in (0, 2, 4):
+        page.get_by_label("style", exact=True).fill(str(frame))
+        assert (
+            page.locator(".drawn canvas").nth(1).evaluate(read)
+            == stored["blend"][frame, 4].ravel().tolist()
+        )
+    assert np.abs(stored["blend"][::4].astype(int) - stored["swap"][:4, 1:]).max() <= 1
+    page.reload()
+    assert page.get_by_label("style", exact=True).input_value() == "4" and trouble == []
+
+
+def test_a_phone_a_dark_theme_and_paper(study, browser):
+    for address in ("", "#sweep-cvae-posterior-collapse", "#runs"):
+        phone, _ = visit(browser, study / "report.html", address, 375, color_scheme="dark")
+        assert phone.evaluate("document.documentElement.scrollWidth") <= 375
+        assert phone.is_visible("nav")
+        if "collapse" in address:
+            expect(phone.locator(f"{address} canvas")).to_have_count(7)  # six plots and the legend
+    assert phone.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 21, 27)"
+
+    page, _ = visit(browser, study / "report.html")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 688, "height": 1000})  # A4 within its margins
+    assert page.evaluate("document.documentElement.scrollWidth") <= 688
+    broken = (
+        "c => /^[\\d.−]+$/.test(c.innerText) && (r => (r.selectNodeContents(c), "
+        "r.getClientRects().length))(new Range()) > 1"
+    )
+    assert page.evaluate(f"[...document.querySelectorAll('td')].filter({broken}).length") == 0
+    assert page.is_visible("#sweep-cgan-effects table") and shown_runs(page) == 16
+    assert (
+        page.evaluate("getComputedStyle(document.querySelector('thead')).display")
+        == "table-header-group"
+    )
 
 
 def test_a_report_needs_no_weights_and_takes_a_baseline(study, capsys):
@@ -128,7 +240,9 @@ def test_users_words_stay_text(digits, browser):
     )
     for variant in (HOSTILE, "plain"):
         found.save("s", {"variant": variant, "+key": variant, "model": "<b>m</b>"})
-    page, trouble = visit(browser, write_report("s"))
+    page, trouble = visit(browser, write_report("s"), "#runs")
+    page.locator(".runs tbody a").first.click()
+    expect(page.locator(".panes")).to_be_visible()
     assert (
         trouble == [] and HOSTILE in page.inner_text("main") and page.locator("main b").count() == 0
     )
@@ -150,8 +264,13 @@ def test_train_writes_a_page_and_generate_draws_the_digit(digits, capsys):
     flags = [f"--{name}={value}" for name, value in (TINY | {"epochs": 60, "hidden": 64}).items()]
     assert main(["train", *flags, "--learning-rate", "5e-3"]) == 0
     page = Path(capsys.readouterr().out.rpartition("Report: ")[2].strip())
-    for title in ("Training history", "Samples beside", "One z under every label", "The latent"):
+    for title in ("Samples, with", "Training history", "One z under every label", "The latent"):
         assert f'alt="{title}' in page.read_text()
+    order = [
+        page.read_text().index(f"<h3>{t}")
+        for t in ("Samples", "Quality", "What to do next", "Training")
+    ]
+    assert order == sorted(order)
     assert (
         main(["generate", page.parent.name[:6], "--label", "7", "--count", "9", "--out", "7.png"])
         == 0

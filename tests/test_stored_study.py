@@ -82,7 +82,8 @@ def test_every_record_is_read_as_it_was_stored(study):
     assert set(results["status"]) == {"complete", "diverged", "pruned"}
     assert len(trials(study)) == len(list(study.glob("sweeps/*/trials/*.json"))) > 0
     page = write_report(study).with_suffix(".md").read_text()
-    assert all(run_id in page for run_id in results["run_id"])
+    claims = (study / "claims.json").read_text()  # whose runs have a report of their own
+    assert all((run_id in page) != (run_id in claims) for run_id in results["run_id"])
     assert "(sweep grid)" in page and "(sweep search)" in page and "Left out" not in page
 
 

@@ -288,3 +288,23 @@ def test_a_fault_of_ours_is_not_blamed_on_wandb_and_costs_only_its_part(
     import wandb as client
 
     client.teardown()
+
+
+@pytest.mark.parametrize(("stopped", "state"), [(True, "finished"), (False, "preempted")])
+def test_sigterm_is_a_stop_only_if_the_server_means_one(server, monkeypatch, stopped, state):
+    server.UpsertSweep({"config": json.dumps(definition(top=METRIC))})
+    server.runs["r"]["order"], server.stops = {}, lambda _: stopped
+    for name, value in {
+        "ENTITY": "team",
+        "PROJECT": "lab",
+        "SWEEP_ID": "s1",
+        "RUN_ID": "r",
+    }.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    trial = subprocess.Popen(["condlab", "trial", json.dumps(TINY | {"epochs": 50_000})])
+    wait_for(lambda: list(Path().glob("studies/*/trainings/*/samples-8.png")))
+    trial.terminate()
+    assert trial.wait(60) == (0 if stopped else 130)
+    (run,) = Study(Path("studies/digits")).runs()
+    assert server.runs["r"]["state"] == state
+    assert run.outcome().status == ("pruned" if stopped else "unfinished")

@@ -213,6 +213,11 @@ class Server(ThreadingHTTPServer):
             bucket |= {"eventsLineCount": 0, "eventsTail": "[]", "wandbConfig": '{"t": {}}'}
         return {"model": PROJECT | {"bucket": bucket}}
 
+    def RunStoppedStatus(self, given):
+        """Only for the trial's own question, so that the agent's signal is what stops a run."""
+        asked = self.runs.get(given.get("run"))
+        return {"project": {"run": {"stopped": bool(asked and self.stops(asked))}}}
+
     def CreateRunFiles(self, given):
         files = [
             {"name": name, "uploadUrl": f"{self.url}/run/{given['run']}/{quote(name)}"}

@@ -37,6 +37,7 @@ class Executor:
         """`lengths` are the epochs at which runs will be asked for, and `metrics` are a user's."""
         self.metrics, self.errors = list(metrics), dict[str, Answer]()
         self._stored_code: set[str] = set()
+        self._shown = {""}
         self._unwatched = itertools.count()
         self.study, self.options, self.lengths = study, options, tuple(lengths)
         self.workers = options.worker_count()
@@ -186,6 +187,14 @@ class Executor:
         if not (answer.error or (config.is_function and self.finished(config))):
             answer = self._perform(self._task("measure", config, **more))
         self._note(config, answer)
+
+    def told_errors(self, configs: Iterable[Config]) -> list[str]:
+        """Why these runs failed. A traceback through a user's code is printed, but only once."""
+        failed = [(c, self.errors[c.run_id]) for c in configs if c.run_id in self.errors]
+        for traceback in {a.traceback for c, a in failed if c.user or self.metrics} - self._shown:
+            self._shown.add(traceback)
+            say(traceback.rstrip())
+        return [answer.error or "" for _, answer in failed]
 
     def _note(self, config: Config, answer: Answer) -> None:
         if answer.error:

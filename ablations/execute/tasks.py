@@ -17,6 +17,8 @@ Stops = Callable[[int, float], bool] | None  # from an epoch and the objective t
 
 
 class Task(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
     step: Literal["train", "measure", "remeasure", "make_judges", "warm_up", "open_card"]
     study: Path
     config: Config

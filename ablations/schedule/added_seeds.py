@@ -40,12 +40,15 @@ def _next_runs(plan: Plan, executor: Executor) -> Iterator[Listed]:
     own, study = _own_seeds(plan), executor.study
     jobs = {setting_of(job.configs[0], job.configs[0].settings): job for job in plan.jobs}
     for experiment in experiments(study, read_entries(study), [plan.sweep_id]):
-        for cell, seeds in wanted_seeds(experiment, margin_of(experiment.primary, {})).items():
+        wanted = wanted_seeds(experiment, margin_of(experiment.primary, {}))
+        for cell in experiment.cells:
             if job := jobs.get(cell.entries[0].setting):
                 more = {k: v for k, v in job.params.items() if k == "variant"}
-                for seed in itertools.islice(
-                    itertools.chain(own, itertools.count(own[-1] + 1)), seeds
-                ):
+                planned = itertools.islice(
+                    itertools.chain(own, itertools.count(own[-1] + 1)), wanted.get(cell, 0)
+                )
+                # Seeds that were added before are tried again, or measured again, if need be.
+                for seed in dict.fromkeys([*planned, *(e.settings["seed"] for e in cell.entries)]):
                     yield Listed(
                         job.configs[0].changed(seed=seed), cell.label, plan.sweep.varied, more
                     )
@@ -57,7 +60,9 @@ def add_seeds(plan: Plan, executor: Executor, tracker: Tracker) -> None:
     while runs := [
         run
         for run in _next_runs(plan, executor)
-        if run.config.run_id not in tried and not executor.finished(run.config)
+        if run.config.run_id not in tried
+        and run.config.run_id not in executor.errors
+        and not executor.finished(run.config)
     ]:
         tried |= {run.config.run_id for run in runs}
         say(f"Adding seeds to {len({run.label for run in runs})} settings whose verdict is open.")

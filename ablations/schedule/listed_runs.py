@@ -24,7 +24,8 @@ def train_listed(runs: Iterable[Listed], executor: Executor, tracker: Tracker) -
     def train(run: Listed) -> None:
         executor.finish(run.config)
         entry = Entry.read(executor.study.run(run.config.run_id), run.config)
-        progress.step(f"{run.label}, seed {run.config.settings['seed']}: {entry.outcome.status}")
+        text = f"{run.label}, seed {run.config.settings['seed']}: {entry.outcome.status}"
+        progress.step("; ".join([text, *executor.told_errors([run.config])]))
         tracker.log_each([entry], run.varied, run.more)
 
     executor.start(run.config for run in waiting)

@@ -12,7 +12,7 @@ from ...analysis.compare.results import Entry, most_fail
 from ...core.store.records import Objective, Status, Trial
 from ...core.store.study import Study
 from ..execute.executor import Executor
-from ..execute.progress import Progress, say
+from ..execute.progress import Progress
 from ..spec.plan import Job, Plan, describe
 from ..tracking.tracker import Tracker
 from . import search
@@ -56,7 +56,6 @@ class Scheduler:
         self.plan, self.sweep, self.executor, self.tracker = plan, plan.sweep, executor, tracker
         self.listed = None if jobs is None else {job.key: job for job in jobs}
         self._unseen = _trainings_first(jobs or [])
-        self._shown = {""}  # the tracebacks of a user's code, each of which is shown once
         self._reached, self._running, self._ended = False, 0, threading.Condition()
 
     def job_of(self, trial: Trial) -> Job:
@@ -174,13 +173,8 @@ class Scheduler:
             applies = {name: own[name] for name in (*trial.params, "seed") if name in own}
             notes = dict.fromkeys(n for e in entries for n in (*e.findings, e.outcome.reason) if n)
             text = f"{describe(applies)}: {trial.status}"
-            errors = [self.executor.errors[i] for i in trial.run_ids if i in self.executor.errors]
-            notes |= dict.fromkeys(answer.error or "" for answer in errors)
+            notes |= dict.fromkeys(self.executor.told_errors(job.configs))
             progress.step("; ".join([text, *notes]), count=len(entries))
-            theirs = entries[0].config.user or self.executor.metrics
-            for traceback in {answer.traceback for answer in errors if theirs} - self._shown:
-                self._shown.add(traceback)
-                say(traceback.rstrip())
 
     def _stopped_early(self, queue: TrialQueue, trial: Trial, job: Job) -> bool:
         rule, objective = self.sweep.hyperband, self.sweep.objectives[0]

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ...analysis.measure.own_metrics import digests
 from ...core.errors import InputError
 from ...core.files import digest
+from ...core.models.family import default_model
 from ...core.settings import DATA_SETTINGS
 from ...core.store.records import Config, Manifest, Trial
 from ...core.user_code.code import is_reference
@@ -181,8 +183,13 @@ def manifest_of(sweep: SweepFile, sweep_id: str, command: str, planned: list[str
         command=command,
         definition=json.loads(json.dumps(sweep.definition, default=str)),
         planned=planned,
+        own_metrics=digests(sweep.metrics),
         variants={
-            variant["name"]: {k: v for k, v in (sweep.fixed | variant).items() if k in changed}
+            variant["name"]: {
+                k: v
+                for k, v in ({"model": default_model()} | sweep.fixed | variant).items()
+                if k in changed
+            }
             for variant in sweep.variants
         },
     )

@@ -1,5 +1,6 @@
 """The parameter `variant`: named changes to a sweep's settings, as the rows of a paper's table."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ def read(given: Any, vocabulary: Vocabulary) -> dict[str, Any]:
         raise InputError(f"variant: each needs a name, as in {FORM}, not {given!r:.60}")
     if isinstance(names[0], bool):
         raise InputError("variant: YAML reads on, off, yes and no as switches; quote such a name")
-    variant = {"name": show(names[0]).strip()}
+    variant = {"name": unicodedata.normalize("NFC", show(names[0]).strip())}
     for key, value in ((k, v) for k, v in given.items() if word(k) != "name"):
         try:
             name = vocabulary.name(key)

@@ -24,7 +24,7 @@ from ..spec.configs import Configs, check_code, check_metrics, read_settings
 from ..spec.plan import Job
 from ..spec.space import tidy
 from ..spec.sweepfile import MAX_REPEATS, SweepFile
-from .hosted_sweep import of_this_agent
+from .hosted_sweep import is_still_wanted, of_this_agent
 from .interruptions import Interruptions
 from .tracker import Tracker
 
@@ -154,11 +154,13 @@ def trial(text: str, options: Options) -> list[Entry]:
                     _train(executor, job, hosted.sweep if hosted else None, live)
             except KeyboardInterrupt:
                 executor.pool.close()
-                # The agent passes on a stop by Hyperband as SIGTERM.
-                by_hyperband = (
-                    hosted and hosted.sweep.hyperband and interruptions.received == signal.SIGTERM
-                )
-                if not (interruptions.stopped or by_hyperband):
+                # The agent passes on a stop as SIGTERM, which is also how a machine shuts down.
+                terminated = interruptions.received == signal.SIGTERM and under_agent
+                by_hyperband = hosted and hosted.sweep.hyperband
+                if not (
+                    interruptions.stopped
+                    or (terminated and (by_hyperband or not is_still_wanted()))
+                ):
                     live.requeue()
                     raise
                 _end_as_stopped(study, job, live)

@@ -13,7 +13,7 @@ from ..schedule.scheduler import conclude
 from ..spec import sweepfile
 from ..spec.hosted_meaning import is_steered, wrong_goal
 from ..spec.plan import Job, manifest_of
-from .tracker import cause_of, is_wandbs, patience, persistently
+from .tracker import cause_of, is_wandbs, patience, persistently, within
 
 
 def sweep_id_of(path: str) -> str:
@@ -68,3 +68,22 @@ def of_this_agent(study: Study) -> HostedSweep | None:
         say(f"note: {problem} A grid trains the same runs either way.")
     study.store_manifest(hosted.manifest)
     return hosted
+
+
+def is_still_wanted() -> bool:
+    """Whether W&B says that it has not stopped this agent's run. Its client has no call for it."""
+    import wandb
+
+    query = """query RunStoppedStatus($entity: String, $project: String, $run: String!) {
+        project(name: $project, entityName: $entity) { run(name: $run) { stopped } } }"""
+    given = {
+        name: os.environ.get(f"WANDB_{key}")
+        for name, key in (("entity", "ENTITY"), ("project", "PROJECT"), ("run", "RUN_ID"))
+    }
+    try:
+        answer: Any = within(
+            5, lambda: wandb.Api()._service_api.execute_graphql(query, variables=given)
+        )
+        return answer["project"]["run"]["stopped"] is False
+    except Exception:  # then the run is recorded as stopped, which `pull` lists
+        return False

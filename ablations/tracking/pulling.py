@@ -25,7 +25,7 @@ from ..execute.options import Options, Where
 from ..execute.progress import say
 from .agent import flattened
 from .hosted_sweep import HostedSweep, sweep_id_of
-from .missing_points import ABSENT, QUEUED, RUNNING, Remote, missing_points
+from .missing_points import ABSENT, QUEUED, RUNNING, STOPPED, Remote, missing_points
 from .study_run import log_study
 from .tracker import Tracker, cause_of, environment, is_wandbs, patience, persistently
 
@@ -76,6 +76,7 @@ def pull(
     coming = (
         RUNNING,
         QUEUED,
+        STOPPED,
         *[ABSENT] * (sweep.state.upper() in ("RUNNING", "PENDING", "PAUSED")),
     )
     problems |= {
@@ -136,7 +137,14 @@ def _fetch(path: str, out: Where, scratch: Path) -> tuple[Any, Study | None, dic
         ):
             remotes[run.id] = known
             continue
-        params, fetched = persistently(partial(_download, run, scratch), 10 * patience())
+        try:
+            params, fetched = persistently(partial(_download, run, scratch), 10 * patience())
+        except Exception as error:
+            if not is_wandbs(error) or getattr(error, "errno", None) in DISK_FULL:
+                raise
+            say(f"The W&B run {run.id} could not be downloaded: {cause_of(error)}.")
+            remotes[run.id] = Remote(state="could not be downloaded", params=_params(run))
+            continue
         remotes[run.id] = remote = Remote(state=run.state, params=params)
         if fetched:
             study = study or Study.at(out, Path(fetched[0].config().data.name).name)
@@ -146,10 +154,16 @@ def _fetch(path: str, out: Where, scratch: Path) -> tuple[Any, Study | None, dic
             remote.run_ids = list(dict.fromkeys(config.run_id for config in configs))
             count += len(remote.run_ids)
             pulled.runs |= {run.id: remote} if run.state in ("finished", "failed") else {}
+            if len(pulled.runs) % 20 == 0:  # so that an interrupted pull goes on from here
+                pulled.write(study.sweep(sweep_id_of(path)) / "pulled.json")
     if study:
         pulled.write(study.sweep(sweep_id_of(path)) / "pulled.json")
         say(f"Pulled {count} new runs.")
     return sweep, study, remotes
+
+
+def _params(run: Any) -> dict[str, Any]:
+    return dict(flattened({key: value for key, value in run.config.items() if key != "used"}))
 
 
 def _download(run: Any, scratch: Path) -> tuple[dict[str, Any], list[Run]]:
@@ -157,7 +171,7 @@ def _download(run: Any, scratch: Path) -> tuple[dict[str, Any], list[Run]]:
 
     artifacts = [a for a in run.logged_artifacts() if a.type == ARTIFACT_TYPE]
     folders = [a.download(tempfile.mkdtemp(dir=scratch), skip_cache=True) for a in artifacts]
-    return dict(flattened(run.config)), [Run(Path(folder)) for folder in folders]
+    return _params(run), [Run(Path(folder)) for folder in folders]
 
 
 def _keep(fetched: Run, study: Study) -> Config:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ...analysis.compare.results import Entry
-from ...core.errors import InputError
+from ...core.errors import DISK_FULL, InputError
 from ...core.files import digest, publish
 from ...core.store.records import Config
 from ...core.store.study import Study
@@ -49,10 +49,16 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
 
 
 def is_wandbs(error: Exception) -> bool:
-    """A timeout and a broken connection are `OSError`s."""
-    return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in (
-        "wandb",
-        "requests",
+    """Or the machine's, which W&B would only meet again."""
+    full = getattr(error, "errno", None) in DISK_FULL
+    return (
+        full
+        or isinstance(error, TimeoutError | ConnectionError)
+        or type(error).__module__.partition(".")[0]
+        in (
+            "wandb",
+            "requests",
+        )
     )
 
 
@@ -154,7 +160,9 @@ class Tracker:
             name=describe(cell | {"seed": settings["seed"]})[:120],
             group=f"{describe(cell)[:100] or settings['model']} {group[:6]}",
             config={k: v for k, v in settings.items() if k not in locked}
-            | {"run_id": config.run_id},
+            | {"run_id": config.run_id}
+            # W&B shows a locked parameter as the sweep has it, even where the variant changes it.
+            | ({"used": config.settings} if "variant" in locked else {}),
             # W&B hands an interrupted trial out again under the same id.
             resume="allow" if locked and self.mode == "online" else None,
         )

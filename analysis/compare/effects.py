@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...core.values import show
+from ..measure.metrics import metric_of
 from .experiments import Cell, Experiment
 from .inference import ALPHA, Decision, Estimate, decide
 
@@ -75,7 +76,9 @@ def _steps(experiment: Experiment) -> list[tuple[str, Any, Cell]]:
 
 
 def _resolution(cell: Cell, metric: str) -> float:
-    """One dimension, or one test image's share."""
+    """One dimension, or one test image's share. A user's metric may have any scale."""
+    if not metric_of(metric):
+        return 0.0
     return 1.0 if "active_units" in metric else 1 / cell.entries[0].config.data.test_size
 
 

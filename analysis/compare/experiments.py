@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from ...core.files import digest
 from ...core.models.family import families
 from ...core.settings import DATA_SETTINGS
 from ...core.store.records import Manifest, Objective, Trial
+from ...core.user_code.code import file_of
 from ...core.values import show
 from ..measure.metrics import metric_of
 from .results import Entry, most_fail
@@ -41,6 +42,7 @@ class Cell:
 
     levels: Levels
     entries: list[Entry]
+    own_metrics: Mapping[str, str] = field(default_factory=dict)  # the digests that count
 
     @property
     def label(self) -> str:
@@ -77,7 +79,10 @@ class Cell:
         return most_fail(self.entries)
 
     def by_seed(self, metric: str) -> dict[Any, float]:
-        values = {e.settings["seed"]: e.metrics.get(metric, math.nan) for e in self.measured}
+        name, some = metric.removeprefix("val_").partition(".")[0], self.measured
+        if code := self.own_metrics.get(name):  # another sweep's seeds may have an earlier version
+            some = [e for e in some if e.measured and e.measured.own_metrics.get(name) == code]
+        values = {e.settings["seed"]: e.metrics.get(metric, math.nan) for e in some}
         return {seed: value for seed, value in values.items() if math.isfinite(value)}
 
     def mean(self, metric: str) -> float:
@@ -97,6 +102,7 @@ class Experiment:
     ) -> None:
         self.manifest, self.trials, self.finished = manifest, list(trials), finished
         self.looks = list(looks)  # the counts of seeds at which `--settle` tried its verdicts
+        self.superseded = False  # the user's model has been edited and swept again
         self.metric: str | None = None  # for the verdicts, in place of the objective
         self.data: DataInfo = entries[0].config.data
         self.model = str(entries[0].settings["model"])
@@ -140,6 +146,7 @@ class Experiment:
             key: Cell(
                 dict(zip(self.factors, key, strict=True)),
                 sorted(groups[key], key=lambda e: _order(e.settings["seed"])),
+                manifest.own_metrics if manifest else {},
             )
             for key in sorted(groups, key=self._position)
         }
@@ -317,7 +324,11 @@ def _rows(entries: list[Entry]) -> list[Levels]:
         settings = {k: _hashable(v) for k, v in entry.settings.items() if v is not None}
         if user := entry.config.user:  # where None is a value like any other
             settings = {k: "none" if v is None else _hashable(v) for k, v in entry.settings.items()}
-            settings |= {"code": user.code[:6]} if len(codes) > 1 else {}
+            settings |= (
+                {"code": f"{file_of(user.name).parent.name}@{user.code[:6]}"}
+                if len(codes) > 1
+                else {}
+            )
         if entry.config.external:  # where true and 1 may be two variants
             settings |= {k: show(v) for k, v in settings.items() if isinstance(v, bool)}
         if entry.config.source and sources[settings["conditioning"]] > 1:  # the file was edited

@@ -1,5 +1,6 @@
 """Sorts a study's runs into experiments: one sweep, one dataset and one model each."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from functools import cached_property
 from ...core.models.family import default_model
 from ...core.store.records import Manifest, Trial
 from ...core.store.study import Run, Study
+from ...core.user_code.code import file_of, label_of
 from .experiments import Experiment
 from .results import Entry, read_entries
 
@@ -55,7 +57,11 @@ def _sweeps(study: Study, entries: list[Entry]) -> list[_Sweep]:
         ids = frozenset(study.run_ids(manifest, trials))
         sweep = _Sweep(manifest, trials, ids, [by_id[i] for i in sorted(ids) if i in by_id])
         if sweep.is_grid:
-            others = (e for e in entries if e.ended and e.run.id not in ids)
+            others = (
+                e
+                for e in entries
+                if (e.ended or e.outcome.status == "failed") and e.run.id not in ids
+            )
             sweep.entries += [entry for entry in others if entry.setting in sweep.settings]
         found.append(sweep)
     return found
@@ -90,22 +96,49 @@ def experiments(
     found = []
     for sweep in kept:
         ended = {entry.run.id for entry in sweep.entries if entry.ended}
-        # Seeds that were added until a verdict came need the same care in any other sweep.
-        settled = [
-            s for s in sweeps if s.manifest and s.manifest.looks and s.settings & sweep.settings
-        ]
-        planner = max(settled, key=lambda s: (s is sweep, started(s)), default=sweep).manifest
         found += [
             Experiment(
                 some,
                 sweep.manifest,
                 sweep.trials,
                 finished=sweep.ids <= ended,
-                looks=planner.looks if planner else (),
+                looks=_looks(sweep, sweeps),
             )
             for some in _by_data_and_model(sweep)
         ]
+    latest: dict[tuple[str, str], set[str]] = {}
+    for sweep in sorted((sweep for sweep in sweeps if sweep.manifest), key=started):
+        latest |= _codes(sweep.entries)
+    for x in (x for x in found if x.manifest):
+        x.superseded = any(codes - latest[file] for file, codes in _codes(x.entries).items())
     return found
+
+
+def _codes(entries: list[Entry]) -> dict[tuple[str, str], set[str]]:
+    """By a user's model and its folder's name. A notebook's file has a new folder at each edit."""
+    found = defaultdict(set)
+    for user in filter(None, (entry.config.user for entry in entries)):
+        folder = file_of(user.name).parent
+        found[
+            ""
+            if folder.parent.name == "notebooks" and re.fullmatch("[0-9a-f]{12}", folder.name)
+            else folder.name,
+            label_of(user.name),
+        ].add(user.code)
+    return found
+
+
+def _looks(sweep: _Sweep, sweeps: list[_Sweep]) -> list[int]:
+    """Seeds that were added until a verdict came need the same care in any other sweep."""
+    if sweep.manifest and sweep.manifest.looks:
+        return sweep.manifest.looks
+    for other in (one for one in sweeps if one.manifest and one.manifest.looks):
+        planned = other.ids | sweep.ids
+        added = {entry.setting for entry in other.entries if entry.run.id not in planned}
+        if other.manifest and len(added & sweep.settings) > 1:
+            own = len({e.settings["seed"] for e in sweep.entries if e.run.id in sweep.ids})
+            return [own, *(look for look in other.manifest.looks if look > own)]
+    return []
 
 
 def _by_data_and_model(sweep: _Sweep) -> list[list[Entry]]:
@@ -140,4 +173,5 @@ def best_run(study: Study) -> Run | None:
         return study.started(experiment.manifest) if experiment.manifest else 0
 
     entries = [entry for entry in read_entries(study) if not entry.config.external]
-    return best_of(sorted(experiments(study, entries), key=started, reverse=True))
+    current = [x for x in experiments(study, entries) if not x.superseded]
+    return best_of(sorted(current, key=started, reverse=True))

@@ -1,5 +1,6 @@
 """A study's stored records, read once, and as tables."""
 
+import operator
 import os
 import shlex
 from collections import defaultdict
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -67,12 +69,28 @@ class Entry:
         def plain(value: Any) -> str:
             return show(number(label_of(value) if is_reference(value) else value)).lower()
 
+        def fits(name: str, given: Any) -> bool:
+            whole = (
+                self.config.user.name
+                if name == "model" and self.config.user
+                else self.config.source_name
+            )
+            rivals = [
+                one[name] for one in manifest.variants.values() if is_reference(one.get(name))
+            ]
+            # Two files may have one name, and lie elsewhere on the machine that trained them.
+            parts = Path(whole or "").parts[::-1]
+            shared = {one: sum(map(operator.eq, Path(one).parts[::-1], parts)) for one in rivals}
+            return plain(given) == plain(self.settings[name]) and (
+                not is_reference(given) or shared[given] == max(shared.values())
+            )
+
         changed = {name for variant in manifest.variants.values() for name in variant}
         return [
             title
             for title, variant in manifest.variants.items()
             if all(
-                plain((self.config.usual | variant).get(name)) == plain(self.settings[name])
+                fits(name, (self.config.usual | variant).get(name))
                 for name in changed & self.settings.keys()
             )
         ]

@@ -4,7 +4,7 @@ import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ...core.data.samples import read_samples
 from ...core.errors import InputError
 from ...core.models.kernels import plain_random
 from ...core.models.model import Model
+from ...core.user_code.importing import Program
 from .distances import Floats
 from .real_images import noise
 
@@ -94,6 +95,12 @@ class ModelUnderTest:
             prior=lambda noise, y: model.draw(noise, model.one_hot(y)),
             fitted_prior=model.settings.fits_sampler,
         )
+
+    def inside(self, program: Program) -> "ModelUnderTest":
+        """So that what it imports later is the recorded code too, and not the files of today."""
+        parts = ("decoder", "encoder", "likelihood", "prior", "learned_prior")
+        wrapped: dict[str, Any] = {k: program.active()(f) for k in parts if (f := getattr(self, k))}
+        return replace(self, **wrapped)
 
     def _call(
         self, function: Callable[..., Any], x: Floats | None, labels: Indices, *more: Floats

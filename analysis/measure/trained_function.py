@@ -1,9 +1,13 @@
 """Calls a user's training function: to train, or to build its model again around stored weights."""
 
 import inspect
+import io
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -51,7 +55,7 @@ def called(code: Code, config: Config, task: TrainingTask) -> Iterator[ModelUnde
                     task, **family_of_function(function).parse(config.settings).keywords()
                 )
             torch.set_default_dtype(usual)
-            yield as_model(given, task, config.data)
+            yield as_model(given, task, config.data).inside(program)
     finally:
         torch.set_default_dtype(usual)
 
@@ -71,12 +75,27 @@ def weights_of(task: TrainingTask, tested: ModelUnderTest) -> dict[str, Tensor] 
 
 
 @contextmanager
+def _keeping_files() -> Iterator[None]:
+    """With its loop empty, a function would write an empty log over the one from its training."""
+    usual = io.open
+
+    def guarded(file: Any, mode: str = "r", *more: Any, **options: Any) -> Any:
+        exists = isinstance(file, str | os.PathLike) and Path(file).is_file()
+        return usual(os.devnull if exists and mode[0] in "wa" else file, mode, *more, **options)
+
+    with mock.patch("builtins.open", guarded), mock.patch("io.open", guarded):
+        yield
+
+
+@contextmanager
 def rebuilt(
     code: Code, config: Config, task: TrainingTask, weights: dict[str, Tensor]
 ) -> Iterator[ModelUnderTest]:
     """In eval mode, and checked to answer as the trained model did."""
     task.stored, older = weights, set(all_modules())
-    with called(code, config, task) as tested:
+    with ExitStack() as stack:
+        with _keeping_files():
+            tested = stack.enter_context(called(code, config, task))
         task.restore()  # what follows the loop may have changed them
         for module in set(all_modules()) - older:
             module.training = False

@@ -57,7 +57,8 @@ def stored_model(
             model = load_model(run, trust_code=trust_code, sampling=sampling)
             if model.settings.fits_sampler and not model.sampler:
                 fit_sampler(model, data())
-            yield ModelUnderTest.of(model, config.data), model
+            tested = ModelUnderTest.of(model, config.data)
+            yield tested.inside(program) if program else tested, model
         return
     if not run.weights.exists():
         raise InputError(

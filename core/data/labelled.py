@@ -14,10 +14,12 @@ from ..errors import InputError, suggest
 from .copies import find_copies
 from .dataset import Data, Indices, Pixels, Split, stratify
 from .info import Attribute
+from .pixels import DIM, finish, with_same_channels
 
 MAX_CLASSES = 1000
 MAX_ATTRIBUTES = 64
 TEST_FRACTION = 0.2
+UNLABELLED = "unlabelled"  # in place of a split
 SPLITS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "dev", "eval"),
@@ -36,6 +38,7 @@ class Labelled:
     splits: Sequence[str] | NDArray[np.str_]
     notes: list[str] = field(default_factory=list)  # what was skipped, or taken as a split
     typed: bool = True  # in cells, where `nan` means that a label is missing
+    raw: bool = False  # as decoded: see `completed`
 
 
 def split_name(word: str) -> str | None:
@@ -50,37 +53,76 @@ def split_in(name: str) -> str | None:
     return "train" if found == {"train", "val"} else found.pop() if len(found) == 1 else None
 
 
+def completed(found: Labelled, where: str) -> Labelled:
+    """Once all parts are joined, so that they get one background. Rows with no label go."""
+    images, splits, notes = found.images, np.asarray(found.splits), list(found.notes)
+    if found.raw and len(images):
+        if images[:, : 3 if images.shape[1] > 2 else 1].max() < DIM and images.shape[1] % 2:
+            raise InputError(
+                f"{where}: all images are nearly black, as masks of 0 and 1 are. Scale them to "
+                "their format's whole range."
+            )
+        images = finish(np.moveaxis(images, 1, -1))
+    columns = found.columns
+    if (dropped := splits == UNLABELLED).any():
+        notes.append(f"{dropped.sum():,} images have no label, and are left out.")
+        images, splits = images[~dropped], splits[~dropped]
+        columns = {name: np.asarray(column)[~dropped] for name, column in columns.items()}
+    return Labelled(images, columns, splits, notes, found.typed)
+
+
 def named(labels: NDArray[Any], names: Sequence[str] | None, where: str) -> NDArray[Any]:
     """With the name that stands at each label's position in place of it."""
     if names is None:
         return labels
-    numbers = labels.dtype.kind in "iuf" and labels.size == len(labels) and not (labels % 1).any()
+    numbers = (
+        labels.dtype.kind in "iuf"
+        and labels.ndim
+        and labels.size == len(labels) > 0
+        and not (labels % 1).any()
+    )
     if not (numbers and labels.min() >= 0 and labels.max() < len(names)):
         raise InputError(
             f"{where}: {len(names)} class names need one label from 0 to {len(names) - 1} for "
             "each image"
         )
+    if labels.max() < len(names) - 1 and re.fullmatch(
+        r"(class|label|name|categor\w+)(es|s)?( ?names?)?:?", names[0], re.I
+    ):
+        raise InputError(f"{where}: the class names start with '{names[0]}'. Remove that title.")
     if len(set(names)) < len(names):
         raise InputError(f"{where}: two classes have the same name")
     return np.take(names, labels.astype(int).ravel())
 
 
-def joined(parts: Sequence[Labelled], where: str) -> Labelled:
-    if len({(part.images.shape[2:], *part.columns) for part in parts}) > 1:
-        raise InputError(f"{where}: its files differ in their labels or in the size of the images")
-    channels = max(part.images.shape[1] for part in parts)
+def joined(parts: Sequence[tuple[str, str | None, Labelled]], where: str) -> Labelled:
+    """From each part's name, its split if it has one, and its content."""
+    notes = [
+        f"The {len(part.images):,} images in {name} have no labels, and are left out."
+        for name, _, part in parts
+        if not part.columns
+    ]
+    kept = [(split, part) for _, split, part in parts if part.columns]
+    if not kept or any(split == "train" and not part.columns for _, split, part in parts):
+        raise InputError(f"{where} has no labels for its training images")
+    if len({(part.images.shape[2:], *part.columns) for _, part in kept}) > 1:
+        raise InputError(f"{where}: its parts differ in their labels or in the size of the images")
+    images = with_same_channels([np.moveaxis(part.images, 1, -1) for _, part in kept], where)
+    splits = [
+        np.where(np.asarray(p.splits) == UNLABELLED, UNLABELLED, split)
+        if split in ("val", "test")
+        else p.splits
+        for split, p in kept
+    ]
     return Labelled(
-        np.concatenate(
-            [
-                p.images.repeat(channels // p.images.shape[1], 1)
-                if p.images.shape[1] < channels
-                else p.images
-                for p in parts
-            ]
-        ),
-        {k: np.concatenate([np.asarray(p.columns[k]) for p in parts]) for k in parts[0].columns},
-        np.concatenate([np.asarray(part.splits) for part in parts]),
-        list(dict.fromkeys(note for part in parts for note in part.notes)),
+        np.moveaxis(np.concatenate(images), -1, 1),
+        {
+            k: np.concatenate([np.asarray(p.columns[k]) for _, p in kept])
+            for k in kept[0][1].columns
+        },
+        np.concatenate(splits),
+        list(dict.fromkeys([*notes, *(note for _, part in kept for note in part.notes)])),
+        raw=any(part.raw for _, part in kept),
     )
 
 
@@ -161,6 +203,7 @@ def content_order(images: Pixels, labels: Indices) -> Indices:
 
 
 def assemble(name: str, found: Labelled, where: str) -> Data:
+    found = completed(found, where)
     columns = undo_one_hot(found.columns)
     if not 1 <= len(columns) <= MAX_ATTRIBUTES:
         raise InputError(f"{where} has {len(columns)} label columns; 1 to {MAX_ATTRIBUTES} work")

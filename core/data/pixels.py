@@ -1,6 +1,7 @@
 """From arrays in any usual layout and range to 8-bit N×C×H×W."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -157,3 +158,19 @@ def finish(images: Pixels) -> Pixels:
     if all((chunk == chunk[..., :1]).all() for chunk in _chunks(images)):
         images = images[..., :1]
     return np.moveaxis(images, -1, 1)
+
+
+def with_same_channels(arrays: Sequence[Pixels], where: str) -> list[Pixels]:
+    """In colour if one is, and with transparency if one has it."""
+    depths = {array.shape[-1] for array in arrays}
+    colours, alpha, widened = (3 if max(depths) > 2 else 1), bool(depths & {2, 4}), []
+    for array in arrays:
+        if array.shape[-1] == colours + alpha:
+            widened.append(array)
+            continue
+        check_size(array.size // array.shape[-1] * colours, where)
+        widened.append(wide := np.full((*array.shape[:-1], colours + alpha), 255, np.uint8))
+        wide[..., :colours] = array[..., : 3 if array.shape[-1] > 2 else 1]
+        if array.shape[-1] in (2, 4):
+            wide[..., -1] = array[..., -1]
+    return widened

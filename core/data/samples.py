@@ -7,13 +7,13 @@ import numpy as np
 from ..errors import InputError, suggest
 from .dataset import Indices, Split
 from .info import Attribute, DataInfo
-from .labelled import Columns, class_name, content_order, undo_one_hot
+from .labelled import Columns, class_name, completed, content_order, undo_one_hot
 from .loading import read_labelled
 
 
 def read_samples(source: Any, data: DataInfo) -> Split:
     """All of them, whatever their split, in an order that their names have no part in."""
-    found = read_labelled(source, (data.shape[1], data.shape[2]), where="samples")
+    found = completed(read_labelled(source, (data.shape[1], data.shape[2]), "samples"), "samples")
     images = found.images
     if images.shape[1] > data.shape[0]:
         raise InputError(f"the samples are in colour, but the images of {data.name} are grey")

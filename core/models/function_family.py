@@ -5,7 +5,7 @@ import inspect
 import typing
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated, Any, ClassVar
 
 from pydantic import (
@@ -16,6 +16,7 @@ from pydantic import (
     TypeAdapter,
     create_model,
 )
+from pydantic_core import to_jsonable_python
 
 from ..errors import InputError
 from ..settings import DATA_SETTINGS, EXTRA
@@ -23,7 +24,14 @@ from ..values import Real, Whole, items_of, number, plain_number
 from .family import Family
 
 TAKEN = ("model", "val_fraction", *DATA_SETTINGS, *EXTRA)  # so these arguments become own_NAME
-TYPES = {bool: bool, int: Whole, float: Real, str: Annotated[str, BeforeValidator(str)]}
+TYPES = {
+    bool: bool,
+    int: Whole,
+    float: Real,
+    str: Annotated[
+        str | None, BeforeValidator(lambda value: None if value is None else str(value))
+    ],
+}
 
 
 class FunctionFamily(Family):
@@ -42,7 +50,15 @@ class FunctionFamily(Family):
         return True
 
     def keywords(self) -> dict[str, Any]:
-        return {name: getattr(self, field) for name, field in self.arguments.items()}
+        """Those at their default are left to the function, which has them in their own types."""
+        values, usual = self.resolved(), self.usual()
+        aliases = {key: field.alias for key, field in type(self).model_fields.items()}
+        return {
+            name: getattr(self, field)
+            for name, field in self.arguments.items()
+            if not (alias := aliases[field])
+            or to_jsonable_python(values[alias]) != usual.get(alias, ...)
+        }
 
 
 def _is_plain(value: Any) -> bool:
@@ -82,6 +98,10 @@ def _type_of(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
         if type(default) is int:  # `beta=1` may well be meant to take 0.5
             return Annotated[int | float, BeforeValidator(_a_number)]
         stated = type(default) if isinstance(default, (*TYPES, list, tuple, enum.Enum)) else Any
+        if isinstance(default, PurePath):
+            return Path
+        if stated in (list, tuple) and default and all(type(item) is float for item in default):
+            stated = list[float] if stated is list else tuple[float, ...]
     if stated in TYPES and default is not None:
         return TYPES[stated]
     kinds = {typing.get_origin(one) or one for one in (stated, *typing.get_args(stated))}

@@ -290,6 +290,7 @@ class Manifest(Record):
     definition: dict[str, Any]
     planned: list[str] = []  # run ids, when they are known beforehand
     variants: dict[str, dict[str, Any]] = {}  # the settings of each, with the baseline first
+    own_metrics: dict[str, str] = {}  # the digest of each user's metric
     looks: list[int] = []  # the counts of seeds at which `--settle` tries its verdicts
     missing: dict[str, list[str]] = {}  # a hosted sweep's points that have no result, by the cause
     finish: str = ""  # the command that trains them here

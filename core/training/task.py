@@ -64,6 +64,11 @@ class TrainingTask:
         found = "cuda" if self._device == "auto" and torch.cuda.is_available() else "cpu"
         return torch.device(found if self._device == "auto" else self._device)
 
+    @property
+    def loading(self) -> bool:
+        """Whether this call only builds the model again, around stored weights."""
+        return self.stored is not None
+
     def log(self, **figures: Any) -> None:
         """Adds a row to the curves. Inside `epochs`, an epoch's calls are averaged into one."""
         try:

@@ -26,7 +26,7 @@ def _holds_libraries(folder: Path) -> bool:
     return folder.name in ("site-packages", "dist-packages") or any(folder.glob("*.dist-info"))
 
 
-def _users_file(spec: ModuleSpec | None) -> Path | None:
+def users_file(spec: ModuleSpec | None) -> Path | None:
     """Where a module lies, unless it belongs to Python, to condlab or to an installed library."""
     if not spec or spec.name.partition(".")[0] in (*sys.stdlib_module_names, "condlab", "torch"):
         return None
@@ -74,7 +74,7 @@ class Program(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self, name: str, path: Sequence[str] | None, target: Any = None
     ) -> ModuleSpec | None:
         if name not in self.code.modules:
-            if not (file := _users_file(spec := self._elsewhere(name, path))):
+            if not (file := users_file(spec := self._elsewhere(name, path))):
                 return spec
             if not self.recording:
                 raise ImportError(
@@ -98,11 +98,14 @@ class Program(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     @contextmanager
     def active(self) -> Iterator[None]:
         """The caller's own copies of these modules are set aside, and are back afterwards."""
+        if self in sys.meta_path:
+            yield
+            return
         loaded = dict(sys.modules)
         names = loaded.keys() & self.code.modules.keys()
         if self.recording:
             specs = {n: vars(m).get("__spec__") for n, m in loaded.items() if type(m) is ModuleType}
-            names |= {name for name, spec in specs.items() if _users_file(spec)} - {"__main__"}
+            names |= {name for name, spec in specs.items() if users_file(spec)} - {"__main__"}
         hidden = {name: sys.modules.pop(name) for name in names}
         path, argv = list(sys.path), sys.argv
         top = Path(self.code.modules[self.code.main].path)
@@ -136,7 +139,7 @@ class Program(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                 parts, inside = dotted.split("."), None
                 for module in (".".join(parts[: n + 1]) for n in range(len(parts))):
                     if module not in self.code.modules:
-                        if not (file := _users_file(self._elsewhere(module, inside))):
+                        if not (file := users_file(self._elsewhere(module, inside))):
                             break
                         self._add(module, file)
                         waiting.append(module)

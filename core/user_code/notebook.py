@@ -20,8 +20,14 @@ from typing import Any
 
 from ..errors import InputError
 from ..files import cache_dir, digest, publish
+from .importing import users_file
 
 MAX_VALUES = 100_000  # in an array or a list that is written out
+RESTORER = """def _restored(kind, values):
+    made = object.__new__(kind)
+    for name, value in values.items():
+        object.__setattr__(made, name, value)
+    return made"""
 Definition = ast.FunctionDef | ast.ClassDef | ast.Lambda
 
 
@@ -46,6 +52,14 @@ def _importable(value: Any) -> bool:
     home = getattr(value, "__module__", None) or ""
     found = getattr(sys.modules.get(home), getattr(value, "__name__", ""), None)
     return home != "__main__" and found is value
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return len(value) <= 100 and all(
+            map(_is_plain, value.items() if type(value) is dict else value)
+        )
+    return value is None or type(value) in (bool, int, float, str)
 
 
 def _functions_in(value: Any) -> Iterator[types.FunctionType]:
@@ -105,10 +119,30 @@ class _Writer:
         self.bound[name] = value
         if inspect.ismodule(value):
             self.statements.append(f"import {value.__name__} as {name}")
+            if users_file(value.__spec__):  # a cell may have changed its settings
+                self._assign(name, {k: v for k, v in vars(value).items() if _is_plain(v)})
         elif self._is_theirs(value) and value.__name__ == name:
             self.statements.append(self._text_of(value))
+            if type(value) is type:  # a cell may have changed it since it was defined
+                own = {
+                    f for f in _functions_in(value) if f.__qualname__.startswith(value.__qualname__)
+                }
+                self._assign(
+                    name,
+                    {
+                        k: v
+                        for k, v in vars(value).items()
+                        if _is_plain(v) or (inspect.isfunction(v) and inspect.unwrap(v) not in own)
+                    },
+                )
         else:
             self.statements.append(f"{name} = {self._expression(value, name)}")
+
+    def _assign(self, owner: str, values: Mapping[str, Any]) -> None:
+        for key, value in values.items():
+            if not key.startswith("_"):
+                expression = self._expression(value, f"{owner}.{key}")
+                self.statements.append(f"{owner}.{key} = {expression}")
 
     @staticmethod
     def _is_theirs(value: Any) -> bool:
@@ -174,8 +208,11 @@ class _Writer:
         if kind in (argparse.Namespace, types.SimpleNamespace):
             return f"{inner(kind)}({keywords(vars(value))})"
         if dataclasses.is_dataclass(value):
-            fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
-            return f"{inner(kind)}({keywords(fields)})"
+            # Not through __init__, which would not know what has been set since.
+            names = (*(f.name for f in dataclasses.fields(value)), *getattr(value, "__dict__", ()))
+            if RESTORER not in self.statements:
+                self.statements.append(RESTORER)
+            return f"_restored({inner(kind)}, {inner({k: getattr(value, k) for k in names})})"
         if kind.__module__ == "torch" and kind.__name__ in ("device", "dtype", "Size"):
             return f"{self._import('torch')}.{repr(value).removeprefix('torch.')}"
         maker = {"torch": "tensor", "numpy": "array"}.get(kind.__module__)

@@ -116,10 +116,7 @@ def _fails(view: View) -> Iterator[Block]:
     if not view.has("coverage"):
         yield Text("No class has enough test images to measure its samples.")
     elif failing:
-        yield Text(
-            f"{failing} of {total} {'fails' if failing == 1 else 'fail'} in a way that the loss "
-            "does not show."
-        )
+        yield Text(f"{failing} of {total} {'shows' if failing == 1 else 'show'} a failure.")
     else:
         yield Text(
             "No failure that condlab looks for shows in "

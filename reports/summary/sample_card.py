@@ -34,8 +34,8 @@ def samples_of(gallery: Mapping[str, Any], data: DataInfo, name: str, rows: int 
 def quality_beside_real(value: float, record: Measurements, name: str) -> Iterator[Block]:
     if math.isfinite(value) and (real := record.real.get(name)) is not None:
         rows = [
-            Bar("These samples", value, f"{value:.2f}"),
-            Bar("Real images", real, f"{real:.2f}", kind="neutral"),
+            Bar(f"{name.capitalize()} of these", value, f"{value:.2f}"),
+            Bar("of real images", real, f"{real:.2f}", kind="neutral"),
         ]
         yield Bars(rows, 0, 1)
         yield Text(EXPLAINED[name], small=True)

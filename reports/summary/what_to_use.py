@@ -101,8 +101,8 @@ def as_good(view: View) -> Iterator[str]:
         yield f"It is just as good, to within {view.margin:g}, with {'; with '.join(names)}{more}."
     if undecided := sum(standing == "open" for standing in view.against_best.values()):
         yield (
-            f"The seeds so far do not rule out that {counted(undecided, 'other setting')} "
-            f"{'is' if undecided == 1 else 'are'} as good{' too' * bool(good)}."
+            f"{counted(undecided, 'other setting')} may be as good{' too' * bool(good)}, and only "
+            "more seeds can tell."
         )
 
 

@@ -4,16 +4,19 @@ import dataclasses
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ...errors import InputError
 from ..labelled import Columns, Labelled, choose, class_name, named, split_name
 from ..pixels import MAX_VALUES, Size, to_pixels
+from .columns import sort_columns
 from .idx import FILES, read_idx
 
 ROLES = {
@@ -46,7 +49,17 @@ def from_pairs(pairs: Mapping[str, Any], size: Size, wanted: Wanted, where: str)
     parts = [as_numpy(images, where) for images, _ in pairs.values()]
     if any(part.ndim == 0 or part.size == 0 for part in parts):
         raise InputError(f"{where}: a split has no images")
-    tables = [choose(_columns(labels, where), wanted, where) for _, labels in pairs.values()]
+    tables, splits, notes = [], [], list[str]()
+    for (split, (_, labels)), part in zip(pairs.items(), parts, strict=True):
+        columns, own = _columns(labels, where), [split] * len(part)
+        if hasattr(labels, "columns") and len(labels) == len(part):
+            text = (
+                pd.DataFrame(columns, range(1, len(part) + 1), dtype=object).fillna("").astype(str)
+            )
+            columns, given, told = sort_columns(text, wanted, where, typed=False)
+            own, notes = given if split == "train" else own, notes + told
+        tables.append(choose(columns, wanted, where))
+        splits += own
     for part, table in zip(parts, tables, strict=True):
         if list(table) != list(tables[0]):
             raise InputError(f"{where}: the splits have different label columns")
@@ -56,35 +69,60 @@ def from_pairs(pairs: Mapping[str, Any], size: Size, wanted: Wanted, where: str)
     return Labelled(
         to_pixels(parts, size, where),
         {name: np.concatenate([table[name] for table in tables]) for name in tables[0]},
-        np.repeat(list(pairs), [len(part) for part in parts]),
+        splits,
+        notes,
     )
 
 
-def by_split(arrays: Mapping[str, Any], where: str) -> dict[str, tuple[Any, Any]]:
-    """Sorts keys such as `x_train` (Keras) and `train_images` (MedMNIST)."""
+def from_keys(
+    arrays: Mapping[str, Any], read: Callable[[dict[str, Any]], Labelled], where: str
+) -> Labelled:
+    """Sorts keys such as `x_train` (Keras) and `train_images` (MedMNIST) into pairs for `read`."""
     keys: dict[str, dict[str, str]] = {}
     for key in arrays:
-        words = re.split(r"[-_\s]", str(key).lower())
+        spaced = re.sub(r"^([xy])(?=train|test|val)|(?<=[a-z])(?=[xy]$)", r"\1_", str(key).lower())
+        words = re.split(r"[-_\s]", spaced)
         split = next(filter(None, map(split_name, words)), "train")
         rest = "_".join(word for word in words if not split_name(word))
         for role in (role for role, names in ROLES.items() if rest in names):
             if keys.setdefault(split, {}).setdefault(role, key) != key:
                 raise InputError(f"{where}: both '{keys[split][role]}' and '{key}' could be {role}")
-    if not keys or any(len(roles) < 2 for roles in keys.values()):
+    keys = {split: k for split, k in keys.items() if split == "train" or "labels" in k}
+    pairs = {s: (arrays[k["images"]], arrays[k["labels"]]) for s, k in keys.items() if len(k) > 1}
+    used = {*NAME_KEYS, "attributes", *(key for roles in keys.values() for key in roles.values())}
+    unused = [str(key) for key in arrays if key not in used]
+    if not keys or len(pairs) < len(keys) or "arr_2" in unused:
         raise InputError(
             f"{where} has the keys {list(arrays)}. Expected images and labels, or x_train, "
             "y_train, x_test and y_test, or train_images, train_labels and so on."
         )
-    return {split: (arrays[k["images"]], arrays[k["labels"]]) for split, k in keys.items()}
+    found = read(pairs)
+    if (
+        "split" in unused
+        and list(pairs) == ["train"]
+        and np.shape(arrays["split"]) == (len(found.images),)
+    ):
+        column = pd.DataFrame({"split": np.asarray(arrays["split"]).astype(str)})
+        _, found.splits, found.notes = sort_columns(column, None, where)
+        unused.remove("split")
+    found.notes += [f"These arrays are not used: {', '.join(unused)}."] * bool(unused)
+    return found
 
 
 def class_names(path: Path) -> list[str] | None:
-    """From a file with a name on each line, if there is one."""
+    """From a file with a name on each line, or a number and a name, if there is one."""
+    path = next((p for p in (path, path.with_suffix(".TXT")) if p.is_file()), path)
     try:
         lines = path.read_text("utf-8-sig").splitlines() if path.is_file() else None
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as that") from None
     names = [line.strip() for line in lines or ()]
+    numbered = [
+        re.fullmatch(r"(\d{1,4})(?:\s*[,;:]\s*|\s+)(.+)", name) for name in filter(None, names)
+    ]
+    by_number = {int(found[1]): found[2] for found in numbered if found}
+    if names and len(by_number) == len(numbered) and min(by_number, default=2) <= 1:
+        return [by_number.get(n, f"label {n}") for n in range(max(by_number) + 1)]
     if names and "" in "\n".join(names).strip().split("\n"):
         raise InputError(
             f"{path} has an empty line between its names, so their numbers are unclear"
@@ -93,7 +131,12 @@ def class_names(path: Path) -> list[str] | None:
 
 
 def _indices(labels: NDArray[Any], classes: list[str] | None) -> NDArray[Any]:
-    one_hot = classes and labels.shape[1:] == (len(classes),) and (labels.sum(1) == 1).all()
+    one_hot = (
+        classes
+        and labels.dtype.kind in "biuf"
+        and labels.shape[1:] == (len(classes),)
+        and (labels.sum(1) == 1).all()
+    )
     return np.asarray(labels.argmax(1)) if one_hot else labels
 
 
@@ -106,26 +149,35 @@ def read_npz(path: Path, size: Size, wanted: Wanted) -> Labelled:
                 f"{path} unpacks to {unpacked:,} bytes; the limit is {MAX_NPZ_BYTES:,}"
             )
         with np.load(path, allow_pickle=False) as arrays:
-            pairs = by_split(arrays, str(path))
-            titled = [arrays[key] for key in arrays if key in NAME_KEYS]
-            names = list(map(str, np.ravel(arrays.get("attributes", []))))
+            return from_keys(arrays, partial(_from_npz, arrays, path, size, wanted), str(path))
     except InputError:
         raise
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         hint = " Save words with labels.astype(str)." if "pickle" in str(error) else ""
         raise InputError(f"{path} cannot be read as .npz: {error}.{hint}") from None
-    classes = (
-        list(map(class_name, titled[0].ravel()))
-        if titled
-        else class_names(path.with_suffix(".classes.txt"))
-    )
+
+
+def _from_npz(
+    arrays: Mapping[str, Any], path: Path, size: Size, wanted: Wanted, pairs: dict[str, Any]
+) -> Labelled:
+    classes, notes = class_names(path.with_suffix(".classes.txt")), []
+    for key in (key for key in arrays if key in NAME_KEYS):
+        try:
+            given = list(map(class_name, np.ravel(arrays[key])))
+        except ValueError:  # a pickle
+            given = []
+        if given and len(set(given)) == len(given):
+            classes = given
+        else:
+            notes.append(f"The array {key} is no plain list of class names, and is not used.")
+    names = list(map(str, np.ravel(arrays.get("attributes", []))))
     pairs = {
         k: (x, y if y.dtype.kind in "SU" else named(_indices(y, classes), classes, str(path)))
         for k, (x, y) in pairs.items()
     }
     if all(labels.shape[1:] == (len(names),) for _, labels in pairs.values()):
         pairs = {k: (x, dict(zip(names, y.T, strict=True))) for k, (x, y) in pairs.items()}
-    return from_pairs(pairs, size, wanted, str(path))
+    return dataclasses.replace(from_pairs(pairs, size, wanted, str(path)), notes=notes)
 
 
 def read_idx_folder(folder: Path, paths: list[Path | None], size: Size) -> Labelled:
@@ -146,9 +198,8 @@ def read_idx_folder(folder: Path, paths: list[Path | None], size: Size) -> Label
 
 
 def _emnist_names(mapping: Path) -> list[str] | None:
-    """Each of its lines has a label and the code of its character."""
-    lines = (re.match(r"(\d{1,3}) (\d{1,3})\b", line) for line in class_names(mapping) or ())
-    signs = {int(found[1]): chr(int(found[2])) for found in lines if found}
-    return (
-        [signs.get(label, f"label {label}") for label in range(max(signs) + 1)] if signs else None
-    )
+    """Each of its lines has a label, and the code of its character."""
+    return [
+        chr(int(line.split()[0])) if line[0].isdigit() else line
+        for line in class_names(mapping) or ()
+    ] or None

@@ -67,6 +67,8 @@ def read_mat(path: Path, size: Size, wanted: Sequence[str] | None) -> Labelled:
     ) as error:
         raise refusal(path, f"cannot be read as a MATLAB file ({error})") from None
     labels, notes = found["y"].ravel(), []
+    if labels.dtype == object:  # a cell array
+        labels = np.array([" ".join(map(str, np.ravel(cell))) for cell in labels])
     if (
         shapes["X"][:-1] == (32, 32, 3)
         and set(np.unique(labels)) <= {*range(1, 11)}

@@ -7,11 +7,11 @@ import pandas as pd
 
 from ...errors import InputError
 from ...values import word
-from ..labelled import Columns, choose, class_name, split_in
+from ..labelled import UNLABELLED, Columns, choose, class_name, split_in, split_name
 
 SPLIT = r"(data_?|eval_?)?(split|partition)"
 MAYBE_SPLIT = r"(data_?|sub)?set|usage|phase|stage"
-FLAG = r"(is_?)?(?P<split>train(ing)?|val(id(ation)?)?|test(ing)?)(_(image|set))?"
+FLAG = r"(is_?)?(?P<split>train(ing)?|val(id(ation)?)?|test(ing)?)(_(image|img|set))?|is_?hold_?out"
 NO_LABEL = r"(k|cv)?_?fold(_id)?"
 NUMBERING = r"(.*_)?(id|index|idx)|unnamed.*"
 SWITCHES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -22,18 +22,16 @@ def _splits(title: str, cells: pd.Series, where: str) -> pd.Series | None:
     name, counts = word(title), cells.value_counts()
     texts = {cell: class_name(cell).lower() for cell in counts.index[:20]}
     found = {cell: split_in(str(cell)) for cell in texts}
-    declared = re.fullmatch(SPLIT, name)
+    declared, plain = re.fullmatch(SPLIT, name), {split_name(text) for text in texts.values()}
     if all(found.values()) and (
-        declared or re.fullmatch(MAYBE_SPLIT, name) or len({*found.values()}) > 1
+        declared or re.fullmatch(MAYBE_SPLIT, name) or (all(plain) and len(plain) > 1)
     ):
         return cells.map(found)
     flag = re.fullmatch(FLAG, name)
     if flag and {*texts.values()} <= {*SWITCHES}:
         marked = cells.map({cell: SWITCHES[text] for cell, text in texts.items()})
-        split = split_in(flag["split"])
-        # One class among several columns of 0 and 1 may be called `train`.
-        if name != "train" or marked.mean() > 0.5:
-            return marked.map({True: split, False: "test" if split == "train" else "train"})
+        split = split_in(flag["split"] or "test")
+        return marked.map({True: split, False: "test" if split == "train" else "train"})
     if declared and {*texts.values()} == {"0", "1", "2"} and texts[counts.index[0]] == "0":
         return cells.map(
             {cell: ("train", "val", "test")[int(text)] for cell, text in texts.items()}
@@ -47,11 +45,32 @@ def _splits(title: str, cells: pd.Series, where: str) -> pd.Series | None:
     return None
 
 
+def _one_hot(table: pd.DataFrame) -> bool:
+    """Then a column named `train` is one of the classes."""
+    switches = table.apply(lambda cells: cells.str.lower().map(SWITCHES))
+    return (
+        len(table.columns) > 2
+        and switches.notna().all(axis=None)
+        and (switches.sum(axis=1) == 1).all()
+    )
+
+
 def sort_columns(
-    table: pd.DataFrame, wanted: Sequence[str] | None, where: str
+    table: pd.DataFrame,
+    wanted: Sequence[str] | None,
+    where: str,
+    *,
+    unlabelled: pd.Series | None = None,
+    typed: bool = True,
 ) -> tuple[Columns, list[str], list[str]]:
-    """The labels, each row's split, and notes on what was taken how. Rows are indexed by line."""
-    asked, labels, notes = {name.lower() for name in wanted or ()}, {}, []
+    """The labels, each row's split, and notes on what was taken how. Rows are indexed by line.
+
+    There are no labels if no row has any. `typed` cells may have NA for one that is missing.
+    """
+    if len({title.lower() for title in table}) < len(table.columns):
+        raise InputError(f"{where}: two columns have the same title: {list(table)}")
+    classes = "train" in map(word, table) and _one_hot(table)
+    asked, labels, notes = {name.lower() for name in (table if classes else wanted or ())}, {}, []
     splits = pd.Series("train", table.index)
     for title, cells in table.items():
         if title.lower() in asked:
@@ -71,18 +90,27 @@ def sort_columns(
             notes.append(f"The column {title} is no label, and is skipped.")
         else:
             labels[title] = cells
-    chosen = choose(labels, wanted, where)
+    chosen = table[list(choose(labels, wanted, where) if labels else ())]
+    empty = (chosen == "").all(axis=1)
+    if empty.all():
+        return {}, splits.tolist(), notes
+    secret = empty.groupby(splits).transform("all") & (splits != "train")
+    secret = secret if unlabelled is None else secret | unlabelled
     for title in chosen:
-        _check_labels(title, table[title], where)
-    return {title: table[title].tolist() for title in chosen}, splits.tolist(), notes
+        _check_labels(title, chosen[title][~secret], where, typed)
+    return (
+        {title: chosen[title].tolist() for title in chosen},
+        splits.mask(secret, UNLABELLED).tolist(),
+        notes,
+    )
 
 
-def _check_labels(title: str, cells: pd.Series, where: str) -> None:
+def _check_labels(title: str, cells: pd.Series, where: str, typed: bool) -> None:
     spellings: dict[str, str] = {}
     for line, cell in cells.drop_duplicates().items():
         if cell == "":
             raise InputError(f"{where}, line {line}: '{title}' is empty")
-        if cell == "NA":
+        if cell == "NA" and typed:
             raise InputError(
                 f"{where}, line {line}: NA may mean that '{title}' is missing. If it is a class, "
                 "rename it."

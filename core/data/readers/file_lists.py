@@ -10,11 +10,12 @@ from pathlib import Path
 import pandas as pd
 
 from ...errors import InputError
-from ..labelled import split_in
+from ..labelled import split_in, split_name
 from .columns import sort_columns
 from .conversion import refusal
 from .folders import Listing, files_below
-from .text_table import Row, TextTable, as_text, is_image
+from .pictures import is_image
+from .text_table import Row, TextTable, as_text
 
 MAX_BYTES = 500_000_000
 FILE_TITLE = r"^(file|path|image|img|name|id)"
@@ -30,13 +31,15 @@ class _Files:
     """The images below a table's folder, for names that leave out a folder or the extension."""
 
     def __init__(self, table: Path) -> None:
-        self.table = table
+        self.table, self.notes = table, list[str]()
+        # CelebA keeps its lists in Anno/, beside Img/.
+        self.root = table.parent.parent if table.parent.name == "Anno" else table.parent
 
     @cached_property
     def by_name(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        root = f"{self.table.parent}{os.sep}"
-        for path in filter(is_image, files_below(self.table.parent)):
+        root = f"{self.root}{os.sep}"
+        for path in filter(is_image, files_below(self.root)):
             whole, name = path.removeprefix(root).replace(os.sep, "/"), path.rpartition(os.sep)[2]
             tail = whole.partition("/")[2] or whole
             for key in {
@@ -62,8 +65,8 @@ class _Files:
         )
         for line in (line for line, some in zip(cells.index, found, strict=True) if not some):
             raise InputError(f"{self.table}, line {line}: there is no file '{cells[line]}'")
-        if any(len(some) > 1 for some in found):
-            found = self._in_one_folder(found)
+        if any(len(some) > 1 for some in found) and names.is_unique:
+            found = self._in_one_folder(found, cells)
         for line, some in zip(cells.index, found, strict=True):
             if len(some) > 1:
                 raise InputError(
@@ -72,17 +75,23 @@ class _Files:
                 )
         return [some[0] for some in found]
 
-    def _in_one_folder(self, found: list[list[str]]) -> list[list[str]]:
-        """The only folder that has them all, or the one that is named as the table is."""
-        folders = set.intersection(
-            *({path.rpartition(os.sep)[0] for path in some} for some in found)
-        )
-        split = split_in(self.table.stem)
-        if len(folders) > 1 and split:
-            folders = {one for one in folders if split_in(Path(one).name) == split}
+    def _in_one_folder(self, found: list[list[str]], cells: pd.Series) -> list[list[str]]:
+        """The folder that is named as the table is, or else the only one that has them all."""
+        places = [{path.rpartition(os.sep)[0]: path for path in some} for some in found]
+        split, every = split_in(self.table.stem), {folder for some in places for folder in some}
+        folders = {one for one in every if split and split_in(Path(one).name) == split}
+        folders = folders or every.intersection(*places)
         if len(folders) != 1:
             return found
-        return [[path for path in some if path.rpartition(os.sep)[0] in folders] for some in found]
+        (folder,) = folders
+        for line in (n for n, some in zip(cells.index, places, strict=True) if folder not in some):
+            raise InputError(
+                f"{self.table}, line {line}: there is no file '{cells[line]}' in {folder}"
+            )
+        self.notes.append(
+            f"Several folders have such files, and those in {Path(folder).name}/ are taken."
+        )
+        return [[some[folder]] for some in places]
 
 
 def _header(above: list[Row], width: int, file_column: int, table: TextTable) -> list[str]:
@@ -111,7 +120,7 @@ def _start(table: TextTable, files: _Files) -> tuple[int, list[int]]:
     rows = [cells for _, cells in table.head]
     for index, cells in enumerate(rows):
         if cells[1:] and (columns := [i for i, cell in enumerate(cells) if is_image(cell)]):
-            return index, columns[:1]
+            return index, columns
     for index, cells in enumerate(rows):
         columns = (
             [i for i, cell in enumerate(cells) if _key(cell) in files.by_name] if cells[1:] else []
@@ -133,6 +142,7 @@ def _frame(table: TextTable, files: _Files) -> tuple[pd.Series, pd.DataFrame]:
     path, (start, candidates) = table.path, _start(table, files)
     above, (first_line, first) = table.head[:start], table.head[start]
     header = _header(above, len(first), candidates[0], table)
+    files_at = [i for i in candidates if is_image(first[i])]
     if candidates[1:]:
         titled = [i for i in candidates if header[i:] and re.search(FILE_TITLE, header[i], re.I)]
         if len(candidates := titled) != 1:
@@ -143,16 +153,21 @@ def _frame(table: TextTable, files: _Files) -> tuple[pd.Series, pd.DataFrame]:
     for line, cells in above:
         cell = cells[column] if len(cells) == len(first) else ""
         pathlike = re.fullmatch(r"[\w\-./\\]+(/[\w-]+|\.[A-Za-z]\w{1,4})|\d+", cell)
+        # Below the header, only a row of units may name no image.
+        below = header in [row for n, row in above if n < line] and not is_image(first[column])
+        pathlike = pathlike or (re.match(r"\w", cell) if below else None)
         if (
             pathlike
             and not re.match(r"file\.|image\.", cell)
             and cells != [*map(str, range(len(cells)))]
         ):
-            raise InputError(f"{path}, line {line}: '{cell}' is no image file of a known format")
+            raise InputError(f"{path}, line {line}: '{cell}' names no image file of a known format")
     # A column with no title is a spreadsheet's margin or a data frame's index.
-    titles = {index: title for index, title in enumerate(header) if title and index != column}
-    if len({title.lower() for title in titles.values()}) < len(titles):
-        raise InputError(f"{path}: two columns have the same title: {header}")
+    titles = {
+        index: title
+        for index, title in enumerate(header)
+        if title and index not in (column, *files_at)
+    }
     chunks = []
     for chunk in table.chunks(first_line, len(header), dtype=str):
         chunks.append(as_text(chunk))
@@ -168,12 +183,21 @@ def list_table(table: TextTable, wanted: Sequence[str] | None) -> Listing:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
     names, others = _frame(table, files)
-    beside = path.with_stem(CELEBA_SPLITS)
-    if path.name.startswith("list_attr") and beside.is_file():
+    places = (
+        folder / f"{CELEBA_SPLITS}{path.suffix}" for folder in (path.parent, files.root / "Eval")
+    )
+    if path.name.startswith("list_attr") and (beside := next(filter(Path.is_file, places), None)):
         listed, parts = _frame(TextTable(beside), files)
         others["partition"] = names.map(dict(zip(listed, parts.iloc[:, 0], strict=True))).fillna("")
     paths = files.paths(names)
     labels, splits, notes = sort_columns(others, wanted, str(path))
+    if not labels:
+        raise InputError(f"{path} has no labels for its images")
+    folders = names.str.extract(r"^(?:\./)?([^/\\]+)[/\\]")[0].fillna("")
+    by_folder = {folder: split_name(folder) for folder in folders.unique()}
+    if {*splits} == {"train"} and all(by_folder.values()) and {"train"} < {*by_folder.values()}:
+        splits = folders.map(by_folder).tolist()
+        notes.append("The first folder of each path gives the split.")
     seen: dict[str, str] = {}
     for line, file, split in zip(names.index, paths, splits, strict=True):
         if (other := seen.setdefault(file, split)) != split:
@@ -181,4 +205,4 @@ def list_table(table: TextTable, wanted: Sequence[str] | None) -> Listing:
                 f"{path}, line {line}: '{names[line]}' is in both {other} and {split}. Keep each "
                 "image in one split."
             )
-    return Listing(paths, labels, splits, notes)
+    return Listing(paths, labels, splits, files.notes + notes)

@@ -10,10 +10,10 @@ from pathlib import Path
 from ...errors import InputError
 from ..labelled import Columns, split_in, split_name
 from .conversion import refusal
-from .pictures import SUFFIXES, is_picture
+from .pictures import SUFFIXES, is_image, is_picture
 
 MAX_DEPTH = 16
-UNLABELLED = "pred|unlabel|infer|sample|submi"
+NO_LABELS = "pred|unlabel|infer|sample|submi"
 TEXTS = (".txt", ".md", ".json", ".xml", ".csv", ".db", ".ini", ".yaml", ".yml")
 # Images too, so to skip them would lose data.
 UNREADABLE = (
@@ -136,26 +136,23 @@ def list_folder(root: Path) -> Listing:
     # With images and no folders, `train` may be a vehicle.
     training = [folder for folder in top if named[folder] == "train" and subfolders(folder)]
     inner = [{one.name for one in subfolders(folder)} for folder in top]
+    exact = {split_name(folder.name) for folder in top}
     if training and not _all_are_splits(inner):
         for folder in training:
             walk.classes(unwrapped(folder), "train")
         classes = {label.lower() for _, label, _ in walk.rows}
         for folder in (folder for folder in top if folder not in training):
-            if (
-                not named[folder]
-                and _loose(folder)
-                and not re.search(UNLABELLED, folder.name, re.I)
+            if not (named[folder] or re.search(NO_LABELS, folder.name, re.I)) and any(
+                map(is_image, files_below(folder))
             ):
-                raise InputError(
-                    f"{folder} lies beside the splits, but is not one"
-                )  # it may be a class
+                raise InputError(f"{folder} lies beside the splits, but is not one")
             walk.held_out(unwrapped(folder), named[folder], classes)
         walk.notes += [
             f"{f.name}/ is taken as the {s} split."
             for f, s in named.items()
             if s and not split_name(f.name)
         ]
-    elif "train" in named.values() and len({*named.values()} - {None}) > 1:
+    elif "train" in exact and exact & {"val", "test"}:
         raise InputError(
             f"{root}: train/ and test/ need one subfolder for each class. If a CSV has the labels, "
             "name that as the dataset."
@@ -164,6 +161,10 @@ def list_folder(root: Path) -> Listing:
         for part in (part for folder in top for part in subfolders(folder)):
             split = str(split_in(part.name))
             walk.rows += [(path, part.parent.name, split) for path in walk.images(part)]
+    elif held := [
+        f for f in top if split_name(f.name) in ("val", "test") and len(subfolders(f)) > 1
+    ]:
+        raise InputError(f"{held[0]} looks like a split, but no folder beside it is named train")
     elif len(top) > 1 and len(shared := set.intersection(*inner)) > 1 and not any(map(_loose, top)):
         raise InputError(
             f"{root}: {top[0].name}/ and {top[1].name}/ both hold "
@@ -178,6 +179,10 @@ def list_folder(root: Path) -> Listing:
         )
     else:
         walk.classes(root, "train")
+        if any(len(names) > 1 for names in inner):
+            walk.notes.append(
+                "The top folders are taken as the classes, with all the folders in them."
+            )
     if not walk.rows:
         raise refusal(
             root, "has no class folders with images, and no data files that condlab reads"
@@ -191,4 +196,5 @@ def list_folder(root: Path) -> Listing:
 
 def _all_are_splits(inner: list[set[str]]) -> bool:
     """As in cat/train and cat/test."""
-    return bool(inner) and all(names and all(map(split_name, names)) for names in inner)
+    splits = [{split_in(name) for name in names} for names in inner]
+    return bool(splits) and all("train" in some and None not in some for some in splits)

@@ -1,6 +1,5 @@
 """Images that come from Python: arrays, a torch `Dataset`, or Hugging Face's rows."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ from PIL import Image
 from ...errors import InputError
 from ..labelled import Labelled, joined, split_name
 from ..pixels import Size, channels_last, check_size, resize
-from .arrays import Wanted, as_numpy, by_split, from_pairs
+from .arrays import Wanted, as_numpy, from_keys, from_pairs
 from .pictures import read_pictures
 from .rows import from_rows
 
@@ -20,18 +19,23 @@ WHERE = "dataset"
 
 def from_python(source: Any, size: Size, wanted: Wanted) -> Labelled:
     """`(images, labels)`, a `Dataset`, rows, or a dictionary of any of these by split."""
+
+    def read(pairs: Mapping[str, Any]) -> Labelled:
+        # A Subset has no class names of its own, but its sibling may have.
+        classes = next((part.classes for part in pairs.values() if hasattr(part, "classes")), ())
+        return from_pairs(
+            {k: _pair(part, size, classes) for k, part in pairs.items()}, size, wanted, WHERE
+        )
+
     if isinstance(source, Mapping) and not any(split_name(str(key)) for key in source):
-        pairs = by_split(source, WHERE)
-        return from_pairs({k: _pair(pair, size) for k, pair in pairs.items()}, size, wanted, WHERE)
+        return from_keys(source, read, WHERE)
     parts = source if isinstance(source, Mapping) else {"train": source}
     splits = {key: split_name(str(key)) for key in parts}
     if len(set(filter(None, splits.values()))) < sum(map(bool, splits.values())):
         raise InputError(f"{WHERE}: two of {list(parts)} name the same split")
     named = {str(splits[key]): part for key, part in parts.items() if splits[key]}
-    if all(map(_has_rows, named.values())):
-        found = _from_rows(named, size, wanted)
-    else:
-        found = from_pairs({k: _pair(part, size) for k, part in named.items()}, size, wanted, WHERE)
+    in_rows = all(map(_has_rows, named.values()))
+    found = _from_rows(named, size, wanted) if in_rows else read(named)
     found.notes += [f"'{key}' is no split, and is left out." for key in parts if not splits[key]]
     return found
 
@@ -57,17 +61,15 @@ def _from_rows(parts: Mapping[str, Any], size: Size, wanted: Wanted) -> Labelled
         )
         rows = part.to_dict("records") if hasattr(part, "iterrows") else part
         one = from_rows((rows[i] for i in range(len(rows))), len(rows), names, size, wanted, WHERE)
-        found.append(
-            one if split == "train" else dataclasses.replace(one, splits=[split] * len(one.images))
-        )
+        found.append((split, split, one))
     return joined(found, WHERE)
 
 
-def _pair(source: Any, size: Size) -> tuple[Any, Any]:
+def _pair(source: Any, size: Size, classes: Any) -> tuple[Any, Any]:
     if isinstance(source, tuple | list) and len(source) == 2:
         images, labels = source
         if isinstance(images, list | tuple) and images and isinstance(images[0], Image.Image):
-            images = np.moveaxis(read_pictures(images, len(images), size, WHERE), 1, -1)
+            images = read_pictures(images, len(images), size, WHERE)
         return images, labels
     if not (_is_list(source) and isinstance(source[0], tuple | list) and len(source[0]) == 2):
         raise InputError(
@@ -82,11 +84,11 @@ def _pair(source: Any, size: Size) -> tuple[Any, Any]:
             yield image
 
     if isinstance(source[0][0], Image.Image):
-        images = np.moveaxis(read_pictures(each(), len(source), size, WHERE), 1, -1)
+        images = read_pictures(each(), len(source), size, WHERE)
     else:
         images = _gathered(each(), len(source), size)
     upright = images.swapaxes(1, 2) if _is_sideways(source) else images
-    return upright, _named(as_numpy(found, WHERE), source)
+    return upright, _named(as_numpy(found, WHERE), source, classes)
 
 
 def _gathered(items: Iterator[Any], count: int, size: Size) -> NDArray[Any]:
@@ -120,9 +122,9 @@ def _is_sideways(source: Any) -> bool:
     return bool(as_stored > turned)
 
 
-def _named(labels: NDArray[Any], source: Any) -> NDArray[Any]:
+def _named(labels: NDArray[Any], source: Any, classes: Any) -> NDArray[Any]:
     """torchvision's datasets carry their class names, unless a transform has changed the labels."""
-    names = np.asarray(getattr(source, "classes", ()))
+    names = np.asarray(getattr(source, "classes", classes if hasattr(source, "dataset") else ()))
     indices = names.ndim == labels.ndim == 1 and labels.dtype.kind in "iu"
     fit = indices and labels.min() >= 0 and labels.max() < len(names)
     return names[labels] if fit and not getattr(source, "target_transform", None) else labels

@@ -1,11 +1,12 @@
 """Finds the reader for a file or a folder."""
 
-import dataclasses
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from ...errors import InputError
 from ..labelled import Labelled, joined, split_in
@@ -16,12 +17,13 @@ from .conversion import refusal
 from .file_lists import list_table
 from .folders import Listing, entries, list_folder, subfolders
 from .idx import find_idx
-from .pictures import read_pictures
+from .pictures import is_image, read_pictures
 from .pixel_tables import has_pixels, read_pixel_table
 from .rows import read_parquet
-from .text_table import TABLE_SUFFIXES, TextTable, is_image
+from .text_table import TABLE_SUFFIXES, TextTable
 
 LABELS_FILE = "condlab-labels.csv"  # stands for its folder, where class names cannot name folders
+MOST_PREVIEWS = 5  # pictures beside data files
 ReadFile = Callable[[Path, Size, Wanted], Labelled]
 READERS: dict[str, ReadFile] = {
     ".npz": read_npz,
@@ -39,13 +41,20 @@ class Reader(NamedTuple):
 
 def _beside(path: Path) -> list[Path]:
     """The files that may name its classes."""
-    return sorted(path.parent.glob("*.txt"))[:50]
+    return sorted(path.parent.glob("*.[tT][xX][tT]"))[:50]
 
 
 def _of_listing(listing: Listing, size: Size, where: Path) -> Reader:
     def read() -> Labelled:
         images = read_pictures(listing.paths, len(listing.paths), size, str(where))
-        return Labelled(images, listing.columns, listing.splits, listing.notes, listing.typed)
+        return Labelled(
+            np.moveaxis(images, -1, 1),
+            listing.columns,
+            listing.splits,
+            listing.notes,
+            listing.typed,
+            raw=True,
+        )
 
     return Reader(listing.paths, read, vars(listing))
 
@@ -68,14 +77,13 @@ def _split_of(file: Path, folder: Path) -> str | None:
 def _data_files(folder: Path) -> list[Path]:
     """Files of one kind that each hold a part of the dataset, where it has no image files."""
     inner = subfolders(folder)
-    places = (
-        [folder, *inner] if len(inner) == 1 or all(split_in(f.name) for f in inner) else [folder]
-    )
-    found = [entry for place in places for entry in entries(place)]
-    if any(is_image(entry.name) for entry in found):
-        return []
+    near = len(inner) == 1 or any(split_in(one.name) for one in inner)
+    found = [entry for place in (folder, *inner * near) for entry in entries(place)]
     files = [Path(entry.path) for entry in found if entry.is_file()]
-    if len(found) > len(files) + len(places) - 1:  # it has other folders, which may be classes
+    # Other folders may be classes, and then such files are only notes on them.
+    others = len(found) - len(files) - len(inner) * near
+    images = [file for file in files if is_image(file.name)]
+    if others or len(images) > MOST_PREVIEWS or any(file.parent != folder for file in images):
         return []
     if parquet := [file for file in files if file.suffix.lower() == ".parquet"]:
         return parquet
@@ -88,30 +96,19 @@ def _data_files(folder: Path) -> list[Path]:
 
 def _of_data_files(folder: Path, files: list[Path], size: Size, wanted: Wanted) -> Reader:
     splits = {file: _split_of(file, folder) for file in files}
-    skipped = [file.name for file in files if not splits[file] and any(splits.values())]
-    files = [file for file in files if file.name not in skipped]
+    named = any(splits.values())
+    skipped = [str(file.relative_to(folder)) for file in files if named and not splits[file]]
+    files = [file for file in files if splits[file] or not named]
     readers = {file: _of_file(file, size, wanted) for file in files}
 
     def read() -> Labelled:
-        parts, notes = [], [f"{name} is no split, and is left out." for name in skipped]
+        parts = []
         for file, reader in readers.items():
-            part, split = reader.read(), splits[file]
-            if not part.columns and split != "train":
-                notes.append(
-                    f"The {len(part.images):,} images in {file.name} have no labels, and are left "
-                    "out."
-                )
-                continue
-            parts.append(
-                dataclasses.replace(part, splits=[split] * len(part.images))
-                if split and split != "train"
-                else part
-            )
-            check_size(sum(one.images.size for one in parts), str(folder))
-        if not parts:
-            raise InputError(f"{folder} has no images with labels")
+            parts.append((file.name, splits[file], reader.read()))
+            check_size(sum(part.images.size for *_, part in parts), str(folder))
         whole = joined(parts, str(folder))
-        return dataclasses.replace(whole, notes=notes + whole.notes)
+        whole.notes += [f"{name} is no split, and is left out." for name in skipped]
+        return whole
 
     used = dict.fromkeys(one for reader in readers.values() for one in reader.files)
     return Reader(

@@ -1,7 +1,7 @@
 """Decodes images with Pillow, from files or from memory."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +10,15 @@ from PIL import Image, ImageOps
 
 from ...errors import InputError
 from ..dataset import Pixels
-from ..pixels import DIM, Size, as_array, check_sides, check_size, finish, resize
+from ..pixels import (
+    DIM,
+    Size,
+    as_array,
+    check_sides,
+    check_size,
+    resize,
+    with_same_channels,
+)
 
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
@@ -24,6 +32,10 @@ def _formats() -> list[str]:
     """Pillow knows more, but would start another program for some."""
     known = Image.registered_extensions()
     return list(dict.fromkeys(known[suffix] for suffix in SUFFIXES if suffix in known))
+
+
+def is_image(cell: str) -> bool:
+    return cell.lower().endswith(SUFFIXES)
 
 
 def is_picture(path: str) -> bool:
@@ -61,7 +73,7 @@ def _decode(picture: Picture, name: str) -> tuple[Pixels, bool]:
 
 
 def read_pictures(pictures: Iterable[Picture], count: int, size: Size, where: str) -> Pixels:
-    """`count` is how many there are."""
+    """N×H×W×C, with any transparency. `count` is how many there are."""
     out, first = np.empty((0, 0, 0, 1), np.uint8), ""
     brightest: dict[Path, tuple[int, str]] = {}  # among the 16-bit images of each folder
     for index, picture in enumerate(pictures):
@@ -76,31 +88,14 @@ def read_pictures(pictures: Iterable[Picture], count: int, size: Size, where: st
             sizes = ["×".join(map(str, shape)) for shape in (image.shape[:2], out.shape[1:3])]
             raise InputError(f"{name} is {sizes[0]}, but {first} is {sizes[1]}. Set image_size.")
         if image.shape[2] != out.shape[3]:
-            out, image = _with_same_channels([out, image], where)
+            out, image = with_same_channels([out, image], where)
         out[index] = image
         if deep:
             folder = Path(picture if isinstance(picture, str) else "").parent
             brightest[folder] = max((int(image.max()), name), brightest.get(folder, (0, "")))
-    dark = [name for value, name in brightest.values() if value < DIM]
-    if dark or out.max() < DIM:
+    for name in (name for value, name in brightest.values() if value < DIM):
         raise InputError(
-            f"{(dark or [first])[0]} and the others like it are nearly black, as 12-bit values in "
-            "a 16-bit file or masks of 0 and 1 are. Scale them to their format's whole range."
+            f"{name} and the others like it are nearly black, as 12-bit values in a 16-bit file "
+            "are. Scale them to their format's whole range."
         )
-    return finish(out)
-
-
-def _with_same_channels(arrays: Sequence[Pixels], where: str) -> list[Pixels]:
-    """In colour if one is, and with transparency if one has it."""
-    depths = {array.shape[-1] for array in arrays}
-    colours, alpha, widened = (3 if max(depths) > 2 else 1), bool(depths & {2, 4}), []
-    for array in arrays:
-        if array.shape[-1] == colours + alpha:
-            widened.append(array)
-            continue
-        check_size(array.size // array.shape[-1] * colours, where)
-        widened.append(wide := np.full((*array.shape[:-1], colours + alpha), 255, np.uint8))
-        wide[..., :colours] = array[..., : 3 if array.shape[-1] > 2 else 1]
-        if array.shape[-1] in (2, 4):
-            wide[..., -1] = array[..., -1]
-    return widened
+    return out

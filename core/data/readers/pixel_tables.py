@@ -12,7 +12,8 @@ from ..labelled import Labelled
 from ..pixels import Size, as_bytes_if_whole, check_size, to_pixels
 from .columns import sort_columns
 from .conversion import refusal
-from .text_table import TextTable, as_text, is_image
+from .pictures import is_image
+from .text_table import TextTable, as_text
 
 FEWEST_PIXELS = 25
 PIXEL_TITLE = r"(pixel|pix|px|p|x|v|f|feature|col)?[_ .]?\d+([_x,]\d+)?"
@@ -49,9 +50,11 @@ def _titles(table: TextTable, first: int) -> list[str]:
     if first and len(header := table.head[first - 1][1]) >= FEWEST_PIXELS:
         return header
     titles = [f"pixel{index}" for index in range(len(rows[0]))]
-    varying = [end for end in (0, -1) if len({row[end] for row in rows}) > 1]
-    words = [end for end in (0, -1) if not NUMBER.fullmatch(rows[0][end])]
-    if len(ends := words or varying) != 1:
+    if not (ends := [end for end in (0, -1) if not NUMBER.fullmatch(rows[0][end])]):
+        chunks = table.chunks(table.head[first][0], len(titles))
+        both = pd.concat(chunk.iloc[:, [0, -1]] for chunk in chunks)
+        ends = [end for end in (0, -1) if both.iloc[:, end].nunique() > 1]
+    if len(ends) != 1:
         raise InputError(
             f"{table.path}: the label could be its first column or its last. Add a header, such as "
             "label,pixel0,pixel1 and so on."
@@ -64,6 +67,7 @@ def read_pixel_table(table: TextTable, size: Size, wanted: Sequence[str] | None)
     path, first = table.path, _first_row(table) or 0
     titles = _titles(table, first)
     pixels = [i for i, title in enumerate(titles) if re.fullmatch(PIXEL_TITLE, title, re.I)]
+    pixels.sort(key=lambda i: [int(digits) for digits in re.findall(r"\d+", titles[i])])
     others = {i: title for i, title in enumerate(titles) if title and i not in set(pixels)}
     if math.isqrt(len(pixels)) ** 2 != len(pixels):
         loader = (

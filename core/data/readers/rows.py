@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ import pandas as pd
 from PIL import Image
 
 from ...errors import InputError
+from ...values import word
 from ..labelled import Labelled, named
 from ..pixels import Size, as_bytes_if_whole, check_size, to_pixels
-from .columns import sort_columns
+from .arrays import as_numpy
+from .columns import SPLIT, sort_columns
 from .conversion import refusal
 from .pictures import Picture, read_pictures
 
@@ -34,10 +37,11 @@ def _picture(cell: Any, where: str) -> Picture:
 
 def _image_column(row: Mapping[str, Any], where: str) -> str:
     encoded = [title for title, cell in row.items() if _is_encoded(cell)]
-    titled = [title for title in encoded or row if title.lower() in IMAGE_TITLES]
+    titled = [title for title in encoded or row if str(title).lower() in IMAGE_TITLES]
     if len(found := encoded if len(encoded) == 1 else titled) != 1:
         raise refusal(
-            Path(where), f"has the columns {', '.join(row)}, and not one that holds the images"
+            Path(where),
+            f"has the columns {', '.join(map(str, row))}, and not one that holds the images",
         )
     return found[0]
 
@@ -55,49 +59,63 @@ def from_rows(
     if (first := next(stream, None)) is None:
         raise InputError(f"{where} has no rows")
     image = _image_column(first, where)
-    plain = [
+    plain = [k for k, cell in first.items() if k != image and _is_single(cell)]
+    # Beside declared classes, other columns are captions and the like.
+    kept = [
         k
-        for k, cell in first.items()
-        if k != image
-        and (cell is None or np.ndim(cell) == 0)
-        and not _is_encoded(cell)
-        and not isinstance(cell, Mapping)
+        for k in plain
+        if wanted or not names or k in names or re.fullmatch(f"label|{SPLIT}", word(str(k)))
     ]
-    kept = [title for title in plain if wanted or not names or title in names]
     cells: dict[str, list[Any]] = {title: [] for title in kept}
 
     def images() -> Iterator[Any]:
-        for row in itertools.chain([first], stream):
+        for number, row in enumerate(itertools.chain([first], stream), 1):
+            if row.get(image) is None:
+                raise InputError(f"{where}: row {number} has no image")
             for title, column in cells.items():
-                column.append(cell.item() if hasattr(cell := row[title], "item") else cell)
+                cell: Any = row.get(title)
+                column.append(cell.item() if hasattr(cell, "item") and _is_single(cell) else cell)
             yield row[image]
 
-    if _is_encoded(first[image]):
-        pixels = read_pictures((_picture(cell, where) for cell in images()), count, size, where)
+    if raw := _is_encoded(first[image]):
+        decoded = read_pictures((_picture(cell, where) for cell in images()), count, size, where)
+        pixels = np.moveaxis(decoded, -1, 1)
     else:
-        check_size(count * np.size(first[image]), where)
+        check_size(count * as_numpy(first[image], where).size, where)
         pixels = to_pixels(
-            [stacked((as_bytes_if_whole(np.asarray(cell)) for cell in images()), where)],
-            size,
-            where,
+            [stacked((_compact(as_numpy(cell, where)) for cell in images()), where)], size, where
         )
-    table = pd.DataFrame(cells, index=range(1, count + 1), dtype=object)
-    secret = (table[[title for title in kept if title in names]] == -1).any(axis=1).to_numpy()
-    table, pixels = table[~secret], pixels[~secret] if secret.any() else pixels
-    for title in (title for title in kept if title in names and len(table)):
-        table[title] = named(np.array(table[title].tolist()), names[title], where)
-    labels, splits, notes = sort_columns(table.fillna("").astype(str), wanted, where)
-    notes += [
-        f"{secret.sum():,} images in {Path(where).name} have no label, and are left out."
-    ] * bool(secret.any())
-    if skipped := [title for title in first if title not in (image, *kept)]:
+    table = pd.DataFrame(cells, index=range(1, count + 1), dtype=object).rename(columns=str)
+    declared = [title for title in kept if title in names]
+    secret = (table[declared] == -1).any(axis=1)
+    for title in declared:
+        known = ~secret & table[title].notna()
+        labels: Any = (
+            named(np.array(table[title][known].tolist()), names[title], where)
+            if known.any()
+            else []
+        )
+        table[title] = pd.Series(labels, table.index[known], object)
+    columns, splits, notes = sort_columns(
+        table.fillna("").astype(str), wanted, where, unlabelled=secret, typed=False
+    )
+    if skipped := [str(title) for title in first if title not in (image, *kept)]:
         notes.append(f"These columns are no labels, and are skipped: {', '.join(skipped)}.")
-    return Labelled(pixels, labels, splits, notes)
+    return Labelled(pixels, columns, splits, notes, raw=raw)
+
+
+def _is_single(cell: Any) -> bool:
+    return cell is None or isinstance(cell, str | int | float) or getattr(cell, "ndim", None) == 0
+
+
+def _compact(image: Any) -> Any:
+    return as_bytes_if_whole(image) if image.dtype.kind in "iuf" else image
 
 
 def stacked(arrays: Iterable[Any], where: str) -> Any:
+    listed = list(arrays)
     try:
-        return np.stack(list(arrays))
+        return np.stack(listed)
     except ValueError:
         raise InputError(f"{where}: the images are not all of one shape") from None
 

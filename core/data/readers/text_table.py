@@ -13,15 +13,11 @@ from typing import Any
 import pandas as pd
 
 from ...errors import InputError
-from .pictures import SUFFIXES
+from .pictures import is_image
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 HEAD_LINES, HEAD_SIZE = 200, 4_000_000
 Row = tuple[int, list[str]]  # with its line
-
-
-def is_image(cell: str) -> bool:
-    return cell.lower().endswith(SUFFIXES)
 
 
 @contextmanager
@@ -54,8 +50,11 @@ class TextTable:
     def _rows(self, separator: str) -> list[Row]:
         lines = map(str.strip, self._lines) if separator == " " else self._lines
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-        return [(line, cells) for line, cells in rows if any(cells)]
+        found, line = [], 1
+        for cells in reader:
+            found += [(line, [cell.strip() for cell in cells])] * any(map(str.strip, cells))
+            line = reader.line_num + 1  # a quoted cell may hold line breaks
+        return found
 
     def _fit(self, separator: str) -> tuple[int, bool]:
         """The right one sets file names apart, or else gives most rows the same width."""
@@ -70,13 +69,14 @@ class TextTable:
         """The rows from line `start` on that are not empty. Columns are numbered, rows by line."""
         separator = r"\s+" if self.separator == " " else self.separator
         with _readable(self.path), self._open() as file:
+            for _ in range(start - 1):
+                file.readline()
             for chunk in pd.read_csv(
                 file,
                 sep=separator,
                 header=None,
                 names=range(width + 1),  # one more, for a separator at the end of a line
                 index_col=False,
-                skiprows=start - 1,
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 keep_default_na=False,

@@ -45,6 +45,9 @@ function sortBy(header) {
 }
 
 function makeCopyable(pre) {
+  const words = pre.firstChild.textContent.split(/(\s+)/);  // no line may break within a flag
+  pre.firstChild.replaceChildren();
+  for (const word of words) word.trim() ? add(pre.firstChild, "span", word) : pre.firstChild.append(word);
   const button = add(pre, "button", "Copy");
   button.onclick = () => {
     getSelection().selectAllChildren(pre.firstChild);
