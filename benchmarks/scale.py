@@ -1,9 +1,11 @@
-"""Time and memory of whole commands: `python benchmarks/scale.py commands|runs|data|formats`."""
+"""Time and memory: `python benchmarks/scale.py commands|runs|data|formats|page`."""
 
 import contextlib
 import gzip
+import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,6 +18,7 @@ import psutil
 import scipy.io
 from PIL import Image
 
+from condlab.ablations import train
 from condlab.core import load_data
 from condlab.core.data.sheets import encode
 from condlab.core.files import cache_dir
@@ -85,14 +88,14 @@ def runs():
 
 
 def data():
-    train = load_data("mnist").train
+    split = load_data("mnist").train
     for times in (1, 10):
-        shifted = [np.roll(train.images, divmod(step, 4), (2, 3)) for step in range(times)]
+        shifted = [np.roll(split.images, divmod(step, 4), (2, 3)) for step in range(times)]
         np.savez(
-            "set.npz", images=np.concatenate(shifted), labels=np.tile(train.labels[:, 0], times)
+            "set.npz", images=np.concatenate(shifted), labels=np.tile(split.labels[:, 0], times)
         )
         words = ("train", "--dataset", "set.npz", "--epochs", 2, "--out", times)
-        timed(f"{times * len(train):,} images from an .npz, 2 epochs", CONDLAB, *words)
+        timed(f"{times * len(split):,} images from an .npz, 2 epochs", CONDLAB, *words)
 
 
 def _write(form, images, labels):
@@ -121,16 +124,47 @@ def _write(form, images, labels):
 
 
 def formats():
-    train = load_data("mnist").train
+    split = load_data("mnist").train
     for times in (1, 10):
         images = np.concatenate(
-            [np.roll(train.images[:, 0], divmod(s, 4), (1, 2)) for s in range(times)]
+            [np.roll(split.images[:, 0], divmod(s, 4), (1, 2)) for s in range(times)]
         )
         for form in ("pixels.csv.gz", "set.parquet", "set.mat", "set.bin", "ids.csv"):
-            _write(form, images, np.tile(train.labels[:, 0], times))
+            _write(form, images, np.tile(split.labels[:, 0], times))
             program = f"from condlab.core import load_data; load_data('{form}')"
             timed(f"{len(images):,} images from {form}", sys.executable, "-c", program)
             Path(form).unlink()
+
+
+def page():
+    """The report of 2,000 MNIST runs. They are copies of one, filed under other settings."""
+    from playwright.sync_api import sync_playwright
+
+    first = train(dataset="mnist", epochs=2, out="study", wandb="disabled")
+    levels = {
+        "kl_weight": (0, 0.1, 1, 4, 16),
+        "latent_dim": (2, 8, 16, 32, 64),
+        "dropout": (0, 0.1),
+        "conditioning": ("concat", "film"),
+        "seed": range(20),
+    }
+    for point in itertools.product(*levels.values()):
+        config = first.config().changed(**dict(zip(levels, point, strict=True)))
+        if (run := first.study.run(config.run_id)) != first:
+            shutil.copytree(first.path, run.path, copy_function=os.link)
+            run.store(config)
+    timed("`report` of 2,000 runs", CONDLAB, "report", "study")
+    report = Path("study/report.html").absolute()
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        for address, part in (("", ".samples img"), (f"#runs?open={first.id}", ".pane img")):
+            tab, start = browser.new_page(), time.perf_counter()
+            tab.goto(report.as_uri() + address)
+            tab.wait_for_selector(part)
+            print(
+                f"{report.stat().st_size / 1e6:.1f} MB, and `{part}` shows after "
+                f"{time.perf_counter() - start:.1f} s"
+            )
 
 
 if __name__ == "__main__":
@@ -140,4 +174,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         os.environ["CONDLAB_CACHE"] = f"{scratch}/cache"
         print("| what | seconds | GB |\n| --- | --- | --- |")
-        {"commands": commands, "runs": runs, "data": data, "formats": formats}[sys.argv[1]]()
+        {"commands": commands, "runs": runs, "data": data, "formats": formats, "page": page}[
+            sys.argv[1]
+        ]()

@@ -131,8 +131,10 @@ def _draw(
         publish(study.path / name, text)
     shown = {entry for x in found for entry in (*x.entries, *x.confirming.values())}
     claimed = study.claim_runs()
-    entries = [entry for entry in entries if entry in shown or entry.run.id not in claimed]
-    return [*tables, *page_of(entries, views, workers, waiting).write(study.path, "report")]
+    own = [entry for entry in entries if entry in shown or entry.run.id not in claimed]
+    page = page_of(own, views, workers, waiting)
+    page.subtitle += " The runs of the claims are in claims.html." * (len(own) < len(entries))
+    return [*tables, *page.write(study.path, "report")]
 
 
 def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:

@@ -210,7 +210,7 @@ def test_claims_get_seeds_only_while_they_are_open(tasks):
 def test_added_seeds_that_fail_count_and_other_sweeps_keep_their_verdicts(tasks):
     Path("m.py").write_text(
         "def fit(task, a=0):\n    assert (a, task.seed) != (1, 3), 'lost it'\n    import torch\n "
-        "   noise = 9 if a == 2 else 0.05 + torch.rand(()) / 4\n    means = "
+        "   noise = 9 if a == 2 else 0.05 + torch.rand(2)[a] / 4\n    means = "
         "torch.stack([task.images[task.labels == c].mean(0).flatten() for c in range(10)])\n    "
         "return dict(decode=lambda z, y: (means[y] + noise * z).clamp(0, 1), latent_dim=64)"
     )

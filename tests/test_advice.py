@@ -122,7 +122,7 @@ def test_small_classes_get_a_recommendation_or_are_told_first(
     rows = np.concatenate([np.flatnonzero(digits.train.labels == c)[:each] for c in range(3)])
     data = digits.train.images[rows], digits.train.labels[rows]
     assert (sweep(definition(kl_weight=(0.1, 1)), dataset=data).best is not None) == recommends
-    first = capsys.readouterr().err.splitlines()[0]
+    first = capsys.readouterr().err.partition("[1/2 runs")[0]
     assert ("recommend no setting" in first and "val_fraction to 0.25" in first) != recommends
 
 

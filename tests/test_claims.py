@@ -1,6 +1,7 @@
 """Each rule against evidence for it and evidence against it."""
 
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +16,7 @@ from condlab.ablations.claims.rules import verdict
 from condlab.ablations.claims.weight_experiments import WeightExperiments
 from condlab.analysis.measure.model_under_test import ModelUnderTest
 from condlab.core import Study
+from condlab.reports.study_report import write_report
 
 FID = dict(zip("1072364589", range(1, 11), strict=True))  # 1, 0 and 7 best; 4, 5, 8 and 9 worst
 GOOD = {"label_accuracy": 0.9, "quality": 0.8, "parameters": 100}
@@ -163,9 +165,15 @@ def test_all_claims_run_and_one_alone_keeps_the_others(tasks):
         in result.broken_controls["discriminator-label"]
     )
     page = Path("s/claims.md").read_text()
-    assert page.count("![") == 16 and "not the tutorials' setting" in page
+    assert page.count("![") == 16 and "This setting differs" in page
+    assert "five" not in page and page.count("**Verdict.**") == 16
+    assert (
+        "| KL weight 64 |  | model=cvae, dataset=digits, epochs=3," in page
+        and "| CVAE | control |" in page
+    )
+    assert "in claims.html" in write_report("s").read_text()
     assert page.count("shapes cannot be multiplied") == 2
-    assert "**Findings.** CVAE: posterior collapse 2/2" in page
+    assert re.search(r"\| CVAE \| control \|.*\| posterior collapse 2/2", page)
     assert "condlab claims centroids --set epochs=3" in page
 
 

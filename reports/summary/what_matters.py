@@ -70,6 +70,15 @@ def _of_factors(view: View, effects: list[Contrast]) -> Iterator[str]:
             f"than {view.margin:g}."
         )
     if undecided := [factor for factor in rest if factor not in alike]:
+        if (
+            abs((top := _largest([c for f in undecided for c in rest[f]])).estimate.mean)
+            > view.margin
+            and top.open
+        ):
+            yield (
+                f"{top.factor} may matter: so far, changing it {_change(view, top)} "
+                f"{_moves(view, top)}."
+            )
         yield _unsettled(view, [c for factor in undecided for c in rest[factor]], undecided)
 
 

@@ -8,11 +8,11 @@ function scale(values, from, to) {
 }
 
 function chart(parent, title, lines, ticks) {
-  const svg = add(add(parent, "div"), "svg", "", { viewBox: "0 0 300 130", role: "img", "aria-label": title, "font-size": 11 });
+  const svg = add(add(parent, "div"), "svg", "", { viewBox: "0 0 300 130", role: "img", "aria-label": title, "font-size": 13 });
   const [xs, ys] = [0, 1].map(axis => lines.flatMap(line => line.points.map(point => point[axis])));
-  const x = scale(xs, 52, 290), y = scale(ys, 110, 28);
-  add(svg, "text", title, { x: 52, y: 16, "font-weight": 600 });
-  for (const end of new Set([Math.min(...ys), Math.max(...ys)])) add(svg, "text", String(end), { x: 44, y: y(end) + 4, "text-anchor": "end" });
+  const x = scale(xs, 62, 290), y = scale(ys, 110, 28);
+  add(svg, "text", title, { x: 62, y: 16, "font-weight": 600 });
+  for (const end of new Set([Math.min(...ys), Math.max(...ys)])) add(svg, "text", String(Number(end.toFixed(4))), { x: 56, y: y(end) + 4, "text-anchor": "end" });
   for (const [at, text, anchor] of ticks(xs)) add(svg, "text", text, { x: x(at), y: 126, "text-anchor": anchor });
   for (const { points, tone } of lines) {
     const path = points.map(([a, b]) => x(a) + "," + y(b)).join(" ");
@@ -54,11 +54,11 @@ function runPane(parent, run, tone, data, pictures) {
   }
   badges(add(pane, "p"), run);
   for (const sentence of run.says) add(pane, "p", sentence, { class: "small" });
-  const gallery = add(pane, "div", "", { class: "gallery" });
+  const gallery = add(pane, "div", "", { class: "gallery pictures" });
   for (const [name, src] of Object.entries(pictures[run.id] ?? {})) {
     const one = add(gallery, "div");
-    add(one, "h4", data.titles[name]);
     add(one, "img", "", { src, alt: data.titles[name] });
+    add(one, "p", data.titles[name], { class: "small" });
   }
   command(pane, "This trains it:", run.command);
   command(pane, "This writes its own page, with every picture:", data.page + " " + run.id);
