@@ -33,6 +33,7 @@ class Executor:
         options: Options,
         lengths: Collection[int] = (),
         metrics: Collection[Code] = (),
+        pool: Pool | None = None,
     ) -> None:
         """`lengths` are the epochs at which runs will be asked for, and `metrics` are a user's."""
         self.metrics, self.errors = list(metrics), dict[str, Answer]()
@@ -41,7 +42,7 @@ class Executor:
         self._unwatched = itertools.count()
         self.study, self.options, self.lengths = study, options, tuple(lengths)
         self.workers = options.worker_count()
-        self.pool = Pool(self.workers)
+        self.pool = pool or Pool(self.workers)
         self.gpus, self._sharing = Gpus(self.pool), 1
         self._opening, self._opened = threading.Lock(), False
         self._cause: BaseException | None = None
@@ -82,6 +83,11 @@ class Executor:
             else:
                 self._meanwhile(task)
         for config in waiting[: self._sharing] if self.gpus.cards else ():
+            self.warm_up(config)
+
+    def warm_up(self, config: Config) -> None:
+        """Has a worker read the real images now, while the caller is busy with something else."""
+        if not self.finished(config):
             self._meanwhile(self._task("warm_up", config))
 
     def _open_gpus(self, configs: list[Config]) -> None:
