@@ -14,7 +14,7 @@ from ..core.store.records import Check, ClaimResult
 from ..core.store.study import Study, lock
 from .render.blocks import Block, Code, Figure, Group, Table, Text
 from .render.page import Page
-from .render.text import counted, listed, rounded, spoken, with_interval
+from .render.text import counted, listed, spoken, with_interval
 from .sections.claim_pictures import picture_path
 
 RESULTS = TypeAdapter(list[ClaimResult])
@@ -88,36 +88,6 @@ def _overview(results: list[ClaimResult]) -> str:
     )
 
 
-def _found(check: Check) -> str:
-    """A rule's quantity and what came of it, as a clause."""
-    if check.exact:
-        return f"the check “{check.quantity}” came out as {'yes' if check.mean else 'no'}"
-    if check.mean is None:
-        return f"“{check.quantity}” could not be measured"
-    relation = {"holds": "which is", "fails": "where it should be"}.get(
-        check.result, "too uncertain to be called"
-    )
-    return f"“{check.quantity}” is {rounded(check.mean)}, {relation} {check.side} {check.bound:g}"
-
-
-def why(result: ClaimResult) -> str:
-    """One sentence on how the verdict follows."""
-    first, *rest = (check for check in result.checks if check.result != "shown")
-    if result.broken_control:
-        return result.broken_control
-    if result.verdict == "reproduced":
-        return (
-            "The claim is reproduced, because "
-            f"{_found(first)}{', and its other rules hold too' * bool(rest)}."
-        )
-    if result.verdict == "partly":
-        other = min(
-            (check for check in rest if check.result != "holds"), key=lambda c: c.result != "fails"
-        )
-        return f"The claim holds in its weakest form but not in full, because {_found(other)}."
-    return f"The claim is {spoken(result.verdict)}, because {_found(first)}."
-
-
 def _row(check: Check) -> list[str]:
     if check.exact:
         return [check.quantity, "yes", "yes" if check.mean else "no", _outcome(check)]
@@ -131,7 +101,10 @@ def _row(check: Check) -> list[str]:
 
 def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
     yield Text(result.statement, "Claim.")
-    yield Text(why(result), "Verdict.", warning=bool(result.broken_control))
+    if why := result.broken_control or result.why:
+        yield Text(
+            why, f"{spoken(result.verdict).capitalize()}.", warning=bool(result.broken_control)
+        )
     yield Text(
         result.experiment + f" Setting: {result.setting}." * bool(result.runs), "Experiment."
     )

@@ -114,7 +114,8 @@ def _opening(record: Measurements, gallery: Gallery, data: DataInfo, entry: Entr
     for finding in record.findings:
         steps += [
             Term(spoken(finding.name).capitalize(), MEANINGS[finding.name], finding.name),
-            Text(finding.sentence()),
+            Text(finding.remedy()),
+            Text(finding.evidence, small=True),
         ]
     steps += [
         Text(words, warning=index > 0 or bool(record.findings))

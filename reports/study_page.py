@@ -49,7 +49,7 @@ def study_page(
     )
     page = Page(
         f"Ablation study on {names}" if entries else "Ablation study",
-        f"Runs: {listed(f'{n:,} {s}' for s, n in statuses.items()) or 'none yet'}.",
+        f"Runs in all: {listed(f'{n:,} {s}' for s, n in statuses.items()) or 'none yet'}.",
         list(_warnings(entries, views, statuses)),
     )
     if not entries:
@@ -64,7 +64,12 @@ def study_page(
         tabs.append(Group("tab", folded(compared, "models", "open"), "Models compared", "compared"))
     groups = {b.name: (b.title, b.runs) for b in every(tabs) if isinstance(b, Figure)}
     groups |= {v.slug: (v.title, [e.run.id for e in v.experiment.entries]) for v in views}
-    runs = Group("tab", list(run_browser(entries, groups)), "All runs", "runs")
+    by_setting = list(
+        dict.fromkeys(
+            [*(e for v in views for c in v.experiment.cells for e in c.entries), *entries]
+        )
+    )
+    runs = Group("tab", list(run_browser(by_setting, groups)), "All runs", "runs")
     about = [Heading("Terms"), Text(GLOSSARY), *provenance(entries, views)]
     page.blocks += [*tabs, runs, Group("tab", folded(about, "about", "open"), "About", "about")]
     featured = {entry for view in views if view.measured for entry in view.featured.entries}

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -12,8 +13,9 @@ from planted import Planted
 
 from condlab.ablations import check_claims, sweep
 from condlab.ablations.claims.catalogue import CLAIMS
-from condlab.ablations.claims.rules import verdict
+from condlab.ablations.claims.rules import verdict, why
 from condlab.ablations.claims.weight_experiments import WeightExperiments
+from condlab.ablations.claims.wording import WHEN_IT_HOLDS
 from condlab.analysis.measure.model_under_test import ModelUnderTest
 from condlab.core import Study
 from condlab.reports.study_report import write_report
@@ -166,7 +168,7 @@ def test_all_claims_run_and_one_alone_keeps_the_others(tasks):
     )
     page = Path("s/claims.md").read_text()
     assert page.count("![") == 16 and "This setting differs" in page
-    assert "five" not in page and page.count("**Verdict.**") == 16
+    assert "five" not in page and page.count("**Inconclusive.** The control") == 14
     assert (
         "| KL weight 64 |  | model=cvae, dataset=digits, epochs=3," in page
         and "| CVAE | control |" in page
@@ -221,3 +223,16 @@ def test_a_verdict_needs_a_control_that_works(tasks):
     assert "posterior collapse" in untrained.broken_controls["posterior-collapse"]
     assert sound.verdicts["posterior-collapse"] in ("reproduced", "partly")
     assert not sound.broken_controls
+
+
+@pytest.mark.parametrize("claim", CLAIMS.values(), ids=CLAIMS)
+def test_every_verdict_has_its_sentence(claim):
+    def said(*results):
+        rules = [rule for rule in claim.rules if rule.side != "shown"]
+        padded = [*results, *["holds"] * len(rules)][: len(rules)]
+        return why(claim, [SimpleNamespace(result=result) for result in padded])
+
+    first, second, *_ = WHEN_IT_HOLDS[claim.id]
+    assert "but" not in said() and first in said() and second in said()
+    assert said("holds", "fails").endswith(f"but it is not true that {second}.")
+    assert f"leave open whether {first}" in said("unclear") and "it is not." in said("fails")

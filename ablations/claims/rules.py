@@ -9,6 +9,8 @@ import pandas as pd
 from ...analysis.compare.inference import ALPHA, Estimate, share_of
 from ...analysis.compare.results import Entry
 from ...core.store.records import Check, Side, Verdict
+from ...reports.render.text import listed
+from .wording import WHEN_IT_HOLDS
 
 STEPS = {"active_units": 1.0, "own_centres": 0.1}  # of the quantities that count things
 # A control may draw poor samples, as the tutorials' networks do. It may not have one of these.
@@ -93,6 +95,24 @@ def verdict(checks: list[Check]) -> Verdict:
     if first != "holds":
         return "not_reproduced" if first == "fails" else "inconclusive"
     return "reproduced" if all(result == "holds" for result in rest) else "partly"
+
+
+def why(claim: Claim, checks: list[Check]) -> str:
+    """One sentence on how the verdict follows from the rules."""
+    deciding = [check.result for check in checks if check.result != "shown"]
+    said = list(zip(deciding, WHEN_IT_HOLDS[claim.id], strict=True))
+    first, evidence = said[0], "The runs show" if claim.arms else "The attempt shows"
+    if first[0] == "fails":
+        return f"The claim needs it to be true that {first[1]}, and it is not."
+    if first[0] == "unclear":
+        return f"These seeds leave open whether {first[1]}, so nothing is decided."
+    shown = listed(f"that {words}" for result, words in said if result == "holds")
+    failed = listed((f"that {words}" for result, words in said if result == "fails"), "or")
+    unclear = listed(f"whether {words}" for result, words in said if result == "unclear")
+    buts = [f"it is not true {failed}"] * bool(failed) + [f"it stays open {unclear}"] * bool(
+        unclear
+    )
+    return f"{evidence} {shown}" + f", but {', and '.join(buts)}" * bool(buts) + "."
 
 
 def is_open(claim: Claim, evidence: BySeed, looks: Sequence[int]) -> bool:

@@ -34,7 +34,7 @@ from ..spec.sweepfile import MAX_REPEATS, canonical, count
 from ..tracking.tracker import Tracker
 from .catalogue import ARMS, CLAIMS
 from .measured_arms import MeasuredArms
-from .rules import Claim, broken_control, is_open, verdict
+from .rules import Claim, broken_control, is_open, verdict, why
 
 TAUGHT = {"dataset": "mnist", "epochs": 50, "val_fraction": 0.0, "repeats": 5}
 QUICK = {"epochs": 10, "repeats": 3}
@@ -201,6 +201,7 @@ def _result_of(
         id=claim.id,
         verdict="inconclusive" if broken else verdict(checks),
         broken_control=broken,
+        why=broken or why(claim, checks),
         arms={arm: some[0].changes for arm in claim.arms if (some := evidence.arms[arm])},
         controls=[arm for arm in claim.controls if arm in claim.arms],
         statement=claim.statement,

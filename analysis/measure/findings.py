@@ -21,7 +21,10 @@ TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must rea
 # From cause to symptom: a run with several findings is shown as the first.
 MEANINGS = {
     "unstable_training": "means that the loss exploded.",
-    "label_leakage": "means that the random input z decides the class, and the label does not.",
+    "label_leakage": (
+        "means that the model ignores the class that you ask for, because its inner code z holds "
+        "one."
+    ),
     "posterior_collapse": "means that the model ignores z, and draws one average image a class.",
     "label_ignored": "means that the samples often show another class than the one asked for.",
     "mode_collapse": "means that the samples of a class all look the same.",

@@ -32,7 +32,9 @@ class NetworkFamily(Family):
     architecture: Annotated[Literal["mlp", "conv"], Word] = Field(
         "mlp", description="mlp, or conv for strided convolutions on each network's image side"
     )
-    latent_dim: Whole = Field(16, ge=1, le=4096, description="the length of the random input z")
+    latent_dim: Whole = Field(
+        16, ge=1, le=4096, description="the length of the model's inner code, z"
+    )
     label_scale: Annotated[Real, LABELLED] = Field(
         1.0, ge=0, description="the length of the label vector"
     )

@@ -210,9 +210,12 @@ class Finding(BaseModel):
     change: dict[str, Any] = {}  # the settings to try next, for a model that has them
 
     def sentence(self) -> str:
-        doubt = " This rests on a judge too weak to trust on this dataset." * self.doubtful
+        return f"{self.evidence} {self.remedy()}"
+
+    def remedy(self) -> str:
+        doubt = "This rests on a judge too weak to trust on this dataset. " * self.doubtful
         values = " and ".join(f"{name}={show(value)}" for name, value in self.change.items())
-        return f"{self.evidence}{doubt} {self.advice}" + f" Try {values}." * bool(values)
+        return f"{doubt}{self.advice}" + f" Try {values}." * bool(values)
 
 
 class Measurements(Record):
@@ -333,6 +336,7 @@ class ClaimResult(Record):
     runs: list[str]
     unmeasured: int  # runs that diverged or failed
     weak_judge: bool
+    why: str = ""  # one sentence on how the verdict follows
     arms: dict[str, str] = {}  # the settings of each
     controls: list[str] = []
     broken_control: str | None = None  # why the experiment could decide nothing

@@ -87,7 +87,7 @@ def _matters(view: View) -> Iterator[Block]:
         means = [0, view.margin, -view.margin, *(effect.estimate.mean for effect in shown)]
         room = 0.15 * (max(means) - min(means)) or 1
         yield Bars([_bar(view, effect) for effect in shown], min(means) - room, max(means) + room)
-        hollow = " A hollow bar is not yet told apart from no change."
+        hollow = " A hollow bar could be chance."
         yield Text(
             f"Each bar is the change in {spoken(experiment.primary)}, and its line shows how "
             "uncertain that is."

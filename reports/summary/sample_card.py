@@ -13,11 +13,8 @@ from ..render.blocks import Bar, Bars, Block, Samples, Text
 
 ROWS, CLASSES, WIDTH = 4, 10, 580
 EXPLAINED = {
-    "quality": (
-        "Quality is near 1 when samples cannot be told from real images. Blur, repeats and wrong "
-        "classes lower it."
-    ),
-    "coverage": "Coverage is the share of real images that have a sample nearby.",
+    "quality": "The bars are quality, from 0 to 1. Blur, repeats and wrong classes lower it.",
+    "coverage": "The bars are coverage, the share of real images that have a sample nearby.",
 }
 
 
@@ -34,8 +31,8 @@ def samples_of(gallery: Mapping[str, Any], data: DataInfo, name: str, rows: int 
 def quality_beside_real(value: float, record: Measurements, name: str) -> Iterator[Block]:
     if math.isfinite(value) and (real := record.real.get(name)) is not None:
         rows = [
-            Bar(f"{name.capitalize()} of these", value, f"{value:.2f}"),
-            Bar("of real images", real, f"{real:.2f}", kind="neutral"),
+            Bar("These samples", value, f"{value:.2f}"),
+            Bar("Real images", real, f"{real:.2f}", kind="neutral"),
         ]
         yield Bars(rows, 0, 1)
         yield Text(EXPLAINED[name], small=True)

@@ -129,13 +129,14 @@ def caveats(view: View) -> Iterator[str]:
     told: dict[frozenset[str], str] = {}
     for effect, other in found:
         ends = [
-            f"{rounded(change, signed=True)} at {show(level)}"
+            f"{rounded(change, signed=True)} at {other.factor} {show(level)}"
             for level, change in (other.lowest, other.highest)
         ]
         told.setdefault(
             frozenset((effect.factor, other.factor)),
-            f"The average for {effect.factor} misleads, because its effect depends on "
-            f"{other.factor}: going {_change(view, effect)} gives {listed(ends)}.",
+            f"The effect of {effect.factor} depends on {other.factor}, so its average misleads: "
+            f"going {_change(view, effect)} changes {spoken(experiment.primary)} by "
+            f"{listed(ends)}.",
         )
     yield from list(told.values())[:2]
     yield from _scale(view)
@@ -158,8 +159,8 @@ def _scale(view: View) -> Iterator[str]:
         ]
         if any(pair - {"concat"} and "concat" in pair and "none" not in pair for pair in methods):
             yield (
-                "This study has no scale control, so a gap to concat may come from the label's "
-                "scale."
+                "A gap to concat may come only from how strong the label's signal is, as this "
+                "study has no scale control to test that."
             )
         return
     control = next(iter(view.scale_controls.values()))

@@ -99,11 +99,15 @@ def as_good(view: View) -> Iterator[str]:
         names = [cell.changes_from(view.featured) for cell in good[:MOST_NAMED]]
         more = f"; and {len(good) - MOST_NAMED} more" * (len(good) > MOST_NAMED)
         yield f"It is just as good, to within {view.margin:g}, with {'; with '.join(names)}{more}."
-    if undecided := sum(standing == "open" for standing in view.against_best.values()):
-        yield (
-            f"{counted(undecided, 'other setting')} may be as good{' too' * bool(good)}, and only "
-            "more seeds can tell."
+    undecided = [cell for cell, standing in view.against_best.items() if standing == "open"]
+    if undecided:
+        others = f"{len(undecided)} other settings"
+        named = (
+            f"The same with {undecided[0].changes_from(view.featured)}"
+            if len(undecided) == 1
+            else others
         )
+        yield f"{named} may be as good{' too' * bool(good)}, and only more seeds can tell."
 
 
 def _close(view: View, best: Cell) -> Iterator[str]:
@@ -147,7 +151,10 @@ def cautions(view: View, best: Cell) -> Iterator[str]:
         data = experiment.data
         each = round(share * data.train_size / len(data.attributes[0].classes))
         if each < FEW_IMAGES:
-            yield f"With about {each} validation images a class, this choice is rough."
+            yield (
+                f"Only about {each} images of each class were set aside to choose on, so this "
+                "choice is rough."
+            )
     if small := next(e.measured.unvalidated for e in best.measured if e.measured):
         yield f"These classes have too few validation images to count in it: {listed(small)}."
     if best.findings:

@@ -24,7 +24,11 @@ class CVAE(NetworkFamily):
     changes_units = ("likelihood", "noise_variance", "binarize")
 
     kl_weight: Real = Field(
-        1.0, ge=0, description="how strongly z is held to the prior; 1 gives the ELBO"
+        1.0,
+        ge=0,
+        description=(
+            "how hard the model's inner code, z, is pushed toward pure noise; 1 gives the ELBO"
+        ),
     )
     encoder_sees_label: Annotated[bool, LABELLED] = Field(
         True, description="give the encoder the label"
