@@ -1,6 +1,6 @@
 from .api.one_run import train as train
 from .api.remeasuring import analyze as analyze
-from .api.sweeping import SweepResult as SweepResult
+from .api.sweep_result import SweepResult as SweepResult
 from .api.sweeping import sweep as sweep
 from .claims.running import check_claims as check_claims
 from .tracking.pulling import pull as pull

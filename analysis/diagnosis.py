@@ -18,7 +18,8 @@ from ..core.data.sheets import as_html
 from ..core.errors import InputError
 from ..core.files import digest
 from ..core.models.family import parse_value
-from ..core.store.records import RESERVED, Config, Finding, Measurements
+from ..core.store.config import Config
+from ..core.store.records import RESERVED, Finding, Measurements
 from ..core.store.study import Run, Study
 from .measure import own_metrics
 from .measure.freshness import comparable, up_to_date

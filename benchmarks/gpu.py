@@ -8,7 +8,7 @@ import torch
 
 from condlab.core import Trainer, load_data
 from condlab.core.models.family import parse_settings
-from condlab.core.store.records import Config
+from condlab.core.store.config import Config
 from condlab.core.training import cuda
 from condlab.core.training.lanes import Lane
 

@@ -21,7 +21,7 @@ from condlab.ablations.execute.pool import worker_environment
 from condlab.core import Trainer, load_data
 from condlab.core.models import kernels
 from condlab.core.models.family import parse_settings
-from condlab.core.store.records import Config
+from condlab.core.store.config import Config
 
 ROUNDS = 3
 OTHERS = ("concat", "embedding", "film", "cross_attention")

@@ -7,7 +7,7 @@ from speed import prepare, seconds
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from condlab.core import Trainer
-from condlab.core.store.records import Config
+from condlab.core.store.config import Config
 
 KINDS = {"_linear_pointwise": "large products", "mm": "narrow products", "addmm": "narrow products"}
 KINDS |= {"_fused_adam_": "Adam"}

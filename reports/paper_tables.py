@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from ..analysis.compare.cells import Cell
 from ..analysis.compare.effects import Contrast
-from ..analysis.compare.experiments import Cell
 from ..analysis.compare.inference import Estimate
 from ..analysis.measure.metrics import metric_of
 from ..core.values import show

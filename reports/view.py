@@ -9,7 +9,8 @@ from typing import Any
 import safetensors.numpy
 
 from ..analysis.compare import effects
-from ..analysis.compare.experiments import Cell, Experiment
+from ..analysis.compare.cells import Cell
+from ..analysis.compare.experiments import Experiment
 from ..analysis.compare.results import Entry
 from ..analysis.compare.selection import evenly_spaced
 from ..analysis.measure.metrics import margin_of

@@ -9,14 +9,8 @@ from condlab.analysis.measure.metrics import VERSION
 from condlab.core import Run
 from condlab.core.data.info import Attribute, DataInfo
 from condlab.core.models.family import parse_settings
-from condlab.core.store.records import (
-    Config,
-    Manifest,
-    Measurements,
-    Objective,
-    Outcome,
-    TrainingLog,
-)
+from condlab.core.store.config import Config
+from condlab.core.store.records import Manifest, Measurements, Objective, Outcome, TrainingLog
 
 DATA = DataInfo(
     name="made-up",

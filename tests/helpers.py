@@ -7,7 +7,7 @@ from pathlib import Path
 from condlab.core import Study, Trainer
 from condlab.core.data.readers.idx import FILES
 from condlab.core.models.family import parse_settings
-from condlab.core.store.records import Config
+from condlab.core.store.config import Config
 
 ROOT = Path(__file__).parents[1]
 TINY = {"dataset": "digits", "epochs": 2, "hidden": [16], "latent_dim": 2}

@@ -20,7 +20,7 @@ from condlab.core import Study, Trainer
 from condlab.core.data.info import DataInfo
 from condlab.core.errors import InputError
 from condlab.core.models.family import families, parse_settings
-from condlab.core.store.records import Config
+from condlab.core.store.config import Config
 from condlab.core.training.engine import Engine
 
 NOISY = {"model": "cgan", "epochs": 12, "dropout": 0.2, "batch_size": 256}

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from condlab.core import InputError
 from condlab.core.data.info import DataInfo
 from condlab.core.models.family import parse_settings
-from condlab.core.store.records import Config, Outcome
+from condlab.core.store.config import Config
+from condlab.core.store.records import Outcome
 
 LAYERS = ["ablations", "reports", "analysis", "core"]
 DATA = DataInfo(

@@ -5,13 +5,8 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...analysis.compare.experiments import Experiment
-from ...analysis.compare.grouping import best_of, experiments
-from ...analysis.compare.results import load_results, read_entries
 from ...analysis.compare.selection import best_trials
 from ...core.data.loading import data_for
 from ...core.errors import InputError
@@ -20,11 +15,7 @@ from ...core.settings import DATA_SETTINGS, EXTRA
 from ...core.store.records import Trial
 from ...core.store.study import Study, lock
 from ...core.values import show
-from ...reports.notebook_view import notebook_view
-from ...reports.render.page import plain_text
 from ...reports.study_report import write_report
-from ...reports.summary.answers import summary
-from ...reports.view import View
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..execute.progress import say
@@ -40,50 +31,13 @@ from ..spec.objectives import check_measurable
 from ..spec.plan import Job, Plan, describe
 from ..tracking.study_run import log_study
 from ..tracking.tracker import Tracker
+from .sweep_result import SweepResult
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 MOST_CONFIRMED = 5  # points of a Pareto front
-
-
-@dataclass(frozen=True)
-class SweepResult:
-    study: Path
-    reports: list[Path]
-    failed: list[str]  # run ids
-    sweep_ids: list[str]
-
-    @property
-    def report(self) -> Path:
-        return self.reports[0]
-
-    @property
-    def results(self) -> "pd.DataFrame":
-        return load_results(self.study)[0]
-
-    @property
-    def best(self) -> "pd.Series | None":
-        """The recommended setting's row of `results`, for its first seed.
-
-        Models and sweeps compete if they share the first sweep's data and objective.
-        """
-        best = best_of(self._experiments())
-        return self.results.set_index("run_id", drop=False).loc[best.id] if best else None
-
-    @property
-    def answers(self) -> str:
-        """What matters, what to use and where it breaks, as the report's first screen has them."""
-        return "".join(plain_text(summary(View(found, {}))) for found in self._experiments())
-
-    def _repr_html_(self) -> str:
-        """For Jupyter."""
-        return notebook_view([View(found, {}) for found in self._experiments()], self.report)
-
-    def _experiments(self) -> list[Experiment]:
-        entries = read_entries(study := Study(self.study))
-        return [x for one in self.sweep_ids for x in experiments(study, entries, [one])]
 
 
 def _shard(text: str | None) -> tuple[int, int]:

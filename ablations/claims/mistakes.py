@@ -11,7 +11,7 @@ from ...core.families.cvae import CVAE
 from ...core.families.cvae.model import CVAEModel
 from ...core.models.building import build_model
 from ...core.models.family import parse_settings
-from ...core.store.records import Config
+from ...core.store.config import Config
 
 BATCH = 128
 

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...analysis.compare.experiments import Cell
+from ...analysis.compare.cells import Cell
 from ...analysis.compare.inference import plan_looks
 from ...analysis.compare.results import Entry
 from ...core.errors import InputError, suggest
 from ...core.models.family import setting_name
 from ...core.models.vocabulary import Vocabulary
 from ...core.settings import BASE_DATASETS
-from ...core.store.records import ClaimResult, Config
+from ...core.store.config import Config
+from ...core.store.records import ClaimResult
 from ...core.store.study import Study
 from ...core.values import show
 from ...reports.claims_report import write_claims

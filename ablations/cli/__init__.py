@@ -8,7 +8,8 @@ from itertools import takewhile
 import typer
 
 from ...core.errors import DISK_FULL, InputError
-from .commands import app, train
+from . import commands, reading  # noqa: F401 - their commands join the app
+from .app import app
 from .flags import show_settings
 
 
@@ -47,7 +48,7 @@ def main(argv: list[str] | None = None) -> int:
     # --kl_weight, as W&B's own command lines write it, is --kl-weight.
     given = sys.argv[1:] if argv is None else argv
     words = [re.sub(r"^--[\w-]+", lambda m: m[0].replace("_", "-"), word) for word in given]
-    show_settings(train, wanted=(training := words[:1] == ["train"]))
+    show_settings(commands.train, wanted=(training := words[:1] == ["train"]))
     try:
         if training:
             theirs = re.search(r"(--model[=\0]|\0model=)[^\0]+\.py:", "\0".join(words))

@@ -1,14 +1,15 @@
-"""Each command returns its exit status, and imports what it needs, so that --help is quick."""
+"""The commands that train. Each returns its exit status, and imports late, for a quick --help."""
 
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument
 
 from ...core.errors import InputError, suggest
 from ...core.files import publish
 from ..execute.options import Options
+from .app import RUN, SHARING, WANDB, app, tell_failures, tell_outcome, tell_unmeasured
 from .flags import (
     DataDir,
     Device,
@@ -18,8 +19,6 @@ from .flags import (
     Out,
     Pins,
     Settle,
-    StudyDir,
-    Trust,
     Wandb,
     Workers,
     option,
@@ -27,45 +26,7 @@ from .flags import (
 )
 
 if TYPE_CHECKING:
-    from ...core.store.study import Run
-
-RUN, READ, WANDB, SHARING = "Run a study", "Read and use a study", "W&B", "Many machines"
-app = Typer(help="Ablation studies for conditional VAEs and GANs.", add_completion=False)
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(version("condlab"))
-        raise Exit
-
-
-@app.callback()
-def _top(
-    _: Annotated[
-        bool, Option("--version", metavar=" ", help="Show the version.", callback=_version)
-    ] = False,
-) -> None: ...
-
-
-def _failures(count: int, study: Path) -> int:
-    if count:
-        print(f"{count} run(s) failed; `condlab status {study}` says why.")
-    return int(count > 0)
-
-
-def _unmeasured(study: Path, problems: dict[str, str]) -> int:
-    for run_id, why in problems.items():
-        print(f"{run_id} was not measured: {why}")
-    print(f"Report: {study.absolute() / 'report.html'}")
-    return int(bool(problems))
-
-
-def _outcome(run: "Run") -> int:
-    outcome = run.outcome()
-    print(f"{outcome.traceback}Run {run.id}: {outcome.status}. {outcome.reason}".strip())
-    return int(outcome.status == "failed")
+    pass
 
 
 @app.command(rich_help_panel=RUN)
@@ -112,7 +73,7 @@ def sweep(
         return 0
     result = sweeping.sweep(*sources, storage=storage, settle=settle, **chosen, **vars(options))
     print(result.answers, *(f"Report: {report}" for report in result.reports), sep="\n")
-    return _failures(len(result.failed), result.study)
+    return tell_failures(len(result.failed), result.study)
 
 
 @app.command(rich_help_panel=RUN)
@@ -139,7 +100,7 @@ def train(
         pins=pairs("--set", pins),
         **given,
     )
-    code, entry = _outcome(run), Entry.read(run)
+    code, entry = tell_outcome(run), Entry.read(run)
     lines = entry.measured.sentences() if entry.measured else []
     if command := entry.next_command:
         lines.append(
@@ -175,7 +136,7 @@ def claims(
     for claim_id, verdict in result.verdicts.items():
         print(f"{claim_id:20} {verdict:15} {result.broken_controls.get(claim_id, '')}".strip())
     print(f"Report: {result.report}")
-    return _failures(len(result.failed), result.report.parent)
+    return tell_failures(len(result.failed), result.report.parent)
 
 
 @app.command(rich_help_panel=RUN)
@@ -202,114 +163,6 @@ def data(
     return 0
 
 
-@app.command(rich_help_panel=READ)
-def status(study: StudyDir) -> int:
-    """Show a study's progress, and why runs failed."""
-    from .status import status_lines
-
-    print(*status_lines(study), sep="\n")
-    return 0
-
-
-@app.command(rich_help_panel=READ)
-def report(
-    study: StudyDir,
-    baseline: Annotated[list[str] | None, option("compare against this level", "KEY=VALUE")] = None,
-    margin: Annotated[list[str] | None, option("what counts as equal", "METRIC=X")] = None,
-    metric: Annotated[str | None, option("give verdicts on this measurement", "NAME")] = None,
-    columns: Annotated[str | None, option("the measurements in the LaTeX tables", "A,B")] = None,
-    run: Annotated[str | None, option("write this run's own page instead", "ID")] = None,
-) -> int:
-    """Draw the report again."""
-    if run or Path(study, "config.json").is_file():
-        from ...analysis.finding_runs import find_run
-        from ...reports.run_report import write_run_report
-
-        print(f"Report: {write_run_report(find_run(run or study, study))}")
-        return 0
-    from ...reports.study_report import write_report
-
-    chosen: dict[str, Any] = {
-        "baseline": pairs("--baseline", baseline),
-        "margins": pairs("--margin", margin),
-    }
-    print(f"Report: {write_report(study, **chosen, metric=metric, columns=columns, force=True)}")
-    return 0
-
-
-@app.command(rich_help_panel=READ)
-def analyze(
-    study: StudyDir,
-    trust_code: Trust = False,
-    data_dir: DataDir = None,
-    workers: Workers = None,
-    full: Full = False,
-) -> int:
-    """Measure stored weights again."""
-    from ..api.remeasuring import analyze
-
-    problems = analyze(study, trust_code=trust_code, data_dir=data_dir, workers=workers, full=full)
-    return _unmeasured(Path(study), problems)
-
-
-@app.command(rich_help_panel=READ)
-def generate(
-    run: Annotated[str, Argument(help="a run's folder or id, or best")],
-    label: Annotated[list[str] | None, option("a class, or ATTRIBUTE=CLASS for each", "X")] = None,
-    count: Annotated[int, option("images", "N")] = 16,
-    seed: Annotated[int, option("of z", "N")] = 0,
-    prior: Annotated[str | None, option("standard or fitted; by default the run's", "X")] = None,
-    out: Annotated[str | None, option("the .png, .npz or folder to write", "PATH")] = None,
-    study: Annotated[str | None, option("where to look for the run", "DIR")] = None,
-    data_dir: DataDir = None,
-    trust_code: Trust = False,
-) -> int:
-    """Write samples as one PNG, or with their labels as an .npz or a folder."""
-    from .generating import write_samples
-
-    sampling: dict[str, Any] = {"count": count, "seed": seed, "prior": prior}
-    print(
-        write_samples(
-            run, label or [], out, study, data_dir=data_dir, trust_code=trust_code, **sampling
-        )
-    )
-    return 0
-
-
-@app.command(rich_help_panel=READ)
-def diagnose(
-    samples: Annotated[str, Argument(help="labelled images, in any form that a dataset takes")],
-    dataset: Annotated[str, option("the real images: a built-in name or a path", "X")],
-    metrics: Annotated[list[str] | None, option("a metric of your own", "FILE.py:NAME")] = None,
-    image_size: ImageSize = None,
-    labels: Labels = None,
-    out: Annotated[str | None, option("the page (SAMPLES-diagnosis.html)", "FILE.html")] = None,
-    data_dir: DataDir = None,
-    full: Full = False,
-) -> int:
-    """Measure samples from any generator against real images."""
-    page = Path(out or f"{Path(samples).absolute().stem}-diagnosis.html")
-    if page.suffix.lower() != ".html":
-        raise InputError(f"--out takes the .html file to write, not '{out}'")
-    from ...analysis import diagnosis
-    from ...reports.run_report import write_run_report
-
-    data: dict[str, Any] = {"dataset": dataset, "image_size": image_size, "labels": labels}
-    found = diagnosis.diagnose(
-        samples=samples, metrics=metrics or (), data_dir=data_dir, full=full, **data
-    )
-    table = found.per_class.filter(
-        ["attribute", "class", "samples", *found.measurements.class_columns()]
-    )
-    print(
-        table.to_string(index=False, float_format="{:.3f}".format, na_rep="", max_rows=60),
-        found,
-        sep="\n",
-    )
-    print(f"Report: {write_run_report(found, page).absolute()}")
-    return 0
-
-
 @app.command(rich_help_panel=WANDB)
 def trial(
     json: Annotated[str, Argument(help="the settings")],
@@ -323,7 +176,7 @@ def trial(
     from ..tracking import agent
 
     entries = agent.trial(json, Options(out, data_dir, device, wandb, 1, full))
-    return max([_outcome(entry.run) for entry in entries])
+    return max([tell_outcome(entry.run) for entry in entries])
 
 
 @app.command(rich_help_panel=WANDB)
@@ -339,4 +192,4 @@ def pull(
     """Fetch a W&B sweep's runs, and write the report."""
     from ..tracking.pulling import pull
 
-    return _unmeasured(*pull(path, out=out, data_dir=data_dir, workers=workers, wandb=wandb))
+    return tell_unmeasured(*pull(path, out=out, data_dir=data_dir, workers=workers, wandb=wandb))

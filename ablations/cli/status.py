@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...core.store.records import Config
+from ...core.store.config import Config
 from ...core.store.study import Study
 from ...core.values import show
 

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 
 from ...core.errors import InputError
 from ...core.models.user_family import trusted
-from ...core.store.records import Config
+from ...core.store.config import Config
 from ...core.store.study import Study
 from ...core.user_code.code import Code
 from .gpus import Gpus

@@ -2,7 +2,7 @@
 
 import math
 
-from ...core.store.records import Config
+from ...core.store.config import Config
 
 STEP_SECONDS = 0.0007  # of a step on a core, apart from its products
 CORE_SPEED = 65e9  # multiplications a second

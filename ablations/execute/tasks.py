@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 from ...analysis.measure.freshness import comparable, up_to_date
 from ...analysis.measure.own_metrics import digests
-from ...core.store.records import Config, History
+from ...core.store.config import Config
+from ...core.store.records import History
 from ...core.store.study import Run, Study
 from ...core.user_code.code import Code
 

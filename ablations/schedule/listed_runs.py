@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ...analysis.compare.results import Entry
-from ...core.store.records import Config
+from ...core.store.config import Config
 from ..execute.executor import Executor
 from ..execute.progress import Progress
 from ..tracking.tracker import Tracker

@@ -12,7 +12,7 @@ from ...core.files import digest
 from ...core.models.family import Family, default_model, parse_settings
 from ...core.models.vocabulary import Vocabulary, as_references, common_name
 from ...core.settings import DATA_SETTINGS, DATASETS, EXTRA
-from ...core.store.records import Config
+from ...core.store.config import Config
 from ...core.store.study import Study
 from ...core.user_code.code import Code
 from ...core.user_code.importing import their_errors

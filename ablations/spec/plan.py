@@ -14,7 +14,8 @@ from ...core.errors import InputError
 from ...core.files import digest
 from ...core.models.family import default_model
 from ...core.settings import DATA_SETTINGS
-from ...core.store.records import Config, Manifest, Trial
+from ...core.store.config import Config
+from ...core.store.records import Manifest, Trial
 from ...core.user_code.code import is_reference
 from ...core.values import show
 from . import space, variants

@@ -17,7 +17,8 @@ from ...analysis.compare.results import Entry
 from ...core.errors import DISK_FULL, InputError
 from ...core.files import publish
 from ...core.models.family import parse_settings
-from ...core.store.records import Config, Record
+from ...core.store.config import Config
+from ...core.store.records import Record
 from ...core.store.study import Run, Study
 from ...reports.study_report import write_report
 from ..api.remeasuring import measure_again

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from ...analysis.compare.results import Entry
 from ...core.errors import DISK_FULL, InputError
 from ...core.files import digest, publish
-from ...core.store.records import Config
+from ...core.store.config import Config
 from ...core.store.study import Study
 from ..execute.progress import say
 from ..spec.plan import describe

@@ -11,7 +11,8 @@ import numpy as np
 
 from ...core.values import show
 from ..measure.metrics import metric_of
-from .experiments import Cell, Experiment
+from .cells import Cell
+from .experiments import Experiment
 from .inference import ALPHA, Decision, Estimate, decide
 
 SEEDS = "seeds"

@@ -4,7 +4,6 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,81 +12,14 @@ import numpy as np
 from ...core.data.info import DataInfo
 from ...core.files import digest
 from ...core.models.family import families
-from ...core.settings import DATA_SETTINGS
 from ...core.store.records import Manifest, Objective, Trial
-from ...core.user_code.code import file_of
 from ...core.values import show
 from ..measure.metrics import metric_of
-from .results import Entry, most_fail
+from .cells import Cell, Levels
+from .levels import hashable, level_order, level_rows, nearest_level, untie_latent
+from .results import Entry
 
-Levels = dict[str, Any]
 FEWEST_SEARCHED = 5
-
-
-def _hashable(value: Any) -> Any:
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
-
-
-def _order(level: Any) -> tuple[int, Any]:
-    if isinstance(level, int | float):
-        return 0, level
-    if isinstance(level, tuple):
-        return 1, (len(level), str(level))
-    return 2, show(level)
-
-
-@dataclass(eq=False)
-class Cell:
-    """Runs that differ in nothing but their seed. A factor that does not apply is None."""
-
-    levels: Levels
-    entries: list[Entry]
-    own_metrics: Mapping[str, str] = field(default_factory=dict)  # the digests that count
-
-    @property
-    def label(self) -> str:
-        return self.changes_from(None) or "the only setting"
-
-    def changes_from(self, other: "Cell | None") -> str:
-        """The levels that the other cell does not share."""
-        return ", ".join(
-            f"{name}={show(level)}"
-            for name, level in self.levels.items()
-            if level is not None and not (other and other.levels[name] == level)
-        )
-
-    @cached_property
-    def measured(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.measured]
-
-    @property
-    def diverged(self) -> int:
-        return sum(entry.outcome.status == "diverged" for entry in self.entries)
-
-    @property
-    def lost(self) -> int:
-        """Seeds that diverged, failed or were pruned. Those that are left flatter the cell."""
-        return sum(entry.lost for entry in self.entries)
-
-    @property
-    def findings(self) -> Counter[str]:
-        return Counter(name for entry in self.entries for name in entry.findings)
-
-    @cached_property
-    def fails_validation(self) -> bool:
-        """Whether the findings' rules, applied to validation values, hit most of its seeds."""
-        return most_fail(self.entries)
-
-    def by_seed(self, metric: str) -> dict[Any, float]:
-        name, some = metric.removeprefix("val_").partition(".")[0], self.measured
-        if code := self.own_metrics.get(name):  # another sweep's seeds may have an earlier version
-            some = [e for e in some if e.measured and e.measured.own_metrics.get(name) == code]
-        values = {e.settings["seed"]: e.metrics.get(metric, math.nan) for e in some}
-        return {seed: value for seed, value in values.items() if math.isfinite(value)}
-
-    def mean(self, metric: str) -> float:
-        values = self.by_seed(metric).values()
-        return statistics.fmean(values) if values else math.nan
 
 
 class Experiment:
@@ -114,8 +46,8 @@ class Experiment:
         self.confirming = {entry.run.id: entry for entry in entries if entry.run.id in fresh}
         self.entries = [entry for entry in entries if entry.run.id not in fresh] or entries
 
-        rows = _rows(self.entries)
-        self.tied = _untie_latent(rows) if self.config.external else None
+        rows = level_rows(self.entries)
+        self.tied = untie_latent(rows) if self.config.external else None
         placed = list(zip(rows, self.entries, strict=True))
         self.variants = list(manifest.variants) if manifest else []
         if manifest and self.variants:  # the variant stands for the settings that it changes
@@ -130,7 +62,8 @@ class Experiment:
             [*(manifest.factors if manifest else ()), *(k for row in rows for k in row)]
         )
         found = {
-            name: sorted({row[name] for row in rows if name in row}, key=_order) for name in names
+            name: sorted({row[name] for row in rows if name in row}, key=level_order)
+            for name in names
         }
         if self.variants and "variant" in found:
             found["variant"] = [name for name in self.variants if name in found["variant"]]
@@ -145,7 +78,7 @@ class Experiment:
         self._cells = {
             key: Cell(
                 dict(zip(self.factors, key, strict=True)),
-                sorted(groups[key], key=lambda e: _order(e.settings["seed"])),
+                sorted(groups[key], key=lambda e: level_order(e.settings["seed"])),
                 manifest.own_metrics if manifest else {},
             )
             for key in sorted(groups, key=self._position)
@@ -158,7 +91,9 @@ class Experiment:
 
     def _position(self, key: tuple[Any, ...]) -> list[tuple[int, Any]]:
         return [
-            _order(self.variants.index(level) if self.variants and name == "variant" else level)
+            level_order(
+                self.variants.index(level) if self.variants and name == "variant" else level
+            )
             for name, level in zip(self.factors, key, strict=True)
         ]
 
@@ -232,7 +167,7 @@ class Experiment:
         )
         usual = usual | ({"variant": self.variants[0]} if self.variants else {})
         wanted = {
-            n: _nearest(levels, _hashable(usual.get(n)) if usual.get(n) is not None else "none")
+            n: nearest_level(levels, hashable(usual.get(n)) if usual.get(n) is not None else "none")
             for n, levels in self.levels.items()
         }
         closest = max(
@@ -282,59 +217,3 @@ class Experiment:
     def recommended(self) -> Cell | None:
         """A search with several objectives ends in a front, and leaves the choice to its user."""
         return None if self.adaptive and self.objectives[1:] else next(iter(self.ranked), None)
-
-
-def _nearest(levels: list[Any], default: Any) -> Any:
-    if default in levels:
-        return levels[levels.index(default)]
-    if all(isinstance(value, int | float) for value in (default, *levels)):
-        return min(
-            levels, key=lambda level: abs(math.log((abs(level) + 1e-9) / (abs(default) + 1e-9)))
-        )
-    return levels[0]
-
-
-def _untie_latent(rows: list[Levels]) -> str | None:
-    """Drops the `latent_dim` that `save` adds, where it only follows a setting of the user's.
-
-    Returns that setting, unless it is the latent's size under another name.
-    """
-    sizes = [row.get("latent_dim") for row in rows]
-    columns = {k: [row.get(k) for row in rows] for k in rows[0] if k != "latent_dim"}
-    leading = [
-        name
-        for name, values in columns.items()
-        if len(set(zip(values, sizes, strict=True))) == len(set(values)) == len(set(sizes)) > 1
-    ]
-    for row in rows if leading else ():
-        row.pop("latent_dim", None)
-    return leading[0] if leading and sizes not in columns.values() else None
-
-
-def _rows(entries: list[Entry]) -> list[Levels]:
-    """Everything but the seed that tells these runs apart."""
-    rows, mathematics = [], {entry.config.mathematics for entry in entries}
-    own = dict.fromkeys((key for e in entries if e.config.external for key in e.settings), "unset")
-    codes = {entry.config.user.code for entry in entries if entry.config.user}
-    sources = Counter(
-        name
-        for name, _ in {(show(e.settings.get("conditioning")), e.config.source) for e in entries}
-    )
-    for entry in entries:
-        settings = {k: _hashable(v) for k, v in entry.settings.items() if v is not None}
-        if user := entry.config.user:  # where None is a value like any other
-            settings = {k: "none" if v is None else _hashable(v) for k, v in entry.settings.items()}
-            settings |= (
-                {"code": f"{file_of(user.name).parent.name}@{user.code[:6]}"}
-                if len(codes) > 1
-                else {}
-            )
-        if entry.config.external:  # where true and 1 may be two variants
-            settings |= {k: show(v) for k, v in settings.items() if isinstance(v, bool)}
-        if entry.config.source and sources[settings["conditioning"]] > 1:  # the file was edited
-            settings["conditioning"] += f"@{digest(entry.config.source)[:6]}"
-        if len(mathematics) > 1:  # the same settings trained other models in different releases
-            settings["mathematics"] = entry.config.mathematics
-        skipped = ("seed", "model", *(() if entry.config.external else DATA_SETTINGS))
-        rows.append({k: v for k, v in (own | settings).items() if k not in skipped})
-    return rows

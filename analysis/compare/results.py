@@ -18,7 +18,8 @@ from ...core.files import digest
 from ...core.models.family import owners, parse_settings
 from ...core.models.vocabulary import COMMON
 from ...core.settings import DATA_SETTINGS
-from ...core.store.records import RESERVED, Config, Manifest, Measurements, Outcome, TrainingLog
+from ...core.store.config import Config
+from ...core.store.records import RESERVED, Manifest, Measurements, Outcome, TrainingLog
 from ...core.store.study import Run, Study
 from ...core.user_code.code import is_reference, label_of
 from ...core.values import number, show

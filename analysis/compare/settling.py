@@ -1,7 +1,8 @@
 """Which settings need more seeds, and how many."""
 
+from .cells import Cell
 from .effects import contrasts, grid_effects
-from .experiments import Cell, Experiment
+from .experiments import Experiment
 
 
 def wanted_seeds(experiment: Experiment, margin: float) -> dict[Cell, int]:

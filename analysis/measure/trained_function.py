@@ -17,7 +17,7 @@ from ...core.data.info import DataInfo
 from ...core.errors import InputError, suggest
 from ...core.models import kernels
 from ...core.models.function_family import family_of_function
-from ...core.store.records import Config
+from ...core.store.config import Config
 from ...core.training.task import TrainingTask
 from ...core.user_code.code import Code
 from ...core.user_code.importing import Program

@@ -16,7 +16,8 @@ from ...core.files import publish
 from ...core.models import kernels
 from ...core.models.building import build_model, fit_sampler, load_model, program_of, read_tensors
 from ...core.models.model import Model
-from ...core.store.records import Config, Measurements
+from ...core.store.config import Config
+from ...core.store.records import Measurements
 from ...core.store.study import Run
 from ...core.training.task import TrainingTask
 from .findings import instability

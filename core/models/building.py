@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..data.dataset import Data
 from ..errors import InputError
-from ..store.records import Config
+from ..store.config import Config
 from ..store.study import Run, Study
 from ..user_code.code import file_of, untrusted
 from ..user_code.importing import Program, record

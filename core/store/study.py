@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Self
 from ..errors import InputError
 from ..files import publish
 from ..user_code.code import Code
-from .records import Config, Manifest, Measurements, Midway, Outcome, Status, TrainingLog, Trial
+from .config import Config
+from .records import Manifest, Measurements, Midway, Outcome, Status, TrainingLog, Trial
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

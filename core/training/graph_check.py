@@ -5,7 +5,7 @@ import threading
 
 from ..data.dataset import Data
 from ..models.building import as_bytes
-from ..store.records import Config
+from ..store.config import Config
 from .engine import Engine
 from .lanes import GraphError, Lane
 from .loop import Trainer

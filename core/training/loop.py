@@ -18,7 +18,8 @@ from ..data.dataset import Data
 from ..files import publish
 from ..models import kernels
 from ..models.building import as_bytes, build_model, epoch_seed
-from ..store.records import Config, History, TrainingLog
+from ..store.config import Config
+from ..store.records import History, TrainingLog
 from ..store.study import Training
 from .engine import Engine
 from .replay import Work

@@ -9,7 +9,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from ...analysis.compare.experiments import Cell
+from ...analysis.compare.cells import Cell
 from ...core.data.info import Attribute
 from ...core.store.records import Measurements
 from ..render.blocks import Block, Heading, Table, Text

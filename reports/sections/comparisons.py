@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ...analysis.compare.cells import Cell
 from ...analysis.compare.effects import difference
-from ...analysis.compare.experiments import Cell
 from ..render.blocks import Block, Heading, Table, Text
 from ..render.canvas import INK, as_figure, canvas, dots, short, state_legend, tick_labels
 from ..render.grids import grid_panels

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...analysis.compare.experiments import Cell
+from ...analysis.compare.cells import Cell
 from ...core.values import show
 from ..render.blocks import Block, Heading, Table
 from ..render.text import spoken, with_spread

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
-from ...analysis.compare.experiments import Cell
+from ...analysis.compare.cells import Cell
 from ...core.values import show
 from ..render.blocks import Block, Figure, Group, Map, Text, Tile
 from ..render.canvas import HEALTHY, STATES, as_figure, canvas, legible, state_of, tick_labels

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...analysis.compare.experiments import Cell
+from ...analysis.compare.cells import Cell
 from ...analysis.compare.results import Entry
 from ...core.data.sheets import data_uri, encode, sheet
 from ...core.store.records import BLENDS, STYLES

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...analysis.compare.experiments import Cell, Experiment
+from ...analysis.compare.cells import Cell
+from ...analysis.compare.experiments import Experiment
 from ...analysis.compare.inference import Estimate
 from ...analysis.compare.selection import front
 from ...analysis.measure.metrics import margin_of

@@ -90,6 +90,11 @@ def sort_columns(
             notes.append(f"The column {title} is no label, and is skipped.")
         else:
             labels[title] = cells
+    varied = {title: cells for title, cells in labels.items() if cells.nunique() > 1}
+    if not wanted and varied and not classes and unlabelled is None:  # a shard may have one class
+        for title in [t for t in labels if t not in varied and (labels[t] != "").all()]:
+            notes.append(f"The column {title} has one value, and is skipped.")
+            del labels[title]
     chosen = table[list(choose(labels, wanted, where) if labels else ())]
     empty = (chosen == "").all(axis=1)
     if empty.all():

@@ -1,0 +1,131 @@
+"""The commands that read a study, or use its models."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from ...core.errors import InputError
+from .app import READ, app, tell_unmeasured
+from .flags import (
+    DataDir,
+    Full,
+    ImageSize,
+    Labels,
+    StudyDir,
+    Trust,
+    Workers,
+    option,
+    pairs,
+)
+
+if TYPE_CHECKING:
+    pass
+
+
+@app.command(rich_help_panel=READ)
+def status(study: StudyDir) -> int:
+    """Show a study's progress, and why runs failed."""
+    from .status import status_lines
+
+    print(*status_lines(study), sep="\n")
+    return 0
+
+
+@app.command(rich_help_panel=READ)
+def report(
+    study: StudyDir,
+    baseline: Annotated[list[str] | None, option("compare against this level", "KEY=VALUE")] = None,
+    margin: Annotated[list[str] | None, option("what counts as equal", "METRIC=X")] = None,
+    metric: Annotated[str | None, option("give verdicts on this measurement", "NAME")] = None,
+    columns: Annotated[str | None, option("the measurements in the LaTeX tables", "A,B")] = None,
+    run: Annotated[str | None, option("write this run's own page instead", "ID")] = None,
+) -> int:
+    """Draw the report again."""
+    if run or Path(study, "config.json").is_file():
+        from ...analysis.finding_runs import find_run
+        from ...reports.run_report import write_run_report
+
+        print(f"Report: {write_run_report(find_run(run or study, study))}")
+        return 0
+    from ...reports.study_report import write_report
+
+    chosen: dict[str, Any] = {
+        "baseline": pairs("--baseline", baseline),
+        "margins": pairs("--margin", margin),
+    }
+    print(f"Report: {write_report(study, **chosen, metric=metric, columns=columns, force=True)}")
+    return 0
+
+
+@app.command(rich_help_panel=READ)
+def analyze(
+    study: StudyDir,
+    trust_code: Trust = False,
+    data_dir: DataDir = None,
+    workers: Workers = None,
+    full: Full = False,
+) -> int:
+    """Measure stored weights again."""
+    from ..api.remeasuring import analyze
+
+    problems = analyze(study, trust_code=trust_code, data_dir=data_dir, workers=workers, full=full)
+    return tell_unmeasured(Path(study), problems)
+
+
+@app.command(rich_help_panel=READ)
+def generate(
+    run: Annotated[str, Argument(help="a run's folder or id, or best")],
+    label: Annotated[list[str] | None, option("a class, or ATTRIBUTE=CLASS for each", "X")] = None,
+    count: Annotated[int, option("images", "N")] = 16,
+    seed: Annotated[int, option("of z", "N")] = 0,
+    prior: Annotated[str | None, option("standard or fitted; by default the run's", "X")] = None,
+    out: Annotated[str | None, option("the .png, .npz or folder to write", "PATH")] = None,
+    study: Annotated[str | None, option("where to look for the run", "DIR")] = None,
+    data_dir: DataDir = None,
+    trust_code: Trust = False,
+) -> int:
+    """Write samples as one PNG, or with their labels as an .npz or a folder."""
+    from .generating import write_samples
+
+    sampling: dict[str, Any] = {"count": count, "seed": seed, "prior": prior}
+    print(
+        write_samples(
+            run, label or [], out, study, data_dir=data_dir, trust_code=trust_code, **sampling
+        )
+    )
+    return 0
+
+
+@app.command(rich_help_panel=READ)
+def diagnose(
+    samples: Annotated[str, Argument(help="labelled images, in any form that a dataset takes")],
+    dataset: Annotated[str, option("the real images: a built-in name or a path", "X")],
+    metrics: Annotated[list[str] | None, option("a metric of your own", "FILE.py:NAME")] = None,
+    image_size: ImageSize = None,
+    labels: Labels = None,
+    out: Annotated[str | None, option("the page (SAMPLES-diagnosis.html)", "FILE.html")] = None,
+    data_dir: DataDir = None,
+    full: Full = False,
+) -> int:
+    """Measure samples from any generator against real images."""
+    page = Path(out or f"{Path(samples).absolute().stem}-diagnosis.html")
+    if page.suffix.lower() != ".html":
+        raise InputError(f"--out takes the .html file to write, not '{out}'")
+    from ...analysis import diagnosis
+    from ...reports.run_report import write_run_report
+
+    data: dict[str, Any] = {"dataset": dataset, "image_size": image_size, "labels": labels}
+    found = diagnosis.diagnose(
+        samples=samples, metrics=metrics or (), data_dir=data_dir, full=full, **data
+    )
+    table = found.per_class.filter(
+        ["attribute", "class", "samples", *found.measurements.class_columns()]
+    )
+    print(
+        table.to_string(index=False, float_format="{:.3f}".format, na_rep="", max_rows=60),
+        found,
+        sep="\n",
+    )
+    print(f"Report: {write_run_report(found, page).absolute()}")
+    return 0

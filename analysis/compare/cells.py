@@ -1,0 +1,68 @@
+"""A cell: the runs of one setting."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ...core.values import show
+from .results import Entry, most_fail
+
+Levels = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Cell:
+    """Runs that differ in nothing but their seed. A factor that does not apply is None."""
+
+    levels: Levels
+    entries: list[Entry]
+    own_metrics: Mapping[str, str] = field(default_factory=dict)  # the digests that count
+
+    @property
+    def label(self) -> str:
+        return self.changes_from(None) or "the only setting"
+
+    def changes_from(self, other: "Cell | None") -> str:
+        """The levels that the other cell does not share."""
+        return ", ".join(
+            f"{name}={show(level)}"
+            for name, level in self.levels.items()
+            if level is not None and not (other and other.levels[name] == level)
+        )
+
+    @cached_property
+    def measured(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.measured]
+
+    @property
+    def diverged(self) -> int:
+        return sum(entry.outcome.status == "diverged" for entry in self.entries)
+
+    @property
+    def lost(self) -> int:
+        """Seeds that diverged, failed or were pruned. Those that are left flatter the cell."""
+        return sum(entry.lost for entry in self.entries)
+
+    @property
+    def findings(self) -> Counter[str]:
+        return Counter(name for entry in self.entries for name in entry.findings)
+
+    @cached_property
+    def fails_validation(self) -> bool:
+        """Whether the findings' rules, applied to validation values, hit most of its seeds."""
+        return most_fail(self.entries)
+
+    def by_seed(self, metric: str) -> dict[Any, float]:
+        name, some = metric.removeprefix("val_").partition(".")[0], self.measured
+        if code := self.own_metrics.get(name):  # another sweep's seeds may have an earlier version
+            some = [e for e in some if e.measured and e.measured.own_metrics.get(name) == code]
+        values = {e.settings["seed"]: e.metrics.get(metric, math.nan) for e in some}
+        return {seed: value for seed, value in values.items() if math.isfinite(value)}
+
+    def mean(self, metric: str) -> float:
+        values = self.by_seed(metric).values()
+        return statistics.fmean(values) if values else math.nan

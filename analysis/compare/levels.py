@@ -1,0 +1,80 @@
+"""What tells the runs of an experiment apart, as a row of levels for each."""
+
+import math
+from collections import Counter
+from typing import Any
+
+from ...core.files import digest
+from ...core.settings import DATA_SETTINGS
+from ...core.user_code.code import file_of
+from ...core.values import show
+from .cells import Levels
+from .results import Entry
+
+
+def hashable(value: Any) -> Any:
+    return tuple(map(hashable, value)) if isinstance(value, list) else value
+
+
+def level_order(level: Any) -> tuple[int, Any]:
+    if isinstance(level, int | float):
+        return 0, level
+    if isinstance(level, tuple):
+        return 1, (len(level), str(level))
+    return 2, show(level)
+
+
+def nearest_level(levels: list[Any], default: Any) -> Any:
+    if default in levels:
+        return levels[levels.index(default)]
+    if all(isinstance(value, int | float) for value in (default, *levels)):
+        return min(
+            levels, key=lambda level: abs(math.log((abs(level) + 1e-9) / (abs(default) + 1e-9)))
+        )
+    return levels[0]
+
+
+def untie_latent(rows: list[Levels]) -> str | None:
+    """Drops the `latent_dim` that `save` adds, where it only follows a setting of the user's.
+
+    Returns that setting, unless it is the latent's size under another name.
+    """
+    sizes = [row.get("latent_dim") for row in rows]
+    columns = {k: [row.get(k) for row in rows] for k in rows[0] if k != "latent_dim"}
+    leading = [
+        name
+        for name, values in columns.items()
+        if len(set(zip(values, sizes, strict=True))) == len(set(values)) == len(set(sizes)) > 1
+    ]
+    for row in rows if leading else ():
+        row.pop("latent_dim", None)
+    return leading[0] if leading and sizes not in columns.values() else None
+
+
+def level_rows(entries: list[Entry]) -> list[Levels]:
+    """Everything but the seed that tells these runs apart."""
+    rows, mathematics = [], {entry.config.mathematics for entry in entries}
+    own = dict.fromkeys((key for e in entries if e.config.external for key in e.settings), "unset")
+    codes = {entry.config.user.code for entry in entries if entry.config.user}
+    sources = Counter(
+        name
+        for name, _ in {(show(e.settings.get("conditioning")), e.config.source) for e in entries}
+    )
+    for entry in entries:
+        settings = {k: hashable(v) for k, v in entry.settings.items() if v is not None}
+        if user := entry.config.user:  # where None is a value like any other
+            settings = {k: "none" if v is None else hashable(v) for k, v in entry.settings.items()}
+            settings |= (
+                {"code": f"{file_of(user.name).parent.name}@{user.code[:6]}"}
+                if len(codes) > 1
+                else {}
+            )
+        if entry.config.external:  # where true and 1 may be two variants
+            settings |= {k: show(v) for k, v in settings.items() if isinstance(v, bool)}
+        if entry.config.source and sources[settings["conditioning"]] > 1:  # the file was edited
+            settings["conditioning"] += f"@{digest(entry.config.source)[:6]}"
+        if len(mathematics) > 1:  # the same settings trained other models in different releases
+            settings["mathematics"] = entry.config.mathematics
+        skipped = ("seed", "model", *(() if entry.config.external else DATA_SETTINGS))
+        rows.append({k: v for k, v in (own | settings).items() if k not in skipped})
+    return rows
