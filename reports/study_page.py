@@ -126,9 +126,13 @@ def _tab(view: View, views: list[View], parts: list[list[Block]]) -> Group:
     x, (first, *rest) = view.experiment, parts
     twins = [other.experiment for other in views if other.model == view.model and other is not view]
     apart = [x.manifest.name if x.manifest else "single runs"] * bool(twins)
-    apart += [x.data.name] * any(other.data != x.data for other in twins) + [
-        "earlier code"
-    ] * x.superseded
+    apart += [x.data.name] * any(other.data != x.data for other in twins)
+    namesakes = [other for other in views if other.title == view.title and other is not view]
+    apart += (
+        ["earlier code"]
+        if x.superseded
+        else [f"{len(x.entries)} runs over {listed(x.factors) or 'seeds'}"] * bool(namesakes)
+    )
     best = view.featured.mean(x.headline) if view.measured else math.nan
     blocks = [
         *first,

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -98,11 +97,16 @@ def write_report(
 
 
 def views_of(study: Study, found: list[Experiment], margins: dict[str, float]) -> list[View]:
-    views, stems = [View(experiment, margins) for experiment in found], Counter[str]()
+    views, taken = [View(experiment, margins) for experiment in found], set[str]()
+    # The oldest keeps the plain name, so that links to it last when another sweep joins.
+    for view in sorted(views, key=lambda view: study.first_trial(view.experiment.manifest)):
+        x = view.experiment
+        own = digest(
+            [x.manifest and x.manifest.sweep_id, x.data.fingerprint, x.model, x.config.external]
+        )
+        view.slug = f"{view.stem}-{own[:4]}" if view.stem in taken else view.stem
+        taken.add(view.slug)
     views.sort(key=lambda view: view.experiment.superseded)
-    for view in views:
-        stems[view.stem] += 1
-        view.slug = view.stem + (f"_{stems[view.stem]}" if stems[view.stem] > 1 else "")
     return views
 
 

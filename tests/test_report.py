@@ -1,6 +1,7 @@
 """The pages, as files and in a browser."""
 
 import csv
+import json
 import re
 import shlex
 import shutil
@@ -73,7 +74,10 @@ def test_the_report_tells_the_story_and_leaves_out_empty_sections(study):
     assert re.search(r"What to use.\*\* kl_weight=0.3", page) and "at 30 epochs" in page
     assert page.count("### Posterior collapse") == 1 and "The search" not in page
     assert "{" not in page and "CVAE against cGAN" in page and "no scale control" in page
-    behind = re.search(r"sweep-cvae-glance.png.*?</summary>(.*?)</details>", page, re.S)[1].split()
+    data = json.loads(
+        re.search(r'"runs"><script.*?>(.*?)</script>', (study / "report.html").read_text())[1]
+    )
+    behind = [data["runs"][index]["id"] for index in data["groups"]["sweep-cvae-glance"]["runs"]]
     runs = pd.read_csv(study / "results.csv", dtype={"run_id": str}).set_index("run_id").loc[behind]
     assert list(runs["kl_weight"]) == [0, 0.3, 8]
     leaking = pd.read_csv(study / "results.csv").query("findings == 'label_leakage'")
@@ -165,8 +169,14 @@ def test_a_view_survives_back_and_reload_and_can_be_sent(study, browser):
 
     page, _ = visit(browser, study / "report.html", "#sweep-cvae-label-leakage")
     assert 0 <= page.locator("#sweep-cvae-label-leakage figure").first.bounding_box()["y"] < 500
-    page.locator("#sweep-cvae-label-leakage >> text=The runs behind it").first.click()
+    link = page.locator("#sweep-cvae-label-leakage >> text=The runs behind it").first
+    link.scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    link.click()
     expect(page.locator(".runs tbody tr")).to_have_count(6)
+    page.go_back()
+    expect(link).to_be_visible()
+    assert page.evaluate("scrollY") == place
     assert trouble == []
 
 

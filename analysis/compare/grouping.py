@@ -57,10 +57,12 @@ def _sweeps(study: Study, entries: list[Entry]) -> list[_Sweep]:
         ids = frozenset(study.run_ids(manifest, trials))
         sweep = _Sweep(manifest, trials, ids, [by_id[i] for i in sorted(ids) if i in by_id])
         if sweep.is_grid:
+            # The claims' runs stay out, unless --settle may have asked for them too.
+            skipped = ids if manifest.looks else ids | study.claim_runs()
             others = (
                 e
                 for e in entries
-                if (e.ended or e.outcome.status == "failed") and e.run.id not in ids
+                if (e.ended or e.outcome.status == "failed") and e.run.id not in skipped
             )
             sweep.entries += [entry for entry in others if entry.setting in sweep.settings]
         found.append(sweep)

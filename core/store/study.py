@@ -230,6 +230,11 @@ class Study:
         """When this sweep was last run."""
         return (self.sweep(manifest.sweep_id) / "manifest.json").stat().st_mtime_ns
 
+    def first_trial(self, manifest: Manifest | None) -> int:
+        """When the oldest of its trials ended."""
+        files = self.sweep(manifest.sweep_id).glob("trials/*.json") if manifest else ()
+        return min((path.stat().st_mtime_ns for path in files), default=0)
+
     def trials(self, sweep_id: str) -> list[Trial]:
         found = map(Trial.read, self.sweep(sweep_id).glob("trials/*.json"))
         return sorted((trial for trial in found if trial), key=lambda trial: trial.number)

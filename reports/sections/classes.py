@@ -143,9 +143,14 @@ def per_class(view: View) -> Iterator[Block]:
         key=lambda e: _errors(_confusion(filter(None, [e.measured]), attributes[0]))[worst],
     )
     drawn = closeup(records, gallery_of(shown), attributes[0])
+    wrong = (
+        _errors(_confusion(records, attributes[0]))[worst]
+        and worst < gallery_of(shown)["worst"].shape[1]
+    )
+    which = f", which gets {attributes[0].classes[worst]} wrong most often" * bool(wrong)
     reading = (
-        f"{CLOSEUP} The matrix pools the seeds. The pictures are of seed {shown.settings['seed']}, "
-        f"which gets {attributes[0].classes[worst]} wrong most often."
+        f"{CLOSEUP} The matrix pools the seeds. The pictures are of seed "
+        f"{shown.settings['seed']}{which}."
     )
     yield as_figure(
         drawn, f"{view.slug}-confusion", f"Errors at {best.label}", reading, best.measured
@@ -160,12 +165,15 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
             f"Too small to measure, so their samples are not scored: {listed(small, most=12)}."
         )
     if len(scored := own["relative"].dropna().sort_values()) > 1:
-        yield Text(
-            f"At {view.featured.label}, the weakest {attribute.name} by {metric} is "
-            f"{scored.index[0]}, with {scored.iloc[0]:.0%} of what its real images reach. The "
-            f"strongest is {scored.index[-1]}, with {scored.iloc[-1]:.0%}. "
-            + mistaken((e.measured for e in view.featured.measured if e.measured), attribute)
+        low, high = (f"{scored.iloc[end]:.0%}" for end in (0, -1))
+        words = (
+            f"the weakest {attribute.name} by {metric} is {scored.index[0]}, with {low} of what "
+            f"its real images reach. The strongest is {scored.index[-1]}, with {high}."
+            if low != high
+            else f"every {attribute.name} has {low} of the {metric} that its real images reach."
         )
+        records = (entry.measured for entry in view.featured.measured if entry.measured)
+        yield Text(f"At {view.featured.label}, {words} {mistaken(records, attribute)}")
     elif scored.empty:
         return
     rows = {cell: view.name(cell) for cell in view.shown}

@@ -19,6 +19,7 @@ MARKS = {"label_leakage": "leaks", "posterior_collapse": "collapsed"}
 MARKS |= {"label_ignored": "ignored", "mode_collapse": "one mode", "memorisation": "copies"}
 MARKS |= {"poor_samples": "poor", "weak_classes": "weak", "unstable_training": "unstable"}
 MOST_COLUMNS, MOST_ROWS = 12, 12
+GOOD = 0.6  # of the real images' quality, from which a tile may be wholly green
 
 
 def _axes(view: View) -> tuple[str | None, list[str]]:
@@ -65,7 +66,11 @@ def failure_map(view: View) -> Iterator[Block]:
         for levels in itertools.product(*(experiment.levels[name] for name in down))
     }
     cells = [cell for row in rows.values() for cell in row if cell]
-    highest = max((v for cell in cells if (v := cell.mean(experiment.headline)) > 0), default=1)
+    real = next(e.measured.real for e in view.measured if e.measured).get(experiment.headline, 1)
+    # So that the best of several useless settings is not painted as a good one.
+    highest = max(
+        [GOOD * real or 1, *(v for cell in cells if (v := cell.mean(experiment.headline)) > 0)]
+    )
     tiles = [
         (list(map(show, levels)), [_tile(view, c, highest) if c else None for c in row])
         for levels, row in rows.items()

@@ -14,9 +14,9 @@ from ..render.text import counted, rounded, spoken
 from ..sections.failure_map import failure_map
 from ..view import View, gallery_of, link_to
 from .answers import judge_warning
-from .sample_card import quality_beside_real, samples_of
+from .sample_card import CLASSES, quality_beside_real, samples_of
 from .what_matters import caveats, headline
-from .what_to_use import as_good, cautions, what_to_use
+from .what_to_use import as_good, cautions, on_test, what_to_use
 from .where_it_breaks import unmeasured, what_to_try
 
 MOST_BARS = 9
@@ -31,7 +31,9 @@ def first_screen(view: View) -> Iterator[Block]:
     yield Text(
         f"{view.title}: {counted(len(experiment.entries), 'run')} {view.epochs}, with "
         f"{'up to ' * uneven}{counted(seeds, 'seed')} "
-        "a setting.",
+        "a setting."
+        + f" {counted(len(experiment.confirming), 'more run')} repeated the best on fresh seeds."
+        * bool(experiment.confirming),
         small=True,
     )
     yield from judge_warning(view)
@@ -46,7 +48,10 @@ def _use(view: View) -> Iterator[Block]:
     first, objective = best.measured[0], experiment.objectives[0].name
     assert first.measured
     if experiment.factors and not experiment.recommended:
-        yield Text(what_to_use(view), warning=True)
+        shown = (
+            "the baseline" if not experiment.ranked else f"the setting with the best {objective}"
+        )
+        yield Text(f"{what_to_use(view)} This card shows {shown}.", warning=True)
     levels = {
         k: f"{v:.3g}" if experiment.adaptive and isinstance(v, float) else show(v)
         for k, v in best.levels.items()
@@ -54,6 +59,8 @@ def _use(view: View) -> Iterator[Block]:
     }
     yield Settings(levels, link_to(best))
     yield samples_of(gallery_of(first), experiment.data, f"{view.slug}-recommended")
+    if (classes := len(experiment.data.attributes[0].classes)) > CLASSES:
+        yield Text(f"These are the first {CLASSES} of {classes} classes.", small=True)
     yield from quality_beside_real(
         best.mean(experiment.headline), first.measured, experiment.headline
     )
@@ -61,6 +68,9 @@ def _use(view: View) -> Iterator[Block]:
         yield Code(command)
     if experiment.recommended and experiment.factors:
         chosen = [f"It was chosen by {objective}."] * (objective != f"val_{experiment.headline}")
+        if experiment.confirming:
+            failing = any(e.findings or e.lost for e in experiment.confirming.values())
+            yield Text(on_test(view, best), warning=failing, small=True)
         if words := [*chosen, *as_good(view)]:
             yield Text(" ".join(words), small=True)
         if doubts := list(cautions(view, best)):
@@ -87,14 +97,11 @@ def _matters(view: View) -> Iterator[Block]:
         means = [0, view.margin, -view.margin, *(effect.estimate.mean for effect in shown)]
         room = 0.15 * (max(means) - min(means)) or 1
         yield Bars([_bar(view, effect) for effect in shown], min(means) - room, max(means) + room)
-        hollow = " A hollow bar could be chance."
-        yield Text(
-            f"Each bar is the change in {spoken(experiment.primary)}, and its line shows how "
-            "uncertain that is."
-            + hollow
-            * any(effect.verdict == "inconclusive" for effect in shown),
-            small=True,
-        )
+        hollow = " A hollow bar could be chance." * any(e.verdict == "inconclusive" for e in shown)
+        words = f"Each bar is the change in {spoken(experiment.primary)}.{hollow}"
+        line = " A line shows how uncertain it is." * any(math.isfinite(e.test.low) for e in shown)
+        yield Group("html", [Text(words + line, small=True)])
+        yield Group("markdown", [Text(words)])
     yield from [Text(" ".join(rest), small=True)] * bool(rest)
     fields = family.declared() if (family := families().get(experiment.model)) else {}
     meanings = [
@@ -108,11 +115,9 @@ def _matters(view: View) -> Iterator[Block]:
 
 
 def _fails(view: View) -> Iterator[Block]:
-    counts, failing = (
-        Counter(n for e in view.measured for n in e.findings),
-        sum(bool(e.findings) for e in view.measured),
-    )
-    total = counted(len(view.measured), "run")
+    counts = Counter(name for entry in view.measured for name in entry.findings)
+    ended = [entry for entry in view.experiment.entries if entry.ended]
+    failing, total = sum(bool(e.findings) or e.lost for e in ended), counted(len(ended), "run")
     if not view.has("coverage"):
         yield Text("No class has enough test images to measure its samples.")
     elif failing:
@@ -120,7 +125,7 @@ def _fails(view: View) -> Iterator[Block]:
     else:
         yield Text(
             "No failure that condlab looks for shows in "
-            f"{'any of the ' * (len(view.measured) > 1) or 'this '}{total}."
+            f"{f'any of the {total}' if ended[1:] else 'this run'}."
         )
     yield from failure_map(view)
     for name in (name for name in MEANINGS if name in counts):

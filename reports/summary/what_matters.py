@@ -112,8 +112,10 @@ def headline(view: View) -> list[str]:
     if all(effect.estimate.n < 2 for effect in compared):
         top = _largest(compared)
         return [
-            f"Changing {top.factor} {_change(view, top)} {_moves(view, top)}, which is the "
-            "largest change.",
+            f"Among the settings that differ in one factor, changing {top.factor} "
+            f"{_change(view, top)} does most: it {_moves(view, top)}."
+            if round(top.estimate.mean, 3)
+            else f"No change of one factor moves {spoken(metric)} visibly.",
             "One seed gives no interval, so nothing is established.",
         ]
     named = experiment.factors == ["variant"]

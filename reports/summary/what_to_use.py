@@ -32,17 +32,22 @@ def what_to_use(view: View) -> str:
     if len(objectives) > 1 and experiment.adaptive:
         names = listed(o.name for o in objectives)
         size = counted(len(front(experiment.trials, objectives)), "trial")
-        return f"It depends on how you weigh {names}: the Pareto front below has {size}."
-    if not experiment.ranked:
         return (
-            f"No setting is recommended: none has {objectives[0].name} and no diverged seed, and "
-            "the test split must not choose."
+            f"It depends on how you weigh {names}: the Pareto front, under “The search”, has "
+            f"{size}."
+        )
+    if not experiment.ranked:
+        if any(cell.by_seed(objectives[0].name) for cell in experiment.cells):
+            return "No setting is recommended, because each has a seed that diverged."
+        return (
+            f"No setting is recommended, because no run has {objectives[0].name}, and the test "
+            "images must not choose. Raise val_fraction, so that each class has validation images."
         )
     best = experiment.ranked[0]
     return " ".join(
         [
             _choice(view, best),
-            _on_test(view, best),
+            on_test(view, best),
             *as_good(view),
             *_close(view, best),
             *cautions(view, best),
@@ -71,7 +76,7 @@ def _choice(view: View, best: Cell) -> str:
     )
 
 
-def _on_test(view: View, best: Cell) -> str:
+def on_test(view: View, best: Cell) -> str:
     primary, ids = view.experiment.primary, {entry.run.id for entry in best.entries}
     trial = next(
         (t for t in view.experiment.trials if not t.confirms and ids >= {*t.run_ids}), None
@@ -159,8 +164,11 @@ def cautions(view: View, best: Cell) -> Iterator[str]:
     if small := next(e.measured.unvalidated for e in best.measured if e.measured):
         yield f"These classes have too few validation images to count in it: {listed(small)}."
     if best.findings:
-        shown = listed(f"{spoken(name)} in {count}" for name, count in best.findings.items())
-        yield f"It shows {shown} of {counted(len(best.measured), 'seed')}."
+        seeds = counted(len(best.measured), "seed")
+        shown = listed(
+            f"{spoken(name)} in {count} of {seeds}" for name, count in best.findings.items()
+        )
+        yield f"It shows {shown}."
 
 
 def _rival(view: View, cell: Cell, best: Cell) -> str:

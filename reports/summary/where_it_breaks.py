@@ -84,7 +84,7 @@ def what_to_try(view: View) -> Iterator[Block]:
     failing = [entry for entry in view.featured.measured if entry.findings]
     if 2 * len(failing) > len(view.featured.measured) and (found := failing[0].measured):
         words = " ".join(finding.sentence() for finding in found.findings)
-        yield Text(f"At {view.featured.label}: {words}", "What to try.")
+        yield Text(words, "What to try.")
         if command := failing[0].next_command:
             yield Code(command)
         elif any(finding.change for finding in found.findings):

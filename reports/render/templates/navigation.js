@@ -9,8 +9,10 @@ function follow() {
   for (const one of tabs) one.hidden = one !== tab;
   for (const link of all("nav a")) link.hash === "#" + tab.id ? link.setAttribute("aria-current", "page") : link.removeAttribute("aria-current");
   widgets.forEach(update => update(now));
-  if (target?.matches("details")) {
-    target.open = true;
+  if (target?.matches("details")) target.open = true;
+  if (history.state?.top !== undefined) {  // Back, Forward or a reload
+    scrollTo(0, history.state.top);
+  } else if (target?.matches("details")) {
     target.scrollIntoView();
   } else if (switched || (target && !location.hash.includes("?"))) {
     scrollTo(0, 0);
@@ -39,10 +41,15 @@ document.body.classList.add("scripted");
 all(".sortable th").forEach(header => header.onclick = () => sortBy(header));
 all("pre.sh").forEach(makeCopyable);
 for (const summary of all("summary")) {
-  summary.onclick = () => summary.parentNode.open || history.replaceState(null, "", "#" + summary.parentNode.id);
+  const section = summary.parentNode;
+  summary.onclick = () => history.replaceState(null, "", "#" + (section.open ? section.closest(".tab")?.id ?? "" : section.id));
 }
 const fitFigures = () => all("figure").forEach(stackPanels);
 addEventListener("resize", fitFigures);
 addEventListener("hashchange", follow);
+// Tabs differ in length, so the browser cannot find the reader's place again by itself.
+history.scrollRestoration = "manual";
+const keepPlace = () => history.replaceState({ top: scrollY }, "");
+for (const leaving of ["click", "change", "scrollend"]) addEventListener(leaving, keepPlace, true);
 fitFigures();
 follow();

@@ -25,7 +25,7 @@ function runBrowser(widget) {
     const menu = add(add(controls, "label", titleOf(key)), "select", "", { autocomplete: "off", name: key, "aria-label": titleOf(key) });
     add(menu, "option", "any", { value: "" });
     for (const value of values) add(menu, "option", key === "finding" ? spoken(value) : value, { value });
-    menu.onchange = () => go({ [key]: menu.value, open: "" });
+    menu.onchange = () => go({ [key]: menu.value, open: "", ...(key === "s.seed" || key === "finding" ? {} : { setting: "" }) });
     return [menu];
   });
   const search = add(add(controls, "label", "search"), "input", "", { type: "search", autocomplete: "off" });
@@ -50,7 +50,8 @@ function runBrowser(widget) {
       && filters.every(([key, valuesOf]) => !state.has(key) || valuesOf(run).includes(state.get(key)))
       && (!words || words.split(" ").every(word => columns.slice(0, 2 + data.settings.length).some(([, of]) => of(run)?.toLowerCase().includes(word)))));
     const sort = state.get("sort") ?? "", column = columns.find(([key]) => key === sort.replace(/^-/, ""));
-    const among = group ? ` in “${group.title}”` : setting ? " with one setting" : "";
+    const lost = (state.has("figure") && !group) || menus.some(menu => state.has(menu.name) && menu.selectedIndex < 0);
+    const among = lost ? " (this link asks for something that the page no longer has)" : group ? ` in “${group.title}”` : setting ? ", which differ only in their seed" : "";
     return [column ? ordered(runs, column[1], sort[0] === "-" ? -1 : 1) : runs, among];
   }
 
@@ -77,15 +78,18 @@ function runBrowser(widget) {
     const [runs, among] = matching(), shown = whole ? runs : runs.slice(0, Number(state.get("rows")) || PAGE);
     count.replaceChildren(`${runs.length} of ${data.runs.length} runs${among}. Click a run to open it, or tick two to compare them. `);
     if (runs.length < data.runs.length) add(count, "a", "Show all runs", { href: "#runs" });
+    const focused = body.contains(document.activeElement) && document.activeElement.getAttribute("aria-label");
     body.replaceChildren();
     for (const run of shown) addRow(run, open);
+    all("input", body).find(box => box.getAttribute("aria-label") === focused)?.focus({ preventScroll: true });
     more.hidden = shown.length === runs.length;
     more.textContent = `Show more (${runs.length - shown.length} are left)`;
     const wanted = state.has("open") || open[1] ? open.join() : "";  // one tick waits for a second
     if (wanted === opened) return;
+    const closed = opened.split(",")[0];
     opened = wanted;
     details.replaceChildren();
-    if (!opened) return;
+    if (!opened) return all("a", body).find(link => link.textContent === closed)?.scrollIntoView({ block: "center" });
     pictures ??= dataOf(document.querySelector("[data-widget=pictures]"));  // the bulk of the page
     add(add(details, "p"), "button", "Close").onclick = () => go({ open: "", compare: "" });
     showRuns(details, open.map(id => byId.get(id)), data, pictures);

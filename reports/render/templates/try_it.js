@@ -4,7 +4,7 @@ function tryIt(widget) {
   const data = dataOf(widget), [width, height] = data.size, id = widget.closest("details").id;
   const root = add(widget, "div", "", { class: "try" }), controls = add(root, "div");
   const frames = [];
-  let label = 0;
+  let label = Math.min(7, data.classes.length - 1);  // not the first style's own class
 
   function framed(parent, source, place) {
     const canvas = add(parent, "canvas", "", { width, height });
@@ -47,10 +47,10 @@ function tryIt(widget) {
   }
 
   return ({ id: current, state }) => {
-    // The first style is of the first class, so another label shows the difference at once.
-    const asked = current === id && state.has("label");
-    label = Math.max(0, Math.min(asked ? Number(state.get("label")) || 0 : 7, labels.length - 1));
-    slider.value = asked ? state.get("style") : 0;
+    if (current === id && state.has("label")) {
+      label = Math.max(0, Math.min(Number(state.get("label")) || 0, labels.length - 1));
+      slider.value = state.get("style");
+    }
     draw();
   };
 }
