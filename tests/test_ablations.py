@@ -233,3 +233,16 @@ def test_an_edited_metric_is_not_mixed_with_its_earlier_values(tasks):
     (x,) = experiments_in("s")
     assert list(x.cell().by_seed("ink")) == [0, 1] and len(x.cell().by_seed("quality")) == 3
     assert effects.difference(*x.cells, "ink").sd < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("scaled", "words"),
+    [(0.6, "scale can explain the gap from concat to embedding"), (0.4, "+0.200 of it is due to")],
+)
+def test_a_gap_is_credited_to_the_scale_or_to_the_method(scaled, words):
+    def truth(conditioning, label_scale, seed):
+        quality = 0.6 if conditioning == "embedding" else scaled if label_scale > 1 else 0.4
+        return quality + seed * label_scale / 5000 * (conditioning == "embedding")
+
+    x = grid(truth, conditioning=("concat", "embedding"), label_scale=(1, 3.16))
+    assert words in " ".join(what_matters(View(x, {})))

@@ -168,18 +168,25 @@ def _scale(view: View) -> Iterator[str]:
     control = next(iter(view.scale_controls.values()))
     gaps_left = [difference(ways[way, 1], control, metric) for way in others]
     tests = decide(gaps_left, view.margin, view.experiment.looks)
-    endings = {
-        "equivalent": "so the scale explains the gap",
-        "inconclusive": "which is not told apart from none",
-    }
+    explained = {}
     for way, left, test in zip(others, gaps_left, tests, strict=True):
-        before = difference(ways[way, 1], plain, metric).mean
-        if abs(before) > view.margin:
+        before, rest = difference(ways[way, 1], plain, metric).mean, rounded(left.mean, signed=True)
+        if not abs(before) > view.margin:
+            continue
+        share, differs = left.mean / before, test.outcome in ("higher", "lower")
+        if share < 0 or (share < 0.5 and not differs):
+            explained[way] = rest
+        else:
+            cause = "is due to the method" if differs else "is left, which could be chance"
             yield (
-                f"The gap from concat to {way} is {rounded(before, signed=True)}. Once concat's "
-                f"label is scaled up it is {rounded(left.mean, signed=True)}, "
-                f"{endings.get(test.outcome, 'and that much is due to the method')}."
+                f"The gap from concat to {way} is {rounded(before, signed=True)}. With concat's "
+                f"label scaled up, {rest} of it {cause}."
             )
+    if explained:
+        yield (
+            f"The label's scale can explain the gap from concat to {listed(explained)}: with "
+            f"concat's label scaled up, it is {listed(explained.values())}."
+        )
 
 
 def _with_length(view: View) -> Iterator[str]:
