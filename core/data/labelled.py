@@ -202,7 +202,7 @@ def content_order(images: Pixels, labels: Indices) -> Indices:
     return np.argsort(np.frombuffer(b"".join(keys), ">u8"), kind="stable")
 
 
-def assemble(name: str, found: Labelled, where: str) -> Data:
+def assemble(name: str, found: Labelled, where: str, *, from_files: bool = True) -> Data:
     found = completed(found, where)
     columns = undo_one_hot(found.columns)
     if not 1 <= len(columns) <= MAX_ATTRIBUTES:
@@ -236,7 +236,7 @@ def assemble(name: str, found: Labelled, where: str) -> Data:
     if whole.copies is not None and (
         twice := np.isin(whole.copies[test], whole.copies[train]).sum()
     ):
-        if twice == len(test):
+        if twice == len(test) and from_files:  # a program that passes them twice means to
             raise InputError(
                 f"{where}: every test image is also a training image. Give no test split, and "
                 "condlab makes one."

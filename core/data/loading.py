@@ -44,7 +44,8 @@ def load_data(
     parsed = parse_settings(options)
     if isinstance(dataset, Data):
         return _adapt(dataset, parsed.image_size, parsed.labels)
-    return assemble("arrays", from_python(dataset, parsed.image_size, parsed.labels), "dataset")
+    found = from_python(dataset, parsed.image_size, parsed.labels)
+    return assemble("arrays", found, "dataset", from_files=False)
 
 
 def check_not_shadowed(typed: object) -> None:
