@@ -172,6 +172,7 @@ def test_replaying_and_resuming_change_no_bit(digits, settings):
 
 
 def test_the_plain_operations_serve_where_the_private_ones_are_gone(digits, monkeypatch):
+    monkeypatch.setattr(kernels, "ONEDNN", kernels.HAS_ONEDNN)  # also where it is the slower one
     fast = trainer(digits, hidden=[256, 200])
     fast.epoch()
     for name in ("ONEDNN", "FUSED_ADAM"):

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# PyTorch sends float32 products to MKL, which runs at half speed on AMD processors. It also
-# ships oneDNN, which does not, but whose call costs more than a small product takes.
+# PyTorch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN uses
+# it, and is then twice as fast. Without AVX-512 it is slower, as it is for small products.
 # This call and the fused Adam are private to PyTorch, so the plain ones serve where they are gone.
-ONEDNN = platform.machine() in ("x86_64", "AMD64") and hasattr(
+HAS_ONEDNN = platform.machine() in ("x86_64", "AMD64") and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
+ONEDNN = HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
 FUSED_ADAM = hasattr(torch, "_fused_adam_")
 LARGE = 2**20
 
@@ -23,14 +24,14 @@ LARGE = 2**20
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`, outside autograd. The size alone picks the library, so runs repeat."""
     # Shapes that do not fit get PyTorch's plain message; oneDNN's does not name them.
-    if _suits_onednn(x, weight) and x.shape[1] == weight.shape[1]:
+    if ONEDNN and _large(x, weight) and x.shape[1] == weight.shape[1]:
         out: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
         return out
     return torch.nn.functional.linear(x, weight, bias)
 
 
-def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    return ONEDNN and x.shape[0] * weight.numel() > LARGE and x.is_cpu and x.dtype is torch.float32
+def _large(x: Tensor, weight: Tensor) -> bool:
+    return x.shape[0] * weight.numel() > LARGE and x.is_cpu and x.dtype is torch.float32
 
 
 class _Linear(torch.autograd.Function):
@@ -57,7 +58,7 @@ class _Linear(torch.autograd.Function):
 
 def linear(x: Tensor, extra: Tensor | None, weight: Tensor, bias: Tensor) -> Tensor:
     """`F.linear(torch.cat([x, extra], 1), weight, bias)`."""
-    if _suits_onednn(x, weight):
+    if _large(x, weight):
         out: Tensor = _Linear.apply(x, extra, weight, bias)
         return out
     return torch.nn.functional.linear(
