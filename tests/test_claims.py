@@ -49,7 +49,8 @@ WORLD = {
     "scaled concat": GOOD,
     "embedding": GOOD,
     "cross-attention": GOOD,
-    "pairs, embedding": GOOD | {"parameters": 50},
+    "pairs, 50-wide embedding": GOOD | {"parameters": 50},
+    "pairs, 10-wide embedding": GOOD | {"label_accuracy": 0.1},
     "pairs, scaled concat": GOOD,
     "dropout 0.2": {"mode_noise": 0.1},
     "batch norm": {"mode_noise": 0.1},
@@ -105,7 +106,7 @@ CONTRARY = {
         ("FiLM", {"parameters": 90}),
     ],
     "embedding-scales": [
-        ("pairs, embedding", v)
+        ("pairs, 50-wide embedding", v)
         for v in ({"label_accuracy": 0.5}, {"quality": 0.5}, {"parameters": 150})
     ],
     "discriminator-label": [

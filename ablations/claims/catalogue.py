@@ -27,9 +27,17 @@ ARMS: dict[str, dict[str, Any]] = {
     "cGAN": {"model": "cgan"},
     "plain GAN": {"model": "cgan", "conditioning": "none"},
     "blind discriminator": {"model": "cgan", "discriminator_sees_label": False},
-    "pairs, embedding": {"pairs": True, "conditioning": "embedding"},
+    "pairs, 10-wide embedding": {"pairs": True, "conditioning": "embedding"},
+    "pairs, 50-wide embedding": {
+        "pairs": True,
+        "conditioning": "embedding",
+        "embedding_dim": 50,
+        "label_scale": EMBEDDING_LENGTH / 50**0.5,
+    },
     "pairs, scaled concat": {"pairs": True, "label_scale": EMBEDDING_LENGTH},
 }
+NARROW, WIDE = "pairs, 10-wide embedding", "pairs, 50-wide embedding"
+ONE_HOT = "pairs, scaled concat"
 EASY, HARD = "107", "4589"
 
 
@@ -273,17 +281,19 @@ CLAIMS = {
         Claim(
             "embedding-scales",
             "Embeddings scale better than one-hot vectors when classes are many.",
-            "Train on two images side by side, which makes 100 classes, with the scale "
-            "controlled. The 10-wide embedding must be as good, with fewer parameters. It needs "
-            "a built-in dataset.",
-            ("pairs, embedding", "pairs, scaled concat"),
+            "Train on two images side by side, which makes 100 classes. Every label vector starts "
+            "equally long. The verdict rests on an embedding 50 wide, half the count of classes: "
+            "it must be as good as one-hot vectors, with fewer parameters. The 10-wide one that "
+            "serves for ten classes is only shown. This needs a built-in dataset.",
+            (WIDE, NARROW, ONE_HOT),
             "samples",
             (
-                gap("label_accuracy", "pairs, embedding", "pairs, scaled concat", "above", -0.02),
-                gap("quality", "pairs, embedding", "pairs, scaled concat", "above", -0.03),
-                gap("parameters", "pairs, embedding", "pairs, scaled concat", "below"),
+                gap("label_accuracy", WIDE, ONE_HOT, "above", -0.02),
+                gap("quality", WIDE, ONE_HOT, "above", -0.03),
+                gap("parameters", WIDE, ONE_HOT, "below"),
+                gap("label_accuracy", NARROW, ONE_HOT, "shown"),
             ),
-            ("pairs, scaled concat",),
+            (ONE_HOT,),
         ),
         Claim(
             "discriminator-label",

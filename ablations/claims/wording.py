@@ -60,7 +60,7 @@ WHEN_IT_HOLDS = {
         "it has more parameters",
     ),
     "embedding-scales": (
-        "a 10-wide embedding obeys 100 labels about as often as one-hot vectors do",
+        "a 50-wide embedding obeys 100 labels about as often as one-hot vectors do",
         "its samples are about as good",
         "it has fewer parameters",
     ),
