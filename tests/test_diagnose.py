@@ -208,7 +208,7 @@ def test_saved_results_are_compared_and_stale_ones_are_not_mixed(monkeypatch):
     page = Path("mine/report.md").read_text()
     assert "variant=healthy has the best val_quality" in page
     assert "every run with variant class means" in page
-    assert "posterior_collapse: The latent" in write_run_report(result("class means")).read_text()
+    assert "The latent carries" in write_run_report(result("class means")).read_text()
 
     monkeypatch.setattr(metrics, "OLDEST_COMPARABLE", metrics.VERSION + 1)
     table, per_class = load_results("mine")

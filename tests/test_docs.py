@@ -79,7 +79,7 @@ def test_the_commands_run(small_data, tasks, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", "examples")
     for command, *words in typed:
         words = [run_id if word == "RUN_ID" else word for word in words]
-        if "--run" in words and not run_id:
+        if "--run" in words:
             words[-1] = next(Path("studies/mnist/runs").iterdir()).name
         if command == "sweep":
             words += ["--trials", "10" if "epochs=5" in words else "1"]

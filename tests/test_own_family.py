@@ -63,7 +63,8 @@ def test_one_sweep_compares_several_families(tasks):
 @pytest.mark.parametrize("line", LINES)
 def test_state_in_python_is_neither_replayed_nor_lost_at_a_checkpoint(tasks, digits, line):
     Path("mine.py").write_text(TWEAKED.format(line=line))
-    (config,) = Configs(None, Vocabulary(["mine.py:Mine"]))({"dataset": "digits", "hidden": 8})
+    given = {"model": "mine.py:Mine", "dataset": "digits", "hidden": 8}
+    (config,) = Configs(None, Vocabulary(["mine.py:Mine"]))(given)
     assert replayable(config, digits) == LINES[line]
     for out, lengths in (("straight", (4,)), ("resumed", (2, 4))):
         for length in lengths:

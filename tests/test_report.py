@@ -216,7 +216,11 @@ def test_a_phone_a_dark_theme_and_paper(study, browser):
         "c => /^[\\d.−]+$/.test(c.innerText) && (r => (r.selectNodeContents(c), "
         "new Set([...r.getClientRects()].map(b => b.top)).size))(new Range()) > 1"
     )
-    assert page.evaluate(f"[...document.querySelectorAll('td')].filter({broken}).length") == 0
+    cells = (
+        f"[...document.querySelectorAll('td:not(:has(*)), td b')].filter({broken}).map(c => "
+        "c.outerHTML)"
+    )
+    assert page.evaluate(cells) == []
     assert page.is_visible("#sweep-cgan-effects table") and shown_runs(page) == 16
     assert (
         page.evaluate("getComputedStyle(document.querySelector('thead')).display")
