@@ -8,6 +8,7 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from . import kernels
 
@@ -34,9 +35,19 @@ class Down(nn.Conv2d):
     def forward(self, x: Tensor, extra: Tensor | None = None) -> Tensor:
         if x.dim() == 2:
             x = x.unflatten(1, self.image).movedim(1, -1)
-        if extra is not None:
-            x = torch.cat([x, extra[:, None, None].expand(*x.shape[:3], -1)], -1)
-        return super().forward(x.movedim(-1, 1)).movedim(1, -1)
+        _, height, width, channels = x.shape
+        kernel = self.weight  # read once: under spectral norm, each reading is a step
+        weight = kernel[:, :channels].to(memory_format=torch.channels_last)
+        image = x.movedim(-1, 1).to(memory_format=torch.channels_last)
+        x = F.conv2d(image, weight, self.bias, 2, 1).movedim(1, -1)
+        if extra is None:
+            return x
+        # Each extra feature joins as a flat plane. What the kernel makes of such a plane is the
+        # same for every image, so it is computed once and then scaled.
+        taps = kernel[:, channels:].reshape(-1, 1, 3, 3)
+        planes = F.conv2d(x.new_ones(1, 1, height, width), taps, None, 2, 1)
+        table = planes.reshape(self.out_channels, extra.shape[1], -1).movedim(0, -1).flatten(1)
+        return torch.addmm(x.flatten(1), extra, table).view(x.shape)
 
 
 class Up(nn.ConvTranspose2d):
