@@ -18,8 +18,10 @@ from condlab.core import load_data
 from condlab.core.models import kernels
 from condlab.core.models.building import epoch_seed
 from condlab.core.models.conditioning import CONDITIONINGS
+from condlab.core.models.layers import Down
 from condlab.core.store.study import Training
 from condlab.core.training.engine import Engine
+from condlab.core.training.replay import Replayed
 
 
 class Eager(Engine):
@@ -295,3 +297,35 @@ def test_weight_zero_stays_finite_and_the_callers_state_is_kept(digits):
     assert all(map(math.isfinite, last_epoch(digits, 60, kl_weight=0).values()))
     assert torch.equal(state, torch.get_rng_state()) and threads == torch.get_num_threads()
     assert last_epoch(digits, 1) == last_epoch(digits, 1) != last_epoch(digits, 1, seed=1)
+
+
+@pytest.mark.parametrize("image", [(1, 8, 8), (3, 7, 13)])
+def test_a_label_joins_a_convolution_as_flat_planes(image):
+    torch.manual_seed(0)
+    layer = Down(image[0] + 4, 5, image)
+    x, label = torch.randn(6, *image, requires_grad=True), torch.randn(6, 4, requires_grad=True)
+    joined = torch.cat([x, label[:, :, None, None].expand(-1, -1, *image[1:])], 1)
+    plain = torch.nn.Conv2d.forward(layer, joined).movedim(1, -1)
+    ours = layer(x.flatten(1), label)
+    torch.testing.assert_close(ours, plain)
+    gradients = (
+        torch.autograd.grad(out.square().mean(), [x, label, *layer.parameters()])
+        for out in (ours, plain)
+    )
+    torch.testing.assert_close(*gradients)
+
+
+def test_a_replay_repeats_literals_and_refuses_to_read_a_value():
+    total = torch.zeros(2)
+
+    def work():
+        total.add_(torch.tensor([1.0, 2.0]).mul_(2))
+
+    step = Replayed(work)
+    for _ in range(5):
+        step()
+    assert total.tolist() == [10, 20] and step.work is not work
+    reading = Replayed(lambda: total.mul_(2 if total.sum() > 0 else 1))
+    reading()
+    with pytest.raises(RuntimeError, match="reads a tensor's value"):
+        reading()

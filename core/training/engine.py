@@ -14,7 +14,7 @@ from .replay import Replayed, Work
 
 class Engine:
     checkpoint_seconds = 2.0
-    fewest_recorded = 700  # calls: fewer would not earn back the recording
+    fewest_recorded = 40  # calls: fewer would not earn back the recording
 
     def __init__(self, device: str | torch.device = "cpu") -> None:
         self.device = torch.device(device)

@@ -4,11 +4,21 @@ The replay runs the very same kernels in the same order, so it gives the same bi
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
+from torch import Tensor, fx, nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 # It reads and writes tensors that stay in place, and reads no value back to Python.
 Work = Callable[[], None]
+
+aten = torch.ops.aten
+# These are called as methods of their first argument, which costs half as much.
+METHODS = {
+    *("abs", "add", "add_", "addmm", "div", "exp", "mm", "mul", "mul_", "neg", "relu"),
+    *("sigmoid", "sigmoid_", "sub", "sub_", "sum", "t", "unsqueeze"),
+}
 
 
 class Replayed:
@@ -20,28 +30,59 @@ class Replayed:
     def __call__(self) -> None:
         self.calls += 1
         if self.calls == 2:
-            self.work = _record(self.work)
+            self.work = record(self.work)
         else:
             self.work()
 
 
-def _record(work: Work) -> Work:
-    """Does the work once."""
-    try:
-        from torch.fx.experimental.proxy_tensor import make_fx  # a second to import
-    except ImportError:  # PyTorch makes no promise to keep it
+def record(work: Work) -> Work:
+    """Does the work once, and returns its replay."""
+    recorder = _Recorder()
+    with recorder:
         work()
-        return work
-    module = make_fx(lambda: work())()
-    for node in list(module.graph.nodes):
-        if node.target in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
-            node.replace_all_uses_with(node.args[0])
-            module.graph.erase_node(node)
-        elif node.target is torch.ops.aten.t.default and node.args[0].op == "get_attr":
-            # A weight's transpose is a view that follows its updates, so it is made once.
-            setattr(module, node.name, getattr(module, node.args[0].target).detach().t())
-            node.op, node.target, node.args = "get_attr", node.name, ()
-    module.recompile()
-    # Plain attributes are found faster than a module's parameters.
-    vars(module).update(module.named_parameters(recurse=False))
+    recorder.graph.output(None)
+    module = fx.GraphModule(recorder.lasting, recorder.graph)
+    vars(module).update(module.named_buffers())  # plain attributes are found faster
     return torch.inference_mode()(module.forward)
+
+
+class _Recorder(TorchDispatchMode):
+    """Writes down each operation. PyTorch's own tracer takes longer than a short training."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or PyTorch imports its compiler
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.graph, self.lasting = fx.Graph(), nn.Module()
+        self.nodes: dict[Tensor, fx.Node] = {}  # a tensor is hashed by its identity
+
+    def _node(self, value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        if value not in self.nodes:  # it was there before: a weight, say, or the images
+            self.lasting.register_buffer(name := f"lasting_{len(self.nodes)}", value.detach())
+            self.nodes[value] = self.graph.get_attr(name)
+        return self.nodes[value]
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is aten.lift_fresh.default:  # a literal, which each replay must get anew
+            func = aten.lift_fresh_copy.default
+        if torch.Tag.data_dependent_output in func.tags:
+            raise RuntimeError("a step that reads a tensor's value cannot be replayed")
+        result = func(*args, **kwargs or {})
+        given, named = fx.node.map_aggregate((args, kwargs or {}), self._node)
+        if func is aten.t.default and given[0].op == "get_attr":
+            return result  # a weight's transpose follows its updates, so it lasts too
+        if func in (aten.detach.default, aten.alias.default):
+            node = given[0]
+        elif (name := func.overloadpacket.__name__) in METHODS and "out" not in named:
+            node = self.graph.call_method(name, given, named)
+        else:
+            node = self.graph.call_function(func, given, named)
+        if isinstance(result, Tensor):
+            self.nodes[result] = node
+        elif isinstance(result, tuple | list):
+            self.nodes |= {part: fx.Proxy(node)[i].node for i, part in enumerate(result)}
+        return result

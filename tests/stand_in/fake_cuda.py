@@ -10,7 +10,7 @@ import time
 
 import torch
 
-from condlab.core.training.replay import _record
+from condlab.core.training.replay import record
 
 LANES = 4
 ASKED = json.loads(os.environ.get("FAKE_CUDA", "{}"))
@@ -72,7 +72,7 @@ class Graph:
     def replay(self):
         assert _holder == [self.stream]
         if self.recording is None:
-            self.recording = _record(self.work)
+            self.recording = record(self.work)
         elif FAULT != "wrong":
             self.recording()
 
