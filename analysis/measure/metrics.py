@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     Rows = tuple[Any, Indices]
 
-VERSION = 2  # raise it when a measurement or a finding changes: runs are then measured again
+VERSION = 3  # raise it when a measurement or a finding changes: runs are then measured again
 OLDEST_COMPARABLE = 1  # until then, reports leave out what is older than this
 NEAR_COPY = 0.7
 

@@ -3,21 +3,23 @@
 import copy
 import math
 import warnings
+from collections.abc import Callable
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils.class_weight import compute_sample_weight
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ...core.data.dataset import Indices
+from ...core.models import kernels
+from ...core.training.replay import Replayed
 from .distances import Floats
 
 IMAGES = 30_000  # most training images that a probe learns from
 RATES = (0.01, 0.002)
 PATIENCE = 100  # steps without a gain that end the training at one rate
 GAIN = 0.005  # nats
+PENALTY = 0.03  # on the squared weights, against the loss of a whole batch
 
 
 class Probe:
@@ -26,53 +28,62 @@ class Probe:
     def __init__(
         self, x: Floats, y: Indices, classes: int, *, linear: bool, balanced: bool = False
     ) -> None:
-        weights = compute_sample_weight("balanced", y) if balanced else None
         self.classes = classes
-        self.scaler = StandardScaler().fit(x)
-        x = self.scaler.transform(x)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            self.model = (
-                LogisticRegression(tol=1e-3).fit(x, y, weights) if linear else _mlp(x, y, weights)
-            )
+        self.seen, y, counts = np.unique(y, return_inverse=True, return_counts=True)
+        weights = counts.mean() / counts if balanced else np.ones(len(counts))
+        self.centre, spread = x.mean(0, dtype=float), x.std(0, dtype=float)
+        self.spread = np.where(spread > 1e-12 * np.abs(self.centre), spread, 1)
+        self.predict = (_logistic if linear else _mlp)(self._standardised(x), y, weights)
+
+    def _standardised(self, x: Floats) -> Floats:
+        return np.asarray((x - self.centre) / self.spread, np.float32)
 
     def probabilities(self, x: Floats) -> Floats:
         out = np.zeros((len(x), self.classes))
-        out[:, self.model.classes_] = self.model.predict_proba(self.scaler.transform(x))
+        out[:, self.seen] = self.predict(self._standardised(x))
         return out
 
 
-def _mlp(x: Floats, y: Indices, weights: Floats | None) -> MLPClassifier:
+def _logistic(x: Floats, y: Indices, weights: Floats) -> Callable[[Floats], Floats]:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = LogisticRegression(tol=1e-3).fit(x, y, weights[y])
+    return lambda x: np.asarray(model.predict_proba(x))
+
+
+def _mlp(x: Floats, y: Indices, weights: Floats) -> Callable[[Floats], Floats]:
     """Trained at each rate until its cross-entropy on a tenth of the rows stops falling."""
     watched = np.arange(len(x)) % 10 == 0
-    classes, firsts = np.unique(y, return_index=True)
-    watched[firsts] = False  # every class has to be learnt from
-    x_fit, y_fit = x[~watched], y[~watched]
-    seen = watched if watched.any() else ~watched
-    x_watch, y_watch = x[seen], y[seen]
-    w_fit, w_watch = (None, None) if weights is None else (weights[~watched], weights[seen])
-    truth = np.arange(len(y_watch)), np.searchsorted(classes, y_watch)
-    batch = int(np.clip(len(x_fit) // 10, 1, 512))
-    patience = math.ceil(PATIENCE * batch / len(x_fit))
+    watched[np.unique(y, return_index=True)[1]] = False  # every class has to be learnt from
+    fitted = torch.from_numpy(np.flatnonzero(~watched))
+    checked = torch.from_numpy(np.flatnonzero(watched)) if watched.any() else fitted
+    inputs, truth, weight = torch.from_numpy(x), torch.from_numpy(y), torch.tensor(weights).float()
+    batch = fitted[: int(np.clip(len(fitted) // 10, 1, 512))].clone()
+    steps = len(fitted) // len(batch)
 
-    best = MLPClassifier(
-        (128, 48), alpha=0.03, batch_size=batch, max_iter=1, warm_start=True, random_state=0
-    )
-    lowest = math.inf
-    for rate in RATES:
-        # `fit` starts a new optimiser at this rate, and `partial_fit` goes on with it.
-        model = (
-            copy.deepcopy(best)
-            .set_params(learning_rate_init=rate)
-            .fit(x_fit, y_fit, sample_weight=w_fit)
-        )
-        stalled = 0
-        while True:
-            loss = -np.average(np.log(model.predict_proba(x_watch)[truth] + 1e-12), weights=w_watch)
-            stalled = 0 if loss < lowest - GAIN else stalled + 1
-            if loss < lowest:
-                best, lowest = copy.deepcopy(model), loss
-            if stalled >= patience:
-                break
-            model.partial_fit(x_fit, y_fit, sample_weight=w_fit)
-    return best
+    def loss(rows: Tensor) -> Tensor:
+        logits = model(inputs.index_select(0, rows))
+        return F.cross_entropy(logits, truth.index_select(0, rows), weight)
+
+    def learn() -> None:
+        adam.minimise(loss(batch))
+
+    with kernels.repeatable(0), torch.enable_grad():
+        layers = nn.Linear(x.shape[1], 128), nn.Linear(128, 48), nn.Linear(48, len(weights))
+        model = nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
+        best, lowest = copy.deepcopy(model.state_dict()), math.inf
+        for rate in RATES:
+            adam = kernels.Adam([*model.parameters()], rate, (0.9, 0.999), PENALTY / len(batch))
+            step, stalled = Replayed(learn), 0
+            while stalled < PATIENCE:
+                for rows in fitted[torch.randperm(len(fitted))].split(len(batch))[:steps]:
+                    batch.copy_(rows)
+                    step()
+                found = loss(checked).item()
+                stalled = 0 if found < lowest - GAIN else stalled + steps
+                if found < lowest:
+                    best, lowest = copy.deepcopy(model.state_dict()), found
+            model.load_state_dict(best)
+    return lambda x: model(torch.from_numpy(x)).detach().softmax(1).numpy()

@@ -120,8 +120,10 @@ def tanh(x: Tensor) -> Tensor:
 class Adam:
     """`torch.optim.Adam(fused=True)` without its per-step bookkeeping and slow first import."""
 
-    def __init__(self, parameters: list[Tensor], rate: float, betas: tuple[float, float]) -> None:
-        self.parameters, self.rate, self.betas = parameters, rate, betas
+    def __init__(
+        self, parameters: list[Tensor], rate: float, betas: tuple[float, float], decay: float = 0.0
+    ) -> None:
+        self.parameters, self.rate, self.betas, self.decay = parameters, rate, betas, decay
         self.means = [torch.zeros_like(p) for p in parameters]
         self.squares = [torch.zeros_like(p) for p in parameters]
         self.steps = torch.zeros((), device=parameters[0].device)
@@ -143,7 +145,7 @@ class Adam:
             "beta2": self.betas[1],
             "eps": 1e-8,
         }
-        numbers |= {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
+        numbers |= {"weight_decay": self.decay, "amsgrad": False, "maximize": False}
         torch._fused_adam_(*tensors, [], [self.steps] * len(grads), **numbers)
 
     def _plain(self, grads: list[Tensor]) -> None:
@@ -151,6 +153,7 @@ class Adam:
         for p, grad, mean, square in zip(
             self.parameters, grads, self.means, self.squares, strict=True
         ):
+            grad = grad.add(p, alpha=self.decay)
             mean.lerp_(grad, 1 - self.betas[0])
             square.lerp_(grad * grad, 1 - self.betas[1])
             p.addcdiv_(mean / first, (square / second).sqrt() + 1e-8, value=-self.rate)
