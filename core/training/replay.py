@@ -4,6 +4,7 @@ The replay runs the very same kernels in the same order, so it gives the same bi
 """
 
 from collections.abc import Callable
+from operator import getitem
 from typing import Any
 
 import torch
@@ -54,7 +55,7 @@ class _Recorder(TorchDispatchMode):
         return False  # or PyTorch imports its compiler
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.graph, self.lasting = fx.Graph(), nn.Module()
         self.nodes: dict[Tensor, fx.Node] = {}  # a tensor is hashed by its identity
 
@@ -77,6 +78,8 @@ class _Recorder(TorchDispatchMode):
             return result  # a weight's transpose follows its updates, so it lasts too
         if func in (aten.detach.default, aten.alias.default):
             node = given[0]
+        elif func is aten.t.default and given[0].target == "t":
+            node = given[0].args[0]
         elif (name := func.overloadpacket.__name__) in METHODS and "out" not in named:
             node = self.graph.call_method(name, given, named)
         else:
@@ -84,5 +87,7 @@ class _Recorder(TorchDispatchMode):
         if isinstance(result, Tensor):
             self.nodes[result] = node
         elif isinstance(result, tuple | list):
-            self.nodes |= {part: fx.Proxy(node)[i].node for i, part in enumerate(result)}
+            self.nodes |= {
+                part: self.graph.call_function(getitem, (node, i)) for i, part in enumerate(result)
+            }
         return result

@@ -96,6 +96,8 @@ def styled() -> Iterator[None]:
     look = sns.axes_style("ticks") | sns.plotting_context("paper", font_scale=1.05)
     look |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
     look |= {
+        "figure.autolayout": False,
+        "figure.constrained_layout.use": False,
         "text.parse_math": False,
         "text.usetex": False,
         "pdf.fonttype": 42,
@@ -136,7 +138,7 @@ def as_figure(
     drawn.savefig(png, format="png", metadata={"Software": None})
     panels = _panels(drawn)
     if pdf:
-        drawn.set_layout_engine("none")  # laid out already
+        drawn.set_layout_engine(None)  # laid out already, and "none" would still draw twice
         drawn.savefig(vector, format="pdf", metadata={"CreationDate": None})
     runs = list(dict.fromkeys(entry.run.id for entry in entries))
     return Figure(name, title, reading, runs, png.getvalue(), vector.getvalue() or None, panels)
@@ -168,9 +170,7 @@ def dots(axes: Axes, points: Sequence[tuple[float, float, Entry]]) -> None:
     for state, (colour, mark) in STATES.items():
         if some := [(x, y) for x, y, entry in points if state_of(entry) == state]:
             x, y = zip(*some, strict=True)
-            sns.scatterplot(
-                x=x, y=y, color=colour, marker=mark, s=30, linewidth=0.3, ax=axes, zorder=3
-            )
+            axes.scatter(x, y, 30, colour, marker=mark, linewidth=0.3, edgecolor="white", zorder=3)
 
 
 def state_legend(drawn: Canvas, entries: Iterable[Entry]) -> None:
