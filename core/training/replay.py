@@ -18,7 +18,8 @@ aten = torch.ops.aten
 # These are called as methods of their first argument, which costs half as much.
 METHODS = {
     *("abs", "add", "add_", "addmm", "div", "exp", "mm", "mul", "mul_", "neg", "relu"),
-    *("sigmoid", "sigmoid_", "sub", "sub_", "sum", "t", "unsqueeze"),
+    *("sigmoid", "sigmoid_", "sub", "sub_", "sum", "t", "unsqueeze", "view", "expand"),
+    *("addcmul", "dot", "index_select", "log_", "mean", "prod", "select", "squeeze"),
 }
 
 
@@ -73,6 +74,7 @@ class _Recorder(TorchDispatchMode):
         if torch.Tag.data_dependent_output in func.tags:
             raise RuntimeError("a step that reads a tensor's value cannot be replayed")
         result = func(*args, **kwargs or {})
+        name = func.overloadpacket.__name__
         given, named = fx.node.map_aggregate((args, kwargs or {}), self._node)
         if func is aten.t.default and given[0].op == "get_attr":
             return result  # a weight's transpose follows its updates, so it lasts too
@@ -80,7 +82,7 @@ class _Recorder(TorchDispatchMode):
             node = given[0]
         elif func is aten.t.default and given[0].target == "t":
             node = given[0].args[0]
-        elif (name := func.overloadpacket.__name__) in METHODS and "out" not in named:
+        elif name in METHODS and isinstance(args[0], Tensor) and "out" not in named:
             node = self.graph.call_method(name, given, named)
         else:
             node = self.graph.call_function(func, given, named)
