@@ -1,20 +1,14 @@
 """The study's page: a tab for each experiment, one for all runs, and one on its making."""
 
 import math
-import signal
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor
-from contextlib import suppress
 from functools import partial
 from itertools import chain
 
-import joblib
-
 from ..analysis.compare.results import Entry
 from .render.blocks import Block, Code, Figure, Group, Heading, Text, Widget, every, folded
-from .render.canvas import styled
+from .render.drawing import Drawers, Section
 from .render.grids import best_samples, side_by_side
 from .render.page import Page
 from .render.text import counted, listed
@@ -28,8 +22,6 @@ from .summary.failure_examples import failure_examples
 from .summary.first_screen import first_screen
 from .view import View
 
-Section = Callable[[], Iterable[Block]]
-MOST_PROCESSES = 10
 PAGE_BYTES = 14_500_000  # the runs' pictures get what the rest leaves of this
 GLOSSARY = (
     "A small classifier, the judge, reads the samples. Quality is 1 when its features cannot tell "
@@ -40,9 +32,7 @@ GLOSSARY = (
 )
 
 
-def study_page(
-    entries: list[Entry], views: list[View], not_started: int, workers: int | None
-) -> Page:
+def study_page(entries: list[Entry], views: list[View], not_started: int, drawers: Drawers) -> Page:
     names = listed(dict.fromkeys(entry.config.data.name for entry in entries))
     statuses = Counter(entry.outcome.status for entry in entries) + Counter(
         {"not started": not_started}
@@ -55,7 +45,7 @@ def study_page(
     if not entries:
         return page
     parts = [_parts(view) for view in views]
-    drawn = iter(_in_parallel([*chain(*parts), partial(comparisons.models, views)], workers))
+    drawn = iter(drawers.draw([*chain(*parts), partial(comparisons.models, views)]))
     tabs = [
         _tab(view, views, [next(drawn) for _ in some])
         for view, some in zip(views, parts, strict=True)
@@ -149,21 +139,3 @@ def _in_full(view: View) -> list[Block]:
 
 def _samples(view: View) -> list[Block]:
     return [Heading("Samples", 3), *best_samples(view), side_by_side(view, "samples")]
-
-
-def _drawn(section: Section) -> list[Block]:
-    with styled():
-        return list(section())
-
-
-def _in_parallel(sections: list[Section], workers: int | None) -> list[list[Block]]:
-    """Drawn by several processes, which leave Ctrl-C to this one and soon end when idle."""
-    quiet = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    processes = joblib.parallel_config(
-        "loky", idle_worker_timeout=5, inner_max_num_threads=1, **quiet
-    )
-    with processes, warnings.catch_warnings(), suppress(BrokenExecutor):  # if one was killed
-        warnings.filterwarnings("ignore", "A worker stopped")  # an idle one
-        draw = joblib.Parallel(min(workers or joblib.cpu_count(), MOST_PROCESSES), batch_size=1)
-        return list(draw(map(joblib.delayed(_drawn), sections)))
-    return list(map(_drawn, sections))

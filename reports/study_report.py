@@ -19,6 +19,7 @@ from ..core.store.study import Study, lock
 from ..core.values import number, show, word
 from .csv_files import as_csv, write_tables
 from .paper_tables import COSTS, effects_table, latex_files
+from .render.drawing import Drawers
 from .render.page import Page
 from .view import View
 
@@ -111,9 +112,10 @@ def views_of(study: Study, found: list[Experiment], margins: dict[str, float]) -
 
 
 def page_of(entries: list[Entry], views: list[View], workers: int | None, waiting: int = 0) -> Page:
+    drawers = Drawers(f"{__package__}.study_page", workers if entries else 1)
     from .study_page import study_page  # seaborn takes seconds to import
 
-    return study_page(entries, views, waiting, workers)
+    return study_page(entries, views, waiting, drawers)
 
 
 def _draw(

@@ -8,6 +8,7 @@ from itertools import takewhile
 import typer
 
 from ...core.errors import DISK_FULL, InputError
+from ...core.process import collect_seldom
 from . import commands, reading  # noqa: F401 - their commands join the app
 from .app import app
 from .flags import show_settings
@@ -45,6 +46,7 @@ def _as_pins(words: list[str]) -> list[str]:
 
 
 def main(argv: list[str] | None = None) -> int:
+    collect_seldom()
     # --kl_weight, as W&B's own command lines write it, is --kl-weight.
     given = sys.argv[1:] if argv is None else argv
     words = [re.sub(r"^--[\w-]+", lambda m: m[0].replace("_", "-"), word) for word in given]
