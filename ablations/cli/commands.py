@@ -1,6 +1,7 @@
 """The commands that train. Each returns its exit status, and imports late, for a quick --help."""
 
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -64,14 +65,17 @@ def sweep(
     full: Full = False,
 ) -> int:
     """Train, measure and report a study. Run it again to finish what is missing."""
-    from ..api import sweeping
+    from ..execute.pool import head_start
 
     options = Options(out, data_dir, device, wandb, workers, full)
     chosen: dict[str, Any] = {"pins": pairs("--set", pins), "trials": trials, "shard": shard}
-    if dry_run:
-        print(*sweeping.dry_run(*sources, **chosen, options=options), sep="\n")
-        return 0
-    result = sweeping.sweep(*sources, storage=storage, settle=settle, **chosen, **vars(options))
+    with nullcontext() if dry_run else head_start():
+        from ..api import sweeping
+
+        if dry_run:
+            print(*sweeping.dry_run(*sources, **chosen, options=options), sep="\n")
+            return 0
+        result = sweeping.sweep(*sources, storage=storage, settle=settle, **chosen, **vars(options))
     print(result.answers, *(f"Report: {report}" for report in result.reports), sep="\n")
     return tell_failures(len(result.failed), result.study)
 
@@ -88,18 +92,21 @@ def train(
 ) -> int:
     """Train one run and write its report."""
     from ...analysis.compare.results import Entry
-    from ..api import one_run
+    from ..execute.pool import head_start
 
     given = {name: value for name, value in settings.items() if value is not None}
-    run = one_run.train(
-        out=out,
-        data_dir=data_dir,
-        device=device,
-        wandb=wandb,
-        full=full,
-        pins=pairs("--set", pins),
-        **given,
-    )
+    with head_start():
+        from ..api import one_run
+
+        run = one_run.train(
+            out=out,
+            data_dir=data_dir,
+            device=device,
+            wandb=wandb,
+            full=full,
+            pins=pairs("--set", pins),
+            **given,
+        )
     code, entry = tell_outcome(run), Entry.read(run)
     lines = entry.measured.sentences() if entry.measured else []
     if command := entry.next_command:
@@ -173,9 +180,12 @@ def trial(
     full: Full = False,
 ) -> int:
     """Run one trial, as wandb agent calls it."""
-    from ..tracking import agent
+    from ..execute.pool import head_start
 
-    entries = agent.trial(json, Options(out, data_dir, device, wandb, 1, full))
+    with head_start():
+        from ..tracking import agent
+
+        entries = agent.trial(json, Options(out, data_dir, device, wandb, 1, full))
     return max([tell_outcome(entry.run) for entry in entries])
 
 

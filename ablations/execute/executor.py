@@ -33,7 +33,6 @@ class Executor:
         options: Options,
         lengths: Collection[int] = (),
         metrics: Collection[Code] = (),
-        pool: Pool | None = None,
     ) -> None:
         """`lengths` are the epochs at which runs will be asked for, and `metrics` are a user's."""
         self.metrics, self.errors = list(metrics), dict[str, Answer]()
@@ -42,7 +41,7 @@ class Executor:
         self._unwatched = itertools.count()
         self.study, self.options, self.lengths = study, options, tuple(lengths)
         self.workers = options.worker_count()
-        self.pool = pool or Pool(self.workers)
+        self.pool = Pool(self.workers)
         self.gpus, self._sharing = Gpus(self.pool), 1
         self._opening, self._opened = threading.Lock(), False
         self._cause: BaseException | None = None

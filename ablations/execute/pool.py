@@ -9,7 +9,8 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
 from ...core.store.records import History
@@ -85,6 +86,20 @@ class Worker:
             self.process.stdin.close()
 
 
+_spare: list[Worker] = []
+
+
+@contextmanager
+def head_start() -> Iterator[None]:
+    """Starts a worker for the next pool. It imports PyTorch while a command reads its request."""
+    _spare.append(Worker())
+    try:
+        yield
+    finally:
+        while _spare:
+            _spare.pop().kill()
+
+
 class Pool:
     def __init__(self, size: int) -> None:
         self._idle: list[Worker] = []
@@ -106,7 +121,7 @@ class Pool:
                 raise Stopped
             if self._idle and not new:
                 return self._idle.pop()
-            self._all.append(Worker())
+            self._all.append(_spare.pop() if _spare else Worker())
             return self._all[-1]
 
     def perform(self, task: Task, on_epoch: OnEpoch = None, stops: Stops = None) -> Answer:

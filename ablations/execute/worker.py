@@ -18,11 +18,13 @@ def main() -> None:
     lines, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a user's code must not read the tasks
     os.dup2(2, 1)  # a user's print must not pass for an answer
+    gc.disable()  # else the collector goes through all of PyTorch again and again
     # Before the thread starts: on Windows, importing NumPy hangs while another reads the input.
     from .lane_threads import LaneThreads
     from .steps import perform
 
-    gc.freeze()  # else the collector goes through all of PyTorch again and again
+    gc.freeze()
+    gc.enable()
     sending, lanes = threading.Lock(), None
     tasks: queue.Queue[Task] = queue.Queue()
     replies: queue.Queue[Reply] = queue.Queue()

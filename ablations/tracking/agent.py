@@ -5,7 +5,6 @@ import os
 import signal
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,6 @@ from ...core.user_code.code import Code
 from ...core.values import word
 from ..execute.executor import Executor
 from ..execute.options import Options
-from ..execute.pool import Pool
 from ..execute.tasks import OnEpoch
 from ..schedule.scheduler import entries_of
 from ..spec import sweepfile
@@ -129,8 +127,7 @@ class _Live:
 
 
 def trial(text: str, options: Options) -> list[Entry]:
-    with Interruptions() as interruptions, closing(Pool(options.worker_count())) as pool:
-        pool.fill(1)  # it imports PyTorch while this process reads the trial and reaches W&B
+    with Interruptions() as interruptions:
         job, metrics = _job(text, options)
         check_code(job.configs)
         check_metrics(metrics, job.configs[0], options.data_dir)
@@ -140,7 +137,7 @@ def trial(text: str, options: Options) -> list[Entry]:
         )
         with (
             Tracker(study, options.wandb, {}, "online" if under_agent else "offline") as tracker,
-            Executor(study, options, metrics=metrics, pool=pool) as executor,
+            Executor(study, options, metrics=metrics) as executor,
         ):
             executor.start(job.configs)
             executor.warm_up(job.configs[0])
