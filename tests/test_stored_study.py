@@ -3,6 +3,7 @@
 Never edit one. When `FORMAT` rises, `python tests/test_stored_study.py` adds the new one.
 """
 
+import contextlib
 import json
 import shutil
 import tempfile
@@ -37,6 +38,37 @@ SEARCH = definition(
     learning_rate={"min": 0.001, "max": 0.1},
     **SMALL,
 )
+OWN_CODE = """
+import torch
+
+
+def fit(task, noise=0.1):
+    means = torch.nn.Embedding(task.classes, 16)
+    for _ in task.epochs(1, means):
+        for c in range(task.classes):
+            means.weight.data[c] = task.images[task.labels == c].mean(0).flatten()
+    return dict(decode=lambda z, y: (means(y) + noise * z).clamp(0, 1), latent_dim=16)
+
+
+def ink(samples, real):
+    return samples.mean()
+"""
+# What format 2 added: shared trainings, priors, variants, added seeds and users' code.
+VARIANTS = {"name": "plain"}, {"name": "fitted", "prior": "fitted"}
+ABLATION = definition(
+    top={"name": "ablation"}, variant=VARIANTS, seed=(0, 1), latent_dim=3, **SMALL
+)
+OWN = {
+    "name": "own",
+    "method": "grid",
+    "parameters": {"model": {"value": "mine.py:fit"}, "metrics": {"value": ["mine.py:ink"]}},
+}
+
+
+def sweep_since_format_2(**shared):
+    Path("mine.py").write_text(OWN_CODE)
+    sweep(ABLATION, settle=3, **shared)
+    sweep(OWN, **shared)
 
 
 def bars():
@@ -55,7 +87,18 @@ def store(target):
         own = diagnose(decode=lambda z, y: torch.sigmoid(z), latent_dim=16, dataset=bars())
         own.save(scratch, {"variant": "noise"})
         sweep(GRID, SEARCH, **shared)
-        drawn = ("*.html", "*.md", ".report.json", "figures", "tables", "locks", "*.journal*")
+        with contextlib.chdir(scratch):
+            sweep_since_format_2(**shared)
+        drawn = (
+            "*.py",
+            "*.html",
+            "*.md",
+            ".report.json",
+            "figures",
+            "tables",
+            "locks",
+            "*.journal*",
+        )
         shutil.copytree(scratch, copy, ignore=shutil.ignore_patterns(*drawn), dirs_exist_ok=True)
         for path in (*Path(copy).rglob("*.json"), *Path(copy).glob("*.csv")):
             path.write_text(path.read_text().replace(scratch, "moved"))
@@ -92,6 +135,8 @@ def test_its_sweeps_and_claims_are_recognised_as_finished(study, tasks, monkeypa
     monkeypatch.setattr("condlab.core.training.loop.Trainer.epoch", None)
     before, verdicts = trials(study), json.loads((study / "claims.json").read_text())
     sweep(GRID, SEARCH, dataset=bars(), out=study)
+    if (study / "trainings").exists():
+        sweep_since_format_2(dataset=bars(), out=study)
     check_claims("scalar-label", dataset=bars(), pins=SMALL | {"repeats": 1}, out=study)
     assert weights(study) == stored  # measured again, under today's definitions
     assert [(t.key, t.status) for t in trials(study)] == [(t.key, t.status) for t in before]
@@ -101,9 +146,10 @@ def test_its_sweeps_and_claims_are_recognised_as_finished(study, tasks, monkeypa
 def test_its_weights_give_the_same_measurements_after_the_move(study, tasks, monkeypatch):
     monkeypatch.setattr("condlab.ablations.api.remeasuring.write_report", lambda study, **_: None)
     before = load_results(study)[0][["recon", "kl", "class_kid"]]
-    assert analyze(study) == {} and len(tasks) == len(weights(study)) > 0
+    assert analyze(study, trust_code=True) == {} and len(tasks) == len(weights(study)) > 0
     pd.testing.assert_frame_equal(load_results(study)[0][before.columns], before, rtol=0.01)
-    assert generate(Study(study).run(min(weights(study))), "row").shape == (16, 1, 4, 4)
+    for run in map(Study(study).run, weights(study)):
+        assert generate(run, "row", trust_code=True).shape == (16, 1, 4, 4)
 
 
 def test_its_pruned_run_goes_on_from_its_checkpoint(study, tasks):

@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..files import publish
 from ..values import show
 
-FORMAT = 1  # of the files
+FORMAT = 2  # of the files. Those of format 1 only lack some fields, and are read as they are
 MATHEMATICS = 1  # of training: raise it when the same settings would train another model
 # A dimension is active when its posterior mean varies more (Burda et al. 2016).
 ACTIVE_VARIANCE = 0.01
