@@ -104,10 +104,17 @@ def conditioning(view: View) -> Iterator[Block]:
             )
 
 
+def _standing(view: View) -> tuple[bool, float]:
+    """Of a model's sweeps, the one that found its best setting stands for it."""
+    quality = view.featured.mean("val_quality")
+    return not view.experiment.superseded, quality if math.isfinite(quality) else -math.inf
+
+
 def models(views: list[View]) -> Iterator[Block]:
     by_data: dict[str, dict[str, View]] = defaultdict(dict)
     for view in (view for view in views if view.measured):
-        by_data[view.experiment.data.fingerprint].setdefault(view.model, view)
+        rivals = by_data[view.experiment.data.fingerprint]
+        rivals[view.model] = max(rivals.get(view.model, view), view, key=_standing)
     for number, some in enumerate(some for some in by_data.values() if len(some) > 1):
         named, data = (
             {model: view.featured for model, view in some.items()},
@@ -123,7 +130,7 @@ def models(views: list[View]) -> Iterator[Block]:
         name = "models" + f"-{number + 1}" * bool(number)
         headline = min(view.experiment.headline for view in some.values())  # coverage, if any has
         yield from _compared(
-            named, [headline, "label_accuracy", "class_kid"], name, "The models compared", reading
+            named, [headline, "label_accuracy", "class_fid"], name, "The models compared", reading
         )
         firsts = [cell.measured[0] for cell in named.values()]
         panels = [(short(model), gallery_of(e)) for model, e in zip(named, firsts, strict=True)]
