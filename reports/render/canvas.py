@@ -16,12 +16,14 @@ import numpy as np
 import seaborn as sns
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.lines import Line2D
+from PIL import Image
 
 from ...analysis.compare.results import Entry
 from ...analysis.measure.findings import NAMES
 from ...core.data.dataset import Pixels
-from ...core.data.sheets import sheet
+from ...core.data.sheets import encode, sheet
 from .blocks import Figure
 from .text import spoken
 
@@ -134,14 +136,26 @@ def as_figure(
             " In the picture, "
             f"{'; '.join(f'{mark} is {name}' for name, mark in drawn.key.items())}."
         )
-    png, vector = io.BytesIO(), io.BytesIO()
-    drawn.savefig(png, format="png", metadata={"Software": None})
+    png, vector = _as_png(drawn), io.BytesIO()
     panels = _panels(drawn)
     if pdf:
         drawn.set_layout_engine(None)  # laid out already, and "none" would still draw twice
         drawn.savefig(vector, format="pdf", metadata={"CreationDate": None})
     runs = list(dict.fromkeys(entry.run.id for entry in entries))
-    return Figure(name, title, reading, runs, png.getvalue(), vector.getvalue() or None, panels)
+    return Figure(name, title, reading, runs, png, vector.getvalue() or None, panels)
+
+
+def _as_png(drawn: Canvas) -> bytes:
+    """A third of the usual size. Plots get 256 colours, and images keep every shade."""
+    surface: Any = FigureCanvasAgg(drawn)
+    surface.draw()
+    pixels = np.asarray(surface.buffer_rgba())[..., :3]
+    picture = Image.fromarray(pixels)
+    if not any(axes.images for axes in drawn.axes):
+        picture = picture.quantize(method=Image.Quantize.FASTOCTREE)
+    elif (pixels[..., 0] == pixels[..., 1]).all() and (pixels[..., 0] == pixels[..., 2]).all():
+        picture = picture.getchannel(0)
+    return encode(picture, "png")
 
 
 def _panels(drawn: Canvas) -> list[list[int]]:
