@@ -22,7 +22,6 @@ from .summary.failure_examples import failure_examples
 from .summary.first_screen import first_screen
 from .view import View
 
-PAGE_BYTES = 14_500_000  # the runs' pictures get what the rest leaves of this
 GLOSSARY = (
     "A small classifier, the judge, reads the samples. Quality is 1 when its features cannot tell "
     "a class's samples from real images. Coverage is the share of real images with a sample "
@@ -32,7 +31,10 @@ GLOSSARY = (
 )
 
 
-def study_page(entries: list[Entry], views: list[View], not_started: int, drawers: Drawers) -> Page:
+def study_page(
+    entries: list[Entry], views: list[View], not_started: int, drawers: Drawers, max_mb: float
+) -> Page:
+    """The runs' pictures get what the rest leaves of `max_mb`."""
     names = listed(dict.fromkeys(entry.config.data.name for entry in entries))
     statuses = Counter(entry.outcome.status for entry in entries) + Counter(
         {"not started": not_started}
@@ -64,7 +66,7 @@ def study_page(entries: list[Entry], views: list[View], not_started: int, drawer
     page.blocks += [*tabs, runs, Group("tab", folded(about, "about", "open"), "About", "about")]
     featured = {entry for view in views if view.measured for entry in view.featured.entries}
     order = sorted(entries, key=lambda entry: entry not in featured)
-    left = PAGE_BYTES - len(page.html().encode())
+    left = int(0.97e6 * max_mb) - len(page.html().encode())
     runs.blocks.append(Group("html", [Widget("pictures", pictures(order, left), "")]))
     return page
 

@@ -23,6 +23,8 @@ from .render.drawing import Drawers
 from .render.page import Page
 from .view import View
 
+MAX_MB = 15.0
+
 
 class Stamp(Record):
     """What the last report was drawn from, and the files that it consists of."""
@@ -38,14 +40,18 @@ def write_report(
     margins: Mapping[str, Any] | None = None,
     metric: str | None = None,
     columns: str | Sequence[str] | None = None,
+    max_mb: float | None = None,
     force: bool = False,
     workers: int | None = None,
 ) -> Path:
     """Write report.html, report.md, the CSV files, figures/ and tables/.
 
     Verdicts are on `metric`, and the LaTeX tables have the measurements in `columns`.
+    The page shows fewer samples of each run to stay under `max_mb` megabytes.
     A report that is up to date is kept, unless `force` is given.
     """
+    if not 0 < (size := MAX_MB if max_mb is None else max_mb) <= 1000:
+        raise InputError(f"--max-mb should be above 0 and at most 1000, not {size:g}")
     folder = Study(Study.open(study).path.absolute())
     with lock(folder.path / "locks" / "report"):
         entries = read_entries(folder)
@@ -72,7 +78,7 @@ def write_report(
             for experiment in found
         ]
         signature = digest(
-            [version("condlab"), runs, sweeps, str(baseline or ""), chosen, metric, shown]
+            [version("condlab"), runs, sweeps, str(baseline or ""), chosen, metric, shown, size]
         )
         old = Stamp.read(folder.path / ".report.json")
         kept = (
@@ -83,7 +89,7 @@ def write_report(
         if force or not kept:
             write_tables(folder, entries)
             files = [
-                *_draw(folder, entries, found, chosen, shown, workers),
+                *_draw(folder, entries, found, chosen, shown, workers, size),
                 "results.csv",
                 "per_class.csv",
             ]
@@ -111,11 +117,17 @@ def views_of(study: Study, found: list[Experiment], margins: dict[str, float]) -
     return views
 
 
-def page_of(entries: list[Entry], views: list[View], workers: int | None, waiting: int = 0) -> Page:
+def page_of(
+    entries: list[Entry],
+    views: list[View],
+    workers: int | None,
+    waiting: int = 0,
+    max_mb: float = MAX_MB,
+) -> Page:
     drawers = Drawers(f"{__package__}.study_page", workers if entries else 1)
     from .study_page import study_page  # seaborn takes seconds to import
 
-    return study_page(entries, views, waiting, drawers)
+    return study_page(entries, views, waiting, drawers, max_mb)
 
 
 def _draw(
@@ -125,6 +137,7 @@ def _draw(
     margins: dict[str, float],
     columns: list[str],
     workers: int | None,
+    max_mb: float,
 ) -> list[str]:
     views = views_of(study, found, margins)
     planned = {run_id for manifest in study.manifests() for run_id in manifest.planned}
@@ -138,7 +151,7 @@ def _draw(
     shown = {entry for x in found for entry in (*x.entries, *x.confirming.values())}
     claimed = study.claim_runs()
     own = [entry for entry in entries if entry in shown or entry.run.id not in claimed]
-    page = page_of(own, views, workers, waiting)
+    page = page_of(own, views, workers, waiting, max_mb)
     page.subtitle += " The runs of the claims are in claims.html." * (len(own) < len(entries))
     return [*tables, *page.write(study.path, "report")]
 

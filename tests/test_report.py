@@ -240,6 +240,10 @@ def test_a_report_needs_no_weights_and_takes_a_baseline(study, capsys):
     assert "from the baseline (kl_weight=8, " in page and "±0.5" in page and "4 not started" in page
     assert not list(Path("s/figures").glob("*cgan*"))
     assert "±0.5" not in write_report("s").with_suffix(".md").read_text()
+    size = Path("s/report.html").stat().st_size
+    assert main(["report", "s", "--max-mb", str(size / 1e6)]) == 0
+    assert 0.8 * size < Path("s/report.html").stat().st_size < size
+    assert main(["report", "s", "--max-mb", "nan"]) == 2
     assert main(["report", "s", "--baseline", "kl_weight=7"]) == 2
     assert "Choose from: 0, 0.3, 8" in capsys.readouterr().err
 

@@ -39,6 +39,7 @@ def report(
     margin: Annotated[list[str] | None, option("what counts as equal", "METRIC=X")] = None,
     metric: Annotated[str | None, option("give verdicts on this measurement", "NAME")] = None,
     columns: Annotated[str | None, option("the measurements in the LaTeX tables", "A,B")] = None,
+    max_mb: Annotated[float | None, option("show fewer samples, to fit (15)", "X")] = None,
     run: Annotated[str | None, option("write this run's own page instead", "ID")] = None,
 ) -> int:
     """Draw the report again."""
@@ -53,6 +54,7 @@ def report(
     chosen: dict[str, Any] = {
         "baseline": pairs("--baseline", baseline),
         "margins": pairs("--margin", margin),
+        "max_mb": max_mb,
     }
     print(f"Report: {write_report(study, **chosen, metric=metric, columns=columns, force=True)}")
     return 0
