@@ -97,8 +97,10 @@ class Executor:
             wanted = configs and (forced or (auto and worth_opening(configs, self.workers)))
             if wanted and not self._opened:
                 self._opened = True
-                self.pool.fill(self._sharing)  # they import PyTorch while the GPU's process does
+                # They import PyTorch while the GPU's process does. With no GPU, it joins them.
+                self.pool.fill(self._sharing - 1)
                 self.gpus.open(self._task("open_card", configs[0]))
+                self.pool.fill(self._sharing + len(self.gpus.cards))
         if wanted and forced and not self.gpus.cards:
             raise InputError("device: PyTorch finds no 'cuda' device to use. Use --device cpu.")
 
