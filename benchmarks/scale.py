@@ -61,9 +61,6 @@ def commands():
         "m",
     )
     timed("MNIST, 10 epochs: `train`", CONDLAB, "train", "--epochs", 10, "--out", "m")
-    timed("MNIST, 10 epochs: `trial`", CONDLAB, "trial", '{"epochs": 10}', "--out", "t")
-    code = "from condlab.ablations import train; train(epochs=10, out='p')"
-    timed("MNIST, 10 epochs: `train()` in Python", sys.executable, "-c", code)
 
 
 def runs():

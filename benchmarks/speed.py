@@ -24,13 +24,17 @@ from condlab.core.models.family import parse_settings
 from condlab.core.store.config import Config
 
 ROUNDS = 3
-OTHERS = ("concat", "embedding", "film", "cross_attention")
-# The last two shapes had no part in the tuning. Their pixels are random, which changes no timing.
+METHODS = ("concat", "embedding", "film", "cross_attention")
+# The last two shapes had no part in the tuning. A shape gets random pixels, which change no timing.
 CASES = {
+    **{f"MNIST, cvae, {c}": ("mnist", {"conditioning": c}) for c in METHODS},
+    "MNIST, cgan": ("mnist", {"model": "cgan"}),
     **{
-        f"MNIST, {m}, {c}": ("mnist", {"model": m, "conditioning": c})
+        f"8,192 of 1×28×28, {m}, conv": (
+            ((10240, 1, 28, 28), 10),
+            {"model": m, "architecture": "conv"},
+        )
         for m in ("cvae", "cgan")
-        for c in OTHERS
     },
     "digits, cvae, concat": ("digits", {"hidden": [128], "latent_dim": 8}),
     "3×32×32, 100 classes, widths 512-256, batch 256": (
@@ -54,8 +58,8 @@ def prepare(case):
 
 
 def seconds(work):
-    """The median time of a call, over about a second, after two to warm up."""
-    work(), work()
+    """The median time of a call, over about a second, after one to warm up."""
+    work()
     times = []
     while sum(times) < 1:
         start = time.perf_counter()
@@ -69,14 +73,12 @@ def contestant(name):
     if name == "limit":
         a, b = torch.randn(2, 1024, 1024)
         return {
-            "best": 2
-            * 1024**3
-            / min(seconds(lambda: kernels.product(a, b)), plain := seconds(lambda: a @ b)),
-            "plain": 2 * 1024**3 / plain,
+            "": 2 * 1024**3 / min(seconds(lambda: kernels.product(a, b)), seconds(lambda: a @ b))
         }
     for case in CASES:
         data, settings = prepare(case)
         taught = settings.conditioning == parse_settings({"model": settings.model}).conditioning
+        taught &= settings.architecture == "mlp"
         if name == "condlab":
             results[case] = seconds(Trainer(Config.of(settings, data.info), data).epoch)
         elif taught and (name == "tutorial" or settings.model == "cvae"):
@@ -85,7 +87,7 @@ def contestant(name):
 
 
 def operations(case):
-    """Floating-point operations in the matrix products of one epoch."""
+    """Floating-point operations in the matrix products and convolutions of one epoch."""
     data, settings = prepare(case)
     trainer, rows = Trainer(Config.of(settings, data.info), data), torch.arange(settings.batch_size)
     onednn = {torch.ops.mkldnn._linear_pointwise: lambda x, w, *_, **__: 2 * x[0] * w[0] * w[1]}
@@ -117,23 +119,16 @@ def main():
         {key: statistics.median(result[key] for result in results) for key in results[0]}
         for results in found.values()
     )
-    print(
-        f"{cpu_count()} cores, torch {torch.__version__}. One core multiplies at "
-        f"{limit['best'] / 1e9:.0f} GFLOP/s"
-    )
-    print(
-        f"with the faster library, and at {limit['plain'] / 1e9:.0f} with PyTorch's default one.\n"
-    )
-    print("| case | s/epoch | × tutorial | × pythae | of the limit | of the default's limit |")
-    print("| --- " * 6 + "|")
+    print(f"{cpu_count()} cores, torch {torch.__version__}, {limit[''] / 1e9:.0f} GFLOP/s a core\n")
+    print("| case | s/epoch | × tutorial | × pythae | of the limit |")
+    print("| --- " * 5 + "|")
     for case, time_taken in ours.items():
         ratios = [
             f"{rival[case] / time_taken:.1f}" if case in rival else ""
             for rival in (tutorial, pythae)
         ]
-        rate = operations(case) / time_taken
-        shares = [f"{rate / limit[key]:.0%}" for key in ("best", "plain")]
-        print("|", " | ".join([case, f"{time_taken:.3g}", *ratios, *shares]), "|")
+        share = operations(case) / time_taken / limit[""]
+        print("|", " | ".join([case, f"{time_taken:.3g}", *ratios, f"{share:.0%}"]), "|")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from condlab.core import Trainer
 from condlab.core.store.config import Config
 
-KINDS = {"_linear_pointwise": "large products", "mm": "narrow products", "addmm": "narrow products"}
+KINDS = dict.fromkeys(("_linear_pointwise", "mm", "addmm"), "matrix products")
 KINDS |= {"_fused_adam_": "Adam"}
 
 
