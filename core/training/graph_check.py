@@ -1,6 +1,5 @@
 """Before a process trusts a recording of a model's steps, it compares that with plain steps."""
 
-import dataclasses
 import threading
 
 from ..data.dataset import Data
@@ -11,22 +10,23 @@ from .lanes import GraphError, Lane
 from .loop import Trainer
 
 IMAGES, BATCH = 64, 8
+EPOCHS = 3  # an epoch's end is run, recorded and replayed
 _checking = threading.Lock()
 _trusted: set[tuple[object, ...]] = set()
 _replayable: dict[str, bool] = {}
 
 
 def _same_when_recorded(config: Config, data: Data, engine: Engine) -> bool:
-    few, results = dataclasses.replace(data, train=data.train[:IMAGES], known_copies=None), set()
+    rows = data.hold_out(config.settings["val_fraction"])
+    few, results = (rows[0][:IMAGES], rows[1][:BATCH]), set()
     for plain in (True, False):
-        trainer = Trainer(
-            config.changed(batch_size=BATCH, val_fraction=0), few, engine, plain=plain
-        )
-        for _ in range(2):
+        trainer = Trainer(config.changed(batch_size=BATCH), data, engine, plain=plain, rows=few)
+        for _ in range(EPOCHS):
             trainer.epoch()
         if not trainer.progress.resumable:  # its state may steer a later step, as in a warm-up
             return False
-        results.add(as_bytes(trainer.model.state_dict()))
+        curves = repr(trainer.history) if config.user else None  # they may be computed in Python
+        results.add((as_bytes(trainer.model.state_dict()), curves))
     return len(results) == 1
 
 

@@ -14,7 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ..data.dataset import Data
+from ..data.dataset import Data, Indices
 from ..files import publish
 from ..models import kernels
 from ..models.building import as_bytes, build_model, epoch_seed
@@ -22,6 +22,7 @@ from ..store.config import Config
 from ..store.records import History, TrainingLog
 from ..store.study import Training
 from .engine import Engine
+from .python_state import python_state
 from .replay import Work
 
 MONITORED = 1000  # images behind the figures taken after each epoch
@@ -46,8 +47,15 @@ def _log_in(path: Path) -> TrainingLog:
 
 class Trainer:
     def __init__(
-        self, config: Config, data: Data, engine: Engine | None = None, *, plain: bool = False
+        self,
+        config: Config,
+        data: Data,
+        engine: Engine | None = None,
+        *,
+        plain: bool = False,
+        rows: tuple[Indices, Indices] | None = None,
     ) -> None:
+        """`rows` are the images to train and to validate on, in place of the settings' split."""
         self.engine = engine = engine or Engine()
         self.model = build_model(config, trust_code=True).to(device := engine.device)
         self.settings = s = self.model.settings
@@ -56,7 +64,7 @@ class Trainer:
             for group in self.model.parameter_groups()
         ]
         self.images, self.labels = engine.place(data)
-        self.kept, self.held = map(torch.from_numpy, data.hold_out(s.val_fraction))
+        self.kept, self.held = map(torch.from_numpy, rows or data.hold_out(s.val_fraction))
         self.watched = (self.held if len(self.held) else self.kept)[:MONITORED].to(device)
         self.stored: Path | None = None
         self.weight_sum = 0.0
@@ -66,7 +74,7 @@ class Trainer:
             versions=versions(),
         )
 
-        sizes = [len(rows) for rows in self.kept.split(s.batch_size)]
+        sizes = [len(batch) for batch in self.kept.split(s.batch_size)]
         if config.settings.get("batch_norm") and sizes[-1] == 1:  # one image has no variance
             sizes[-2:] = [sum(sizes[-2:])]
         # A user's conditioning may keep state in Python, which a recording would not see.
@@ -106,7 +114,7 @@ class Trainer:
             end = engine.recorded(self.end) if often else self.end
             self._recorded = engine.recorded(self.middle), end
         middle, end = self._recorded or (self.middle, self.end)
-        start, before = engine.clock(), self._python_state()
+        start, before = engine.clock(), python_state(self.model)
         with engine.seeded(epoch_seed(self.settings.seed, done + 1)) as shuffler:
             self.order.copy_(self.kept[torch.randperm(len(self.kept), generator=shuffler)])
             self.epochs_done.copy_(done + torch.arange(steps) / steps)
@@ -117,7 +125,7 @@ class Trainer:
                 middle()
             end()
         engine.wait()
-        self.progress.resumable &= self._python_state() == before
+        self.progress.resumable &= python_state(self.model) == before
         row = dict(
             zip(chain(*self.figures), torch.cat([*self.figures.values()]).tolist(), strict=True)
         )
@@ -156,17 +164,6 @@ class Trainer:
             optimiser.minimise(loss)
             logged |= {name: value.detach() for name, value in figures.items()}
         return logged
-
-    def _python_state(self) -> list[object]:
-        """What a user's model holds outside its weights and buffers, such as a count of steps."""
-        modules = self.model.modules() if self.settings.code else ()
-        held = (item for m in modules for item in vars(m).items() if item[0] != "training")
-        return [
-            value.sum().item() if isinstance(value, Tensor) else repr(value)
-            for name, value in held
-            if isinstance(value, Tensor | int | float | list)
-            or (isinstance(value, dict) and name[0] != "_")
-        ]
 
     def _pixels(self, rows: Tensor) -> Tensor:
         return self.images.index_select(0, rows).float().mul_(1 / 255)

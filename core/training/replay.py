@@ -9,12 +9,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 # It reads and writes tensors that stay in place, and reads no value back to Python.
 Work = Callable[[], None]
 
 aten = torch.ops.aten
+READS = "a step that reads a tensor's value cannot be replayed"
 # These are called as methods of their first argument, which costs half as much.
 METHODS = {
     *("abs", "add", "add_", "addmm", "div", "exp", "mm", "mul", "mul_", "neg", "relu"),
@@ -40,12 +42,28 @@ class Replayed:
 def record(work: Work) -> Work:
     """Does the work once, and returns its replay."""
     recorder = _Recorder()
-    with recorder:
+    with _NoReading(), recorder:
         work()
     recorder.graph.output(None)
     module = fx.GraphModule(recorder.lasting, recorder.graph)
     vars(module).update(module.named_buffers())  # plain attributes are found faster
     return torch.inference_mode()(module.forward)
+
+
+class _NoReading(TorchFunctionMode):
+    """These ways from a tensor to Python are no operations, so the recorder would miss them."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__):
+            raise RuntimeError(READS)
+        return func(*args, **kwargs or {})
+
+
+def _reads(func: Any, args: Any) -> bool:
+    """Whether a tensor's values reach Python, as a number or as the shape of the result."""
+    if func is aten.index.Tensor:
+        return any(index is not None and index.dtype is torch.bool for index in args[1])
+    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*func.tags})
 
 
 class _Recorder(TorchDispatchMode):
@@ -71,8 +89,8 @@ class _Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is aten.lift_fresh.default:  # a literal, which each replay must get anew
             func = aten.lift_fresh_copy.default
-        if torch.Tag.data_dependent_output in func.tags:
-            raise RuntimeError("a step that reads a tensor's value cannot be replayed")
+        if _reads(func, args):
+            raise RuntimeError(READS)
         result = func(*args, **kwargs or {})
         name = func.overloadpacket.__name__
         given, named = fx.node.map_aggregate((args, kwargs or {}), self._node)
