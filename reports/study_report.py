@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -124,10 +125,10 @@ def page_of(
     waiting: int = 0,
     max_mb: float = MAX_MB,
 ) -> Page:
-    drawers = Drawers(f"{__package__}.study_page", workers if entries else 1)
-    from .study_page import study_page  # seaborn takes seconds to import
+    with closing(Drawers(f"{__package__}.study_page", workers if entries else 1)) as drawers:
+        from .study_page import study_page  # seaborn takes seconds to import
 
-    return study_page(entries, views, waiting, drawers, max_mb)
+        return study_page(entries, views, waiting, drawers, max_mb)
 
 
 def _draw(

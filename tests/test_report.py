@@ -2,11 +2,13 @@
 
 import csv
 import json
+import multiprocessing
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -299,3 +301,11 @@ def test_train_writes_a_page_and_generate_draws_the_digit(digits, capsys):
     tiles = np.pad(np.asarray(Image.open("7.png"), np.float32), (0, 1)).reshape(3, 9, 3, 9)
     images = tiles[:, :8, :, :8].transpose(0, 2, 1, 3).reshape(9, 64) / 255
     assert judge_for(digits).read(images)[1][0].argmax(1).tolist() == [7] * 9
+
+
+def test_drawing_leaves_the_callers_own_parallel_work_alone(tmp_path):
+    out = sweep(definition(), out=tmp_path).study
+    write_report(out, force=True, workers=2)
+    assert joblib.Parallel(2)(joblib.delayed(abs)(n) for n in (-1, -2)) == [1, 2]
+    with multiprocessing.get_context("spawn").Pool(1) as pool:  # its workers may have no children
+        assert pool.apply(write_report, (out,), {"force": True, "workers": 2}).exists()

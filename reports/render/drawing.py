@@ -1,8 +1,8 @@
 """Draws the sections of a page on several cores."""
 
+import multiprocessing
 import pickle
 import signal
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
@@ -11,7 +11,7 @@ from functools import lru_cache
 from importlib import import_module
 
 import joblib
-from joblib.externals.loky import get_reusable_executor
+from joblib.externals.loky import ProcessPoolExecutor
 
 from ...core.process import collect_seldom
 from .blocks import Block
@@ -44,16 +44,21 @@ class Drawers:
     """This process and its helpers, which start at once on the seconds that `module` imports."""
 
     def __init__(self, module: str, workers: int | None) -> None:
-        self.helpers = min(workers or joblib.cpu_count(), MOST_PROCESSES) - 1
-        if self.helpers:
-            self.pool = get_reusable_executor(
+        wanted = min(workers if workers and workers > 0 else joblib.cpu_count(), MOST_PROCESSES)
+        alone = wanted < 2 or multiprocessing.current_process().daemon  # it may have no children
+        self.helpers = 0 if alone else wanted - 1
+        if self.helpers:  # not joblib's shared pool, which the caller may be using
+            self.pool = ProcessPoolExecutor(
                 self.helpers,
-                timeout=10,
                 initializer=_prepare,
                 initargs=(module,),
                 env=dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
             )
             self.pool.submit(int)  # the first task starts them
+
+    def close(self) -> None:
+        if self.helpers:
+            self.pool.shutdown(kill_workers=True)
 
     def draw(self, sections: list[Section]) -> list[list[Block]]:
         waiting, drawn = deque(range(len(sections))), dict[int, list[Block]]()
@@ -65,8 +70,7 @@ class Drawers:
                     index = waiting.pop()
                     drawn[index] = self.pool.submit(_drawn_by_helper, packed, index).result()
 
-        with ThreadPoolExecutor(MOST_PROCESSES) as threads, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "A worker stopped")  # an idle one
+        with ThreadPoolExecutor(MOST_PROCESSES) as threads:
             for _ in range(self.helpers):
                 threads.submit(feed_helper)
             try:
