@@ -185,6 +185,13 @@ def test_modules_and_random_states_are_left_as_they_were():
     assert net[1].num_batches_tracked == 0
 
 
+def test_the_callers_inference_mode_and_autocast_change_nothing():
+    healthy = planted().models()["healthy"]
+    with torch.inference_mode(), torch.autocast("cpu"):
+        found = diagnose(**healthy, dataset="digits")
+    assert found.metrics == result("healthy").metrics
+
+
 def test_a_weak_judge_is_admitted_and_a_small_class_is_not_scored():
     labels = np.repeat(["a", "b", "rare"], [150, 150, 12])
     data = load_data((np.random.default_rng(0).random((312, 6, 6)), labels))

@@ -237,7 +237,8 @@ def undisturbed() -> Iterator[None]:
     """Every module in eval mode and every random stream seeded inside; all as it was afterwards."""
     training = [module for module in all_modules() if getattr(module, "training", False)]
     try:
-        with seeded(0):
+        # The judge and the probes train, in float32, whatever mode the caller is in.
+        with seeded(0), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
             for module in training:
                 module.training = False
             yield
