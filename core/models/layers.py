@@ -40,7 +40,7 @@ class Down(nn.Conv2d):
         weight = kernel[:, :channels].to(memory_format=torch.channels_last)
         image = x.movedim(-1, 1).to(memory_format=torch.channels_last)
         x = F.conv2d(image, weight, self.bias, 2, 1).movedim(1, -1)
-        if extra is None:
+        if extra is None or not extra.shape[1]:
             return x
         # Each extra feature joins as a flat plane. What the kernel makes of such a plane is the
         # same for every image, so it is computed once and then scaled.
