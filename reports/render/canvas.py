@@ -152,7 +152,7 @@ def _as_png(drawn: Canvas) -> bytes:
     pixels = np.asarray(surface.buffer_rgba())[..., :3]
     picture = Image.fromarray(pixels)
     if not any(axes.images for axes in drawn.axes):
-        picture = picture.quantize(method=Image.Quantize.FASTOCTREE)
+        picture = picture.quantize(method=Image.Quantize.MAXCOVERAGE)  # the faster one tints white
     elif (pixels[..., 0] == pixels[..., 1]).all() and (pixels[..., 0] == pixels[..., 2]).all():
         picture = picture.getchannel(0)
     return encode(picture, "png")

@@ -73,8 +73,9 @@ def grid_panels(
 
 def run_panels(runs: Sequence[tuple[str, Entry]], name: str, metrics: Sequence[str]) -> Canvas:
     """A grid for each titled run, with its own measurements below it."""
-    panels = [(fill(title, TITLE_WIDTH, max_lines=2), gallery_of(entry)) for title, entry in runs]
-    drawn = grid_panels(panels, name, runs[0][1].config.data, margin=0.3)
+    panels = [(fill(title, TITLE_WIDTH, max_lines=3), gallery_of(entry)) for title, entry in runs]
+    third_line = any(title.count("\n") > 1 for title, _ in panels)
+    drawn = grid_panels(panels, name, runs[0][1].config.data, margin=0.3 + 0.25 * third_line)
     for axes, (_, entry) in zip(drawn.axes, runs, strict=True):
         axes.set_xlabel(", ".join(f"{m} {rounded(entry.metrics.get(m))}" for m in metrics))
     return drawn

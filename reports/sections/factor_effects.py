@@ -50,13 +50,13 @@ def effects(view: View) -> Iterator[Block]:
         )
     beside = [name for name in BESIDE if name != metric and view.has(name)]
     yield Table(
-        ["change", "seeds", metric, "p (Holm)", "verdict", *beside, "findings"],
+        ["change", "seeds", metric, "p (Holm)", "verdict", "findings", *beside],
         [
             [
                 f"{c.factor}={show(c.level)}",
                 *(str(c.estimate.n), *_tested(c), c.verdict),
-                *(with_interval(difference(c.cell, base, name)) for name in beside),
                 tally(c.cell),
+                *(with_interval(difference(c.cell, base, name)) for name in beside),
             ]
             for c in view.contrasts
         ],

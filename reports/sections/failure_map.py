@@ -112,8 +112,7 @@ def _as_figure(view: View, block: Map, reading: str, cells: list[Cell]) -> Figur
                 tile.words,
                 ha="center",
                 va="center",
-                color=colour,
-                weight="bold",
+                bbox={"boxstyle": "round,pad=0.15", "fc": to_rgba(colour, 0.35), "ec": "none"},
                 fontsize=8,
             )
     tick_labels(axes, block.columns, 100)

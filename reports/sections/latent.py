@@ -146,7 +146,7 @@ def leakage(view: View) -> Iterator[Block]:
         markeredgewidth=0.8,
         label="probe_mu",
     )
-    panels[0].legend(loc="best")
+    panels[0].legend(loc="lower left", bbox_to_anchor=(0, chance + 0.1))
     _rule(panels[0], chance, "chance", right=False)
     _rule(panels[0], readable_from(chance), "readable", right=False)
     follow(panels[1], view, "swap_accuracy", "Swapped label obeyed")
