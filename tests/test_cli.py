@@ -80,7 +80,7 @@ def test_an_installed_copy_runs_beside_a_users_own_analysis(tmp_path, origin):
     for words in (["init"], ["sweep", "quick"]):
         subprocess.run([tmp_path / "site/bin/condlab", *words], check=True, **where)
     page = Path("user/studies/digits/report.md").read_text()
-    assert "Label leakage in" in page and "Posterior collapse in" in page
+    assert "showed label leakage" in page and "showed posterior collapse" in page
 
 
 @pytest.mark.parametrize(

@@ -71,8 +71,8 @@ def visit(browser, path, address="", width=1366, **options):
 
 def test_the_report_tells_the_story_and_leaves_out_empty_sections(study):
     page = (study / "report.md").read_text()
-    assert "Label leakage in 4 of 12 runs: every run with kl_weight 0." in page
-    assert "Posterior collapse in 4 of 12 runs: every run with kl_weight 8." in page
+    assert "4 of 12 runs showed label leakage: every run with kl_weight 0." in page
+    assert "4 of 12 runs showed posterior collapse: every run with kl_weight 8." in page
     assert re.search(r"What to use.\*\* kl_weight=0.3", page) and "at 30 epochs" in page
     assert page.count("### Posterior collapse") == 1 and "The search" not in page
     assert "{" not in page and "CVAE against cGAN" in page and "no scale control" in page

@@ -102,6 +102,8 @@ def _matters(view: View) -> Iterator[Block]:
         line = " A line shows how uncertain it is." * any(math.isfinite(e.test.low) for e in shown)
         yield Group("html", [Text(words + line, small=True)])
         yield Group("markdown", [Text(words)])
+    if doubts := list(caveats(view)):
+        yield Text(" ".join(doubts), warning=True)
     yield from [Text(" ".join(rest), small=True)] * bool(rest)
     fields = family.declared() if (family := families().get(experiment.model)) else {}
     meanings = [
@@ -110,8 +112,6 @@ def _matters(view: View) -> Iterator[Block]:
         if name in fields and EXPLAINED.match(fields[name].description or "")
     ]
     yield from [Text(" ".join(meanings), small=True)] * bool(meanings)
-    if doubts := list(caveats(view)):
-        yield Text(" ".join(doubts), warning=True)
 
 
 def _fails(view: View) -> Iterator[Block]:

@@ -128,11 +128,11 @@ def _close(view: View, best: Cell) -> Iterator[str]:
         and experiment.rank(cell)[:2] == experiment.rank(best)[:2]
         and view.against_best.get(cell, "open") == "open"
     ]
-    if close:
-        words = counted(len(close), "other setting")
-        if not experiment.adaptive and len(close) <= MOST_NAMED:
-            words = "the same with " + "; with ".join(_rival(view, cell, best) for cell in close)
-        yield f"Within {margin:g} of it on validation: {words}."
+    if close and not experiment.adaptive and len(close) <= MOST_NAMED:
+        rivals = ", or with ".join(_rival(view, cell, best) for cell in close)
+        yield f"Its validation score changes by at most {margin:g} with {rivals}."
+    elif close:
+        yield f"{counted(len(close), 'other setting')} came within {margin:g} of it on validation."
 
 
 def cautions(view: View, best: Cell) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Sentences on which runs fail, and on the factor levels that account for it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ...analysis.compare.results import Entry
@@ -12,9 +12,9 @@ from ..render.text import counted, listed, spoken
 from ..view import View
 
 LOST = {
-    "diverged": "Training diverged",
-    "pruned": "Hyperband stopped training early",
-    "failed": "Training failed with an error",
+    "diverged": "diverged",
+    "pruned": "ended early under Hyperband",
+    "failed": "failed with an error",
 }
 
 
@@ -22,12 +22,14 @@ def _level(level: Any) -> str:
     return "not applying" if level is None else show(level)
 
 
-def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> str:
-    """How many runs are hit, and the levels of the factors that account for them."""
+def _where(view: View, entries: list[Entry], hit: set[Entry], what: str) -> str:
+    """How many runs did `what`, and the levels of the factors that account for them."""
     experiment, among = view.experiment, set(entries)
-    runs = [(cell.levels, hit(e)) for cell in experiment.cells for e in cell.entries if e in among]
+    runs = [
+        (cell.levels, e in hit) for cell in experiment.cells for e in cell.entries if e in among
+    ]
     total = sum(was_hit for _, was_hit in runs)
-    count = f"in {total} of {counted(len(runs), 'run')}"
+    count = f"{total} of {counted(len(runs), 'run')} {what}"
     if experiment.adaptive or total == len(runs):
         return count
 
@@ -50,15 +52,15 @@ def _where(view: View, entries: list[Entry], hit: Callable[[Entry], bool]) -> st
     if best and (covered := len(within(best))):
         rest = f", and {total - covered} more" * (total > covered)
         return f"{count}: every run with {words(best)}{rest}"
-    return f"{count}, only with {words(ever)}" if ever else count
+    return f"{count}, and only with {words(ever)}" if ever else count
 
 
 def unmeasured(view: View) -> Iterator[str]:
     experiment = view.experiment
     for status, words in LOST.items():
         if any(entry.outcome.status == status for entry in experiment.entries):
-            place = _where(view, experiment.entries, lambda e: e.outcome.status == status)  # noqa: B023
-            yield f"{words} {place}."
+            hit = {entry for entry in experiment.entries if entry.outcome.status == status}
+            yield f"{_where(view, experiment.entries, hit, words)}."
     unknown = [c.label for c in experiment.cells if c.lost > c.diverged and not c.measured]
     if unknown and not experiment.adaptive:
         yield f"So these settings were never measured: {'; '.join(unknown[:6])}" + (
@@ -69,8 +71,8 @@ def unmeasured(view: View) -> Iterator[str]:
 def where_it_breaks(view: View) -> Iterator[str]:
     found = [name for name in NAMES if any(name in entry.findings for entry in view.measured)]
     for name in found:
-        place = _where(view, view.measured, lambda entry: name in entry.findings)  # noqa: B023
-        yield f"{spoken(name).capitalize()} {place}."
+        hit = {entry for entry in view.measured if name in entry.findings}
+        yield f"{_where(view, view.measured, hit, f'showed {spoken(name)}')}."
     if not view.has("coverage"):
         yield "No class has enough test images to measure its samples."
     elif not found:
