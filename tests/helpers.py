@@ -1,5 +1,6 @@
 import gzip
 import json
+import signal
 import struct
 import time
 from pathlib import Path
@@ -81,3 +82,8 @@ SETTINGS_OF_EVERY_KIND = [
     {"model": "cgan", "conditioning": "film", "batch_norm": True, "dropout": 0.1},
     {"model": "cgan", "architecture": "conv", "projection": True},
 ]
+
+
+def hear_ctrl_c():
+    """For a child process: tests that run in the background would pass on that it is ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -148,7 +148,7 @@ def test_noise_one_seed_and_no_runs_are_inconclusive(spread):
 def test_all_claims_run_and_one_alone_keeps_the_others(tasks):
     pins = {"epochs": 3, "hidden": [32], "repeats": 2}
     result = check_claims(dataset="digits", pins=pins, out="s")
-    assert len(result.verdicts) == 16 and len(tasks) == 19 * 2 and not result.failed
+    assert len(result.verdicts) == 16 and len(tasks) == 20 * 2 and not result.failed
     assert (result.verdicts["concat-dim0"], result.verdicts["scalar-label"]) == (
         "partly",
         "reproduced",
@@ -156,7 +156,7 @@ def test_all_claims_run_and_one_alone_keeps_the_others(tasks):
     check_claims("eval-mode", dataset="digits", pins=pins, out="s")
     stored = {item["id"]: item for item in json.loads(Path("s/claims.json").read_text())}
     assert (
-        len(tasks) == 38
+        len(tasks) == 40
         and {key: item["verdict"] for key, item in stored.items()} == result.verdicts
     )
     shifts = [check["mean"] for check in stored["eval-mode"]["checks"]]

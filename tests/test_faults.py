@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import sweep_file, trials, wait_for, weights
+from helpers import hear_ctrl_c, sweep_file, trials, wait_for, weights
 
 from condlab.ablations import sweep
 from condlab.ablations.execute.executor import Executor
@@ -23,9 +23,6 @@ SLOW = {"model": "cgan", "epochs": 150, "batch_size": 32, "seed": (0, 1, 2)}
 
 
 def start(*words):
-    def hear_ctrl_c():  # a shell's background job ignores it, and passes that on
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
     command = ["condlab", "sweep", *words]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c)
 

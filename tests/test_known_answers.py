@@ -31,18 +31,11 @@ def test_the_linear_vae_is_probabilistic_pca(weight):
     variances = np.linalg.eigvalsh(np.cov(within.T))[::-1][:4]
     expected = [max(0, math.log(v / (weight * noise)) / 2) for v in variances]
 
-    found = measured(
-        data,
-        hidden=[],
-        latent_dim=4,
-        likelihood="gaussian",
-        noise_variance=noise,
-        kl_weight=weight,
-        epochs=4000,
-        batch_size=2000,
-        learning_rate=0.01,
-    )
-    profile = sorted(found.kl_profile, reverse=True)
+    linear = dict(hidden=[], latent_dim=4, likelihood="gaussian", noise_variance=noise)
+    linear |= dict(kl_weight=weight, batch_size=2000, learning_rate=0.01)
+    # Adam jitters around the optimum, so several late epochs of the one training are averaged.
+    late = [measured(data, epochs=epochs, **linear) for epochs in range(3600, 4001, 100)]
+    profile, found = np.mean([sorted(m.kl_profile, reverse=True) for m in late], 0), late[-1]
     print(weight, np.round(profile, 3), np.round(expected, 3))
     assert profile == pytest.approx(expected, abs=0.03)
     assert found.metrics["active_units"] == sum(kl > 0 for kl in expected)

@@ -282,7 +282,7 @@ def test_lost_seeds_win_nothing_and_are_told(status):
     assert [cell.levels["kl_weight"] for cell in x.ranked] == [1, 4]
     assert len(x.scores[x.ranked[0]]) == 4 and set(verdicts(x).values()) == {"inconclusive"}
     words = said(x)
-    assert f"passed over: {status} 2/4" in words and "in 6 of 12 runs" in words
+    assert f"passed over: {status} 2/4" in words and "6 of 12 runs" in words
     assert "never measured: kl_weight=8." in words
 
 

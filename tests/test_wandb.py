@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, TINY, definition, sweep_file, trials, wait_for, weights
+from helpers import ROOT, TINY, definition, hear_ctrl_c, sweep_file, trials, wait_for, weights
 from wandb_server import Server
 
 from condlab.ablations import sweep
@@ -198,7 +198,8 @@ def test_a_users_function_goes_from_an_agent_to_a_report_and_its_code_stays_here
 
 
 def agent(*more, **options):
-    return subprocess.Popen([*AGENT[:2], "--forward-signals", *more, AGENT[2]], **options)
+    command = [*AGENT[:2], "--forward-signals", *more, AGENT[2]]
+    return subprocess.Popen(command, preexec_fn=hear_ctrl_c, **options)
 
 
 def test_an_interrupted_and_a_stopped_trial_are_accounted_for(server, condlab, tasks):
