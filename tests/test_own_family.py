@@ -55,6 +55,8 @@ UNSEEN = [
     ("factor = 1 if epoch.numpy() < 9 else 0.5", "{}"),
     ("factor = 1 / (1 + len(epoch[epoch > 9]))", "{}"),
     ("factor = 1", "{'size': x.new_tensor(next(self.parameters()).detach().numpy().std())}"),
+    ("factor = 1 if random.random() < 0.9999 else 0.5", "{}"),
+    ("factor = x.new_tensor([1.0, (epoch - 9).clamp(0, 1)]).sum()", "{}"),
     ("factor = 1", "{'luck': x.new_tensor(random.random())}"),
     ("factor = 1", "{'ink': x.new_tensor(x.mean().item())} if held_out else {}"),
 ]
@@ -100,6 +102,22 @@ def test_state_in_python_is_neither_replayed_nor_lost_at_a_checkpoint(tasks, dig
 @pytest.mark.parametrize("line, watched", UNSEEN)
 def test_a_step_that_a_replay_would_freeze_is_not_replayed(digits, line, watched):
     assert not replayable(family(line, watched), digits)
+
+
+def test_no_run_inherits_a_global_from_another(tasks):
+    family("factor = min(1, next(COUNTER) / 40)")
+    for out, seeds in (("alone", 1), ("second", (0, 1))):
+        assert not sweep(definition(model="mine.py:Mine", seed=seeds), out=out).failed
+    assert weights("alone").items() < weights("second").items()
+
+
+def test_a_model_that_would_be_measured_without_its_state_is_refused(tasks):
+    family("self.helper.steps += 1; factor = 1")
+    with Path("mine.py").open("a") as file:
+        file.write("    def generate(self, z, label):\n")
+        file.write("        return super().generate(z, label) / (1 + self.helper.steps)\n")
+    (run,) = sweep(definition(model="mine.py:Mine")).results.itertuples()
+    assert run.status == "failed" and "register_buffer" in run.note
 
 
 def test_a_family_that_reads_its_length_shares_no_lengths(epochs):

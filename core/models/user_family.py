@@ -30,6 +30,11 @@ def trusted(digest: str) -> tuple[type[Family], Program] | None:
     return _trusted.get(digest)
 
 
+def start_afresh(digest: str) -> None:
+    """Runs trusted code again, so that its globals are as in a new process."""
+    adopt(Program(_trusted[digest][1].code))
+
+
 def networks_beside(family: Any) -> list[Any]:
     """The subclasses of `Model` that could belong to a family."""
     from .model import Model

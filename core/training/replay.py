@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, fx, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 # It reads and writes tensors that stay in place, and reads no value back to Python.
 Work = Callable[[], None]
@@ -56,6 +57,10 @@ class _NoReading(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in (Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__):
             raise RuntimeError(READS)
+        if func in (torch.tensor, torch.as_tensor, Tensor.new_tensor):
+            listed = tree_leaves([arg for arg in args if not isinstance(arg, Tensor)])
+            if any(isinstance(item, Tensor) for item in listed):
+                raise RuntimeError(READS)
         return func(*args, **kwargs or {})
 
 
