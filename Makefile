@@ -29,22 +29,29 @@ bench: $(DEV)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/gpu.py
 
-# Over two hours on two cores, and five minutes with a GPU. Run it again and it trains only what is missing.
+# About four hours on two cores. Run it again and it trains only what is missing.
 published: published-sweeps published-claims
 
 published-sweeps: $(INSTALLED)
-	$(BIN)/condlab sweep sweep.yaml cgan --out $(STUDIES)/sweeps
-	$(BIN)/condlab report $(STUDIES)/sweeps
-	$(call publish,sweeps,report.md)
+	$(BIN)/condlab sweep sweep.yaml --out $(STUDIES)/cvae
+	$(BIN)/condlab report $(STUDIES)/cvae --max-mb 3
+	$(call publish,cvae,report.md report.html effects.csv)
+	test -d $(STUDIES)/families || cp -R $(STUDIES)/cvae $(STUDIES)/families
+	$(BIN)/condlab sweep cgan priors examples/flow.yaml --out $(STUDIES)/families
+	$(BIN)/condlab report $(STUDIES)/families
+	$(call publish,families,report.md effects.csv)
+	$(BIN)/condlab sweep ablation --settle 20 --out $(STUDIES)/ablation
+	$(BIN)/condlab report $(STUDIES)/ablation
+	$(call publish,ablation,report.md effects.csv tables/all.tex)
 
 published-claims: $(INSTALLED)
 	$(BIN)/condlab claims --out $(STUDIES)/claims
 	$(call publish,claims,claims.md claims.json)
 
-# Copies these files of a study, its result tables and its PNG figures.
+# Copies these files of a study, its table of results and its PNG figures.
 define publish
 rm -rf $(PUBLISHED)/$(1) && mkdir -p $(PUBLISHED)/$(1)/figures
-cp $(addprefix $(STUDIES)/$(1)/,$(2) results.csv per_class.csv) $(PUBLISHED)/$(1)
+cp $(addprefix $(STUDIES)/$(1)/,$(2) results.csv) $(PUBLISHED)/$(1)
 cp $(STUDIES)/$(1)/figures/*.png $(PUBLISHED)/$(1)/figures
 endef
 

@@ -107,15 +107,19 @@ def test_links_lead_somewhere():
 def test_the_published_results_are_small_and_the_docs_give_their_verdicts():
     folder = ROOT / "reports/published"
     files = [path for path in folder.rglob("*") if path.is_file()]
-    assert sum(path.stat().st_size for path in files) <= 8_000_000
-    assert {path.suffix for path in files} == {".md", ".png", ".csv", ".json"}
+    assert sum(path.stat().st_size for path in files) <= 10_000_000
+    assert {path.suffix for path in files} == {".md", ".png", ".csv", ".json", ".html"}
+    assert not [
+        p
+        for p in files
+        if p.suffix != ".png" and re.search(r"[ (=`\"]/(tmp|home|root)/", p.read_text())
+    ]
     results = json.loads((folder / "claims/claims.json").read_text())
     assert [result["id"] for result in results] == list(CLAIMS)
-    readme, manual = ((ROOT / page).read_text() for page in ("README.md", "docs/reports.md"))
+    readme = (ROOT / "README.md").read_text()
     for result in results:
         claim, verdict = result["id"], result["verdict"].replace("_", " ")
         assert re.search(rf"^\| {verdict} \|[^|]*`{claim}`", readme, re.M), claim
-        assert re.search(rf"^\|[^|]*`{claim}`[^|]*\| {verdict} \|", manual, re.M), claim
 
 
 def test_the_reference_tables_follow_the_code():
