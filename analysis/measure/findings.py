@@ -30,7 +30,7 @@ MEANINGS = {
     "mode_collapse": "means that the samples of a class all look the same.",
     "memorisation": "means that the samples are near-copies of training images.",
     "poor_samples": f"have under {POOR:.0%} of the quality of real images.",
-    "weak_classes": "fail although the other classes work.",
+    "weak_classes": "come out much worse than the other classes.",
 }
 NAMES = tuple(MEANINGS)
 ON_JUDGE = ("label_leakage", "label_ignored", "mode_collapse", "poor_samples", "weak_classes")
