@@ -58,8 +58,7 @@ def _where(view: View, entries: list[Entry], hit: set[Entry], what: str) -> str:
 def unmeasured(view: View) -> Iterator[str]:
     experiment = view.experiment
     for status, words in LOST.items():
-        if any(entry.outcome.status == status for entry in experiment.entries):
-            hit = {entry for entry in experiment.entries if entry.outcome.status == status}
+        if hit := {entry for entry in experiment.entries if entry.outcome.status == status}:
             yield f"{_where(view, experiment.entries, hit, words)}."
     unknown = [c.label for c in experiment.cells if c.lost > c.diverged and not c.measured]
     if unknown and not experiment.adaptive:
