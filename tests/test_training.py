@@ -329,3 +329,8 @@ def test_a_replay_repeats_literals_and_refuses_to_read_a_value():
     reading()
     with pytest.raises(RuntimeError, match="reads a tensor's value"):
         reading()
+
+
+def test_a_convolution_takes_a_label_of_no_width():
+    layer, x = Down(1, 4, (1, 8, 8)), torch.rand(3, 64)
+    assert torch.equal(layer(x, x[:, :0]), layer(x))
