@@ -4,7 +4,7 @@ import html
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -177,7 +177,7 @@ def diagnose(
         raise InputError("give a loaded model or its parts, not both")
     usual = model.config.settings["val_fraction"] if model else 0.1
     fraction = parse_value("val_fraction", usual if val_fraction is None else val_fraction)
-    own = own_metrics.from_python(metrics)
+    own, dtype = own_metrics.from_python(metrics), torch.get_default_dtype()
     with undisturbed():
         if model and dataset is None:
             data, study = model.data, study or model.run.study.path
@@ -189,17 +189,11 @@ def diagnose(
             model.config.data.attributes,
         ):
             raise InputError(f"{model} has other classes or another shape than {data.name}")
-        tested = (
-            model.tested
-            if model
-            else ModelUnderTest.of_keywords(
-                data.info,
-                **keywords,
-                samples=samples,
-                conditional=conditional,
-                device=device,
-            )
-        )
+        if model:
+            tested = model.tested
+        else:
+            keywords |= {"samples": samples, "conditional": conditional, "device": device}
+            tested = replace(ModelUnderTest.of_keywords(data.info, **keywords), dtype=dtype)
         reference = reference_for(data, Study(Path(study)) if study else None, fraction)
         measurements, gallery = measure(tested, reference, full, own)
     judges = {0.0: reference.judge, fraction: reference.val_judge}

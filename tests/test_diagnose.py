@@ -192,6 +192,22 @@ def test_the_callers_inference_mode_and_autocast_change_nothing():
     assert found.metrics == result("healthy").metrics
 
 
+def test_a_caller_who_works_in_float64_gets_the_same_answers():
+    healthy, expected = planted().models()["healthy generator"], result("healthy generator").metrics
+
+    def decode(z, y):
+        assert z.dtype == torch.zeros(1).dtype == torch.float64
+        return healthy["decode"](z.float(), y).double()
+
+    torch.set_default_dtype(torch.float64)
+    try:
+        found = diagnose(**healthy | {"decode": decode}, dataset="digits")
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert found.metrics == expected
+
+
 def test_a_weak_judge_is_admitted_and_a_small_class_is_not_scored():
     labels = np.repeat(["a", "b", "rare"], [150, 150, 12])
     data = load_data((np.random.default_rng(0).random((312, 6, 6)), labels))

@@ -212,6 +212,18 @@ def test_a_function_with_no_file_is_known_by_its_text_and_the_values_that_it_use
         study(0.1, torch.nn.Linear(1, 1))
 
 
+def test_a_function_may_work_in_float64(tasks):
+    def fit(task, width=4):
+        torch.set_default_dtype(torch.float64)
+        layer = torch.nn.Linear(width, 64)
+        for _ in task.epochs(1, layer):
+            task.hand_over(decode=lambda z, y: layer(z).sigmoid(), latent_dim=width)
+        return dict(decode=lambda z, y: layer(z).sigmoid(), latent_dim=width)
+
+    table = sweep(spec(width=4), model=fit, out="s").results
+    assert list(table["status"]) == ["complete"] and torch.get_default_dtype() == torch.float32
+
+
 def test_the_task_has_no_validation_images(digits):
     task = TrainingTask.on("digits")
     kept = digits.train[digits.hold_out(0.1)[0]]

@@ -46,8 +46,9 @@ class FunctionRun:
 
     def _watch(self, epoch: int, model: dict[str, Any]) -> None:
         if self.previews.due(epoch) and "decode" in model:
+            tested = as_model(model, self.given, self.data.info)
             with undisturbed():
-                self.previews.draw(epoch, as_model(model, self.given, self.data.info))
+                self.previews.draw(epoch, tested)
         if not (self.task.watch and self.stops):
             return
         objective, epochs = self.task.watch

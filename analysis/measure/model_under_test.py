@@ -4,7 +4,7 @@ import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class ModelUnderTest:
     samples: Split | None = None  # in place of a decoder
     learned_prior: Callable[..., Any] | None = None  # the mean and log-variance of p(z | y)
     prior_known: bool = True  # else it is only assumed to be standard normal
+    dtype: torch.dtype = field(default_factory=torch.get_default_dtype)  # that it was built with
 
     @classmethod
     def of_keywords(
@@ -106,10 +107,10 @@ class ModelUnderTest:
         self, function: Callable[..., Any], x: Floats | None, labels: Indices, *more: Floats
     ) -> Any:
         labels = labels[:, 0] if labels.shape[1] == 1 else labels
-        with torch.no_grad():  # on copies, since a user's function may write into its arguments
-            return function(
-                *(torch.tensor(a, device=self.device) for a in (x, labels, *more) if a is not None)
-            )
+        # Copies, since a user's function may write into its arguments.
+        given = [torch.tensor(a, device=self.device) for a in (x, labels, *more) if a is not None]
+        with torch.no_grad(), default_dtype(self.dtype):
+            return function(*(a.to(self.dtype) if a.is_floating_point() else a for a in given))
 
     def draw(self, labels: Indices, *purpose: object) -> Floats:
         """z from the prior, with noise that all runs share for one purpose."""
@@ -222,6 +223,16 @@ def all_modules() -> list[nn.Module]:
 
 
 @contextmanager
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    usual = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(usual)
+
+
+@contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Every random stream, and all as they were afterwards."""
     gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
@@ -238,7 +249,12 @@ def undisturbed() -> Iterator[None]:
     training = [module for module in all_modules() if getattr(module, "training", False)]
     try:
         # The judge and the probes train, in float32, whatever mode the caller is in.
-        with seeded(0), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        with (
+            seeded(0),
+            torch.inference_mode(False),
+            torch.autocast("cpu", enabled=False),
+            default_dtype(torch.float32),
+        ):
             for module in training:
                 module.training = False
             yield

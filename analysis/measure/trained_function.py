@@ -22,7 +22,7 @@ from ...core.training.task import TrainingTask
 from ...core.user_code.code import Code
 from ...core.user_code.importing import Program
 from .distances import Floats
-from .model_under_test import ModelUnderTest, all_modules, device_of, undisturbed
+from .model_under_test import ModelUnderTest, all_modules, default_dtype, device_of, undisturbed
 
 KEYWORDS = list(inspect.signature(ModelUnderTest.of_keywords).parameters)[1:]
 PROOF = "proof"  # among the weights: what the trained model gave for a few inputs
@@ -45,19 +45,14 @@ def as_model(given: Any, task: TrainingTask, data: DataInfo) -> ModelUnderTest:
 @contextmanager
 def called(code: Code, config: Config, task: TrainingTask) -> Iterator[ModelUnderTest]:
     """Its file is run anew, so that nothing in it is left over from another run."""
-    program, usual = Program(code), torch.get_default_dtype()
-    try:
-        with program.active(), kernels.repeatable(task.seed), kernels.plain_random(task.seed):
-            with torch.enable_grad():
-                torch.manual_seed(task.seed)  # on a GPU too
-                function = program.target()
-                given = function(
-                    task, **family_of_function(function).parse(config.settings).keywords()
-                )
-            torch.set_default_dtype(usual)
-            yield as_model(given, task, config.data).inside(program)
-    finally:
-        torch.set_default_dtype(usual)
+    program = Program(code)
+    with program.active(), kernels.repeatable(task.seed), kernels.plain_random(task.seed):
+        with torch.enable_grad(), default_dtype(torch.get_default_dtype()):  # it may set its own
+            torch.manual_seed(task.seed)  # on a GPU too
+            function = program.target()
+            given = function(task, **family_of_function(function).parse(config.settings).keywords())
+            tested = as_model(given, task, config.data)
+        yield tested.inside(program)
 
 
 def _proof(tested: ModelUnderTest) -> Floats:
