@@ -6,6 +6,8 @@ import multiprocessing
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import joblib
@@ -13,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
-from helpers import TINY, definition
+from helpers import TINY, definition, hear_ctrl_c
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -309,3 +311,16 @@ def test_drawing_leaves_the_callers_own_parallel_work_alone(tmp_path):
     assert joblib.Parallel(2)(joblib.delayed(abs)(n) for n in (-1, -2)) == [1, 2]
     with multiprocessing.get_context("spawn").Pool(1) as pool:  # its workers may have no children
         assert pool.apply(write_report, (out,), {"force": True, "workers": 2}).exists()
+
+
+def test_ctrl_c_does_not_reach_a_helper_that_is_starting():
+    script = """
+import os, signal
+from condlab.reports.render.drawing import Drawers
+drawers = Drawers("json", 2)
+(helper,) = drawers.pool._processes
+os.kill(helper, signal.SIGINT)
+assert drawers.pool.submit(os.getpid).result() == helper
+drawers.close()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120, preexec_fn=hear_ctrl_c)

@@ -1,14 +1,16 @@
 """Draws the sections of a page on several cores."""
 
 import multiprocessing
+import os
 import pickle
 import signal
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from importlib import import_module
+from multiprocessing import resource_tracker
 
 import joblib
 from joblib.externals.loky import ProcessPoolExecutor
@@ -25,6 +27,20 @@ def _drawn(section: Section) -> list[Block]:
 
     with styled():
         return list(section())
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A child inherits this, and so cannot be interrupted before it has prepared itself."""
+    if os.name != "posix":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would undo the mask
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
 
 
 def _prepare(module: str) -> None:
@@ -54,7 +70,8 @@ class Drawers:
                 initargs=(module,),
                 env=dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
             )
-            self.pool.submit(int)  # the first task starts them
+            with _ctrl_c_held_back():
+                self.pool.submit(int)  # the first task starts them
 
     def close(self) -> None:
         if self.helpers:
