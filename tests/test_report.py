@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+from fake_study import entry
 from helpers import TINY, definition, hear_ctrl_c
 from PIL import Image
 from playwright.sync_api import expect
@@ -25,6 +26,8 @@ from condlab.analysis import diagnose
 from condlab.analysis.measure.judge import judge_for
 from condlab.core.values import spreadsheet
 from condlab.reports import write_report
+from condlab.reports.render import grids
+from condlab.reports.render.canvas import styled
 
 pytestmark = pytest.mark.xdist_group("report")
 HOSTILE = "=1+1 </script><img src=x onerror=alert(1)> | $\\bad{ 100%_ *a* [b](c)"
@@ -324,3 +327,18 @@ assert drawers.pool.submit(os.getpid).result() == helper
 drawers.close()
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120, preexec_fn=hear_ctrl_c)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 6])
+@pytest.mark.parametrize(("name", "columns"), [("swap", 11), ("samples", 10)])
+@pytest.mark.parametrize("lines", [1, 2, 3])
+def test_the_words_around_grids_of_images_are_not_cut_off(monkeypatch, count, name, columns, lines):
+    images = np.zeros((6, columns, 1, 28, 28), np.uint8)
+    monkeypatch.setattr(grids, "gallery_of", lambda _: {name: images, "class_means": images[:1]})
+    with styled():
+        drawn = grids.run_panels(
+            [(f"{'x' * 30} " * lines, entry({}, 0.5))] * count, name, ["quality"]
+        )
+        drawn.draw_without_rendering()
+        box = drawn.get_tightbbox()
+    assert box.y0 >= 0 and box.y1 <= drawn.get_figheight()

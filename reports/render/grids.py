@@ -64,7 +64,8 @@ def grid_panels(
     columns = 1 if max(across, width) > 22 else 2 if len(panels) in (2, 4) or across > 12 else 3
     columns = min(columns, len(panels))
     labels = 0.55 if max(map(len, data.attributes[0].classes)) <= 2 else 1.1
-    height = min(WIDTH / columns * 0.92 * (rows + (name == "samples")) / across, 3.4) + labels
+    filled = 0.92 * (rows + 1) if name == "samples" else rows  # the row of means has a label
+    height = min(WIDTH / columns * filled / across, 3.4) + labels
     drawn, all_axes = canvas(len(panels), height + margin, columns)
     for axes, (title, gallery) in zip(all_axes, panels, strict=True):
         draw_grid(axes, gallery, name, data, title, 108 // columns)
@@ -93,7 +94,7 @@ def best_samples(view: View) -> Iterator[Figure]:
     runs = [(f"{i + 1}. {titles[i]}", cell.measured[0]) for i, cell in enumerate(cells)]
     reading = (
         f"Samples of {cells[0].label}, then of the next best{named}. The top row is each class's "
-        "mean training image. Pictures and figures are of the first seed."
+        "mean training image. Pictures and numbers are of the first seed."
     )
     yield as_figure(
         run_panels(runs, "samples", (view.experiment.headline, "recall")),

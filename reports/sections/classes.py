@@ -184,7 +184,7 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     drawn, panels = canvas(2, 0.8 + 0.26 * len(cells) + 0.5 * (max(map(len, names)) > 3), 1)
     titles = {
         "label_accuracy": "Label accuracy (%)",
-        "relative": f"{metric.capitalize()}, as % of real against real",
+        "relative": f"{metric.capitalize()}, as % of what real images reach",
     }
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
         _heat(axes, [table[column] for table in tables], list(rows.values()), names, 90)

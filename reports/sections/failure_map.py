@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from matplotlib.colors import to_rgba
+from matplotlib.colors import to_rgb, to_rgba
 from matplotlib.patches import Rectangle
 
 from ...analysis.compare.cells import Cell
@@ -106,13 +106,14 @@ def _as_figure(view: View, block: Map, reading: str, cells: list[Cell]) -> Figur
             )
             axes.text(column, row - 0.17 * bool(tile.words), tile.shown, ha="center", va="center")
             colour = STATES.get(tile.state, STATES["diverged"])[0]
+            pale = [0.65 + 0.35 * part for part in to_rgb(colour)]  # opaque, or green would tint it
             axes.text(
                 column,
                 row + 0.2,
                 tile.words,
                 ha="center",
                 va="center",
-                bbox={"boxstyle": "round,pad=0.15", "fc": to_rgba(colour, 0.35), "ec": "none"},
+                bbox={"boxstyle": "round,pad=0.15", "fc": pale, "ec": "none"},
                 fontsize=8,
             )
     tick_labels(axes, block.columns, 100)

@@ -44,15 +44,16 @@ def follow(axes: Axes, view: View, metric: str, title: str) -> None:
     axes.set(xlabel=view.axis or "", ylabel=metric, title=title, xlim=(-0.5, len(view.line) - 0.5))
 
 
-def _rule(axes: Axes, level: float, words: str, *, right: bool = True) -> None:
+def _rule(axes: Axes, level: float, words: str) -> None:
+    """Its name stands beside the plot, where it hides no run."""
     axes.axhline(level, color=INK, linestyle=":", linewidth=0.9)
     axes.annotate(
         words,
-        (1 if right else 0.02, level),
-        (0, 2),
+        (1, level),
+        (3, 0),
         xycoords=("axes fraction", "data"),
         textcoords="offset points",
-        ha="right" if right else "left",
+        va="center",
         fontsize=8,
     )
 
@@ -136,7 +137,7 @@ def leakage(view: View) -> Iterator[Block]:
     probe = "probe_z" if any(entry.outdated for entry in entries) else "probe_z_balanced"
     if probe == "probe_z_balanced":
         chance = float(np.mean([1 / len(a.classes) for a in view.experiment.data.attributes]))
-    drawn, panels = canvas(3, 3.0)
+    drawn, panels = canvas(3, 3.4)
     follow(panels[0], view, probe, "Label read from z")
     panels[0].plot(
         [cell.mean("probe_mu") for cell in view.line],
@@ -144,14 +145,12 @@ def leakage(view: View) -> Iterator[Block]:
         color=INK,
         linewidth=0.8,
         markeredgewidth=0.8,
-        label="probe_mu",
     )
-    panels[0].legend(loc="lower left", bbox_to_anchor=(0, chance + 0.1))
-    _rule(panels[0], chance, "chance", right=False)
-    _rule(panels[0], readable_from(chance), "readable", right=False)
+    _rule(panels[0], chance, "chance")
+    _rule(panels[0], readable_from(chance), "readable\nabove")
     follow(panels[1], view, "swap_accuracy", "Swapped label obeyed")
     if np.isfinite(judge):
-        _rule(panels[1], SWAP_SHARE * judge, "not obeyed below")
+        _rule(panels[1], SWAP_SHARE * judge, "not obeyed\nbelow")
     follow(panels[2], view, "source_accuracy", "Original class survives")
     for axes in panels:
         axes.set_ylim(-0.04, 1.04)
@@ -160,8 +159,8 @@ def leakage(view: View) -> Iterator[Block]:
     reading = (
         "A model leaks when a probe reads the label from the sampled z and the decoder then "
         "follows z instead of a swapped label: it must cross both limits. The probe on the "
-        "posterior mean (dashed) can be high for differences that the sampling noise hides, so it "
-        f"decides nothing.{view.held_on_line}"
+        "posterior mean (probe_mu, dashed) can be high for differences that the sampling noise "
+        f"hides, so it decides nothing.{view.held_on_line}"
     )
     yield as_figure(
         drawn, f"{view.slug}-leakage", "Where the label lives", reading, entries, pdf=True
