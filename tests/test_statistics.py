@@ -12,7 +12,7 @@ from condlab.analysis.compare import effects
 from condlab.analysis.compare.experiments import Experiment
 from condlab.analysis.compare.inference import Estimate
 from condlab.analysis.compare.selection import best_trials
-from condlab.core.store.records import Objective, Trial
+from condlab.core.store.records import Finding, Objective, Trial
 from condlab.reports.render.canvas import styled
 from condlab.reports.sections.comparisons import conditioning
 from condlab.reports.summary.answers import summary
@@ -173,6 +173,25 @@ def test_a_gap_to_concat_is_not_credited_without_the_scale_control(level, told):
         return 0.5 + (conditioning == level) * (0.2 + seed / 100)
 
     assert ("no scale control" in said(grid(truth, conditioning=("concat", level)))) == told
+
+
+def test_collapsed_runs_are_not_passed_off_as_free_of_poor_samples():
+    x = grid(lambda **_: 0.1, seeds=2, kl_weight=(1, 4, 64))
+    for run in x.entries:
+        weight, seed = run.settings["kl_weight"], run.settings["seed"]
+        names = ["posterior_collapse"] if weight == 64 else ["poor_samples"] * seed
+        run.measured.findings += [Finding(name=name, evidence="", advice="") for name in names]
+    assert "Where no other failure explains it, 2 of 4 runs showed poor samples." in said(x)
+
+
+def test_a_recommendation_says_when_it_leaves_out_seeds():
+    x = grid(
+        lambda kl_weight, seed: 0.5 / kl_weight,
+        5,
+        lambda kl_weight, seed: kl_weight == 2 and seed > 2,
+        kl_weight=(1, 2),
+    )
+    assert "0.500 over the 3 seeds that the settings share (it has 5)" in said(x)
 
 
 def test_the_recommendation_goes_by_validation_and_passes_over_collapse():

@@ -22,8 +22,7 @@ TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must rea
 MEANINGS = {
     "unstable_training": "means that the loss exploded.",
     "label_leakage": (
-        "means that the model ignores the class that you ask for, because its inner code z holds "
-        "one."
+        "means that the inner code z holds a class, which often wins over the one that you ask for."
     ),
     "posterior_collapse": "means that the model ignores z, and draws one average image a class.",
     "label_ignored": "means that the samples often show another class than the one asked for.",
@@ -33,6 +32,7 @@ MEANINGS = {
     "weak_classes": "come out much worse than the other classes.",
 }
 NAMES = tuple(MEANINGS)
+SYMPTOMS = ("poor_samples", "weak_classes")  # named only where no other finding explains them
 ON_JUDGE = ("label_leakage", "label_ignored", "mode_collapse", "poor_samples", "weak_classes")
 ON_PRIOR = ("label_leakage", "poor_samples")
 # These name no setting, since they also serve models that condlab did not train.

@@ -104,9 +104,10 @@ def _forest(view: View) -> Block:
     )
     axes.set(ylim=(len(drawn_ones) - 0.4, -0.6), xlabel=f"change in {view.experiment.primary}")
     reading = (
-        "Each row changes one factor from its baseline level, averaged over the others. The line "
-        "is its interval, ticks are the seeds, a hollow dot is inconclusive, and the grey band "
-        "is the margin of equivalence."
+        "Each row changes one factor from its baseline level"
+        + ", averaged over the others" * (len(view.factors) > 1)
+        + ". The line is its interval, ticks are the seeds, a hollow dot is inconclusive, and "
+        "the grey band is the margin of equivalence."
     )
     if shares:
         colours = [FAINT if name == SEEDS else ramp(3)[1] for name in terms]

@@ -185,7 +185,7 @@ def _scale(view: View) -> Iterator[str]:
     if explained:
         yield (
             f"The label's scale can explain the gap from concat to {listed(explained)}: with "
-            f"concat's label scaled up, it is {listed(explained.values())}."
+            f"concat's label scaled up, the gap is only {listed(explained.values())}."
         )
 
 

@@ -70,9 +70,12 @@ def _choice(view: View, best: Cell) -> str:
         among += " among those with the most validation images"
     elif any(c.measured and not c.diverged and c not in costs for c in experiment.cells):
         among += " among those that share its seed"
+    seeds = counted(len(experiment.scores[best]), "seed")
+    if len(experiment.scores[best]) < len(best.measured):
+        seeds = f"the {seeds} that the settings share (it has {len(best.measured)})"
     return (
         f"{best.label} has the best {objective.name}{among}, {rounded(experiment.score(best))} "
-        f"over {counted(len(experiment.scores[best]), 'seed')}."
+        f"over {seeds}."
     )
 
 

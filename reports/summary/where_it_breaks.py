@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...analysis.compare.results import Entry
-from ...analysis.measure.findings import NAMES
+from ...analysis.measure.findings import NAMES, SYMPTOMS
 from ...core.values import show
 from ..render.blocks import Block, Code, Text
 from ..render.text import counted, listed, spoken
@@ -71,7 +71,11 @@ def where_it_breaks(view: View) -> Iterator[str]:
     found = [name for name in NAMES if any(name in entry.findings for entry in view.measured)]
     for name in found:
         hit = {entry for entry in view.measured if name in entry.findings}
-        yield f"{_where(view, view.measured, hit, f'showed {spoken(name)}')}."
+        among, what = view.measured, f"showed {spoken(name)}"
+        if name in SYMPTOMS:  # or the levels that collapse would seem free of them
+            among = [e for e in among if e in hit or {*e.findings} <= {*SYMPTOMS}]
+        others = "Where no other failure explains it, " * (len(among) < len(view.measured))
+        yield f"{others}{_where(view, among, hit, what)}."
     if not view.has("coverage"):
         yield "No class has enough test images to measure its samples."
     elif not found:
