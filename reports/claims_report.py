@@ -25,6 +25,7 @@ METHOD = (
     "weakest form: if that fails the claim is not reproduced, and if it is unclear the claim is "
     "inconclusive. If it holds, the claim is reproduced when all the other rules hold too, and "
     "partly otherwise. Under --settle the intervals are wider, to allow for the repeated looks. "
+    "A t interval is symmetric, so for a share it can reach below 0 or above 1. "
     "CVAE and cGAN stand for the default models."
 )
 
@@ -83,9 +84,7 @@ def _overview(results: list[ClaimResult]) -> str:
         f"{n} {'is' if n == 1 else 'are'} {words.get(v, spoken(v))}"
         for v, n in counts.most_common()
     )
-    return (
-        f"Of {counted(len(results), 'claim')}, {listed(parts)}. Choose one to see its experiment."
-    )
+    return f"Of {counted(len(results), 'claim')}, {listed(parts)}. Each has its own section."
 
 
 def _row(check: Check) -> list[str]:

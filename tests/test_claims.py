@@ -237,3 +237,4 @@ def test_every_verdict_has_its_sentence(claim):
     assert "but" not in said() and first in said() and second in said()
     assert said("holds", "fails").endswith(f"but it is not true that {second}.")
     assert f"leave open whether {first}" in said("unclear") and "it is not." in said("fails")
+    assert f"not true that {second}" in said("unclear", "fails")

@@ -98,16 +98,17 @@ def verdict(checks: list[Check]) -> Verdict:
 
 
 def why(claim: Claim, checks: list[Check]) -> str:
-    """One sentence on how the verdict follows from the rules."""
+    """How the verdict follows from the rules, in words."""
     deciding = [check.result for check in checks if check.result != "shown"]
     said = list(zip(deciding, WHEN_IT_HOLDS[claim.id], strict=True))
     first, evidence = said[0], "The runs show" if claim.arms else "The attempt shows"
     if first[0] == "fails":
         return f"The claim needs it to be true that {first[1]}, and it is not."
-    if first[0] == "unclear":
-        return f"These seeds leave open whether {first[1]}, so nothing is decided."
     shown = listed(f"that {words}" for result, words in said if result == "holds")
     failed = listed((f"that {words}" for result, words in said if result == "fails"), "or")
+    if first[0] == "unclear":
+        against = f" They do show that it is not true {failed}." * bool(failed)
+        return f"These seeds leave open whether {first[1]}, so there is no verdict.{against}"
     unclear = listed(f"whether {words}" for result, words in said if result == "unclear")
     buts = [f"it is not true {failed}"] * bool(failed) + [f"it stays open {unclear}"] * bool(
         unclear
