@@ -29,7 +29,7 @@ bench: $(DEV)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/gpu.py
 
-# About four hours on two cores. Run it again and it trains only what is missing.
+# About four and a half hours on two cores. Run it again and it trains only what is missing.
 published: published-sweeps published-claims
 
 published-sweeps: $(INSTALLED)
