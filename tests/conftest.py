@@ -66,7 +66,7 @@ def tasks(monkeypatch):
     monkeypatch.setattr(pool.Pool, "perform", perform)
     monkeypatch.setattr(executor, "worth_opening", lambda *_: False)
     monkeypatch.setattr(executor.Executor, "_meanwhile", lambda *_: None)
-    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
+    monkeypatch.setattr("joblib.cpu_count", lambda **_: 1)
     monkeypatch.setattr(sweeping, "write_report", lambda study, **_: study.path / "report.html")
     return performed
 
