@@ -147,6 +147,21 @@ def test_wrong_output_is_named(output, words):
         diagnose(decode=lambda z, y: output(len(z)), latent_dim=2, dataset="digits")
 
 
+@pytest.mark.parametrize("dataset", ["digits", "grey photos"])
+@pytest.mark.parametrize("noise", [0, 0.04])
+@pytest.mark.parametrize(("scale", "shift"), [(1.06, -0.06), (1.1, 0), (2, -1), (255, 0)])
+def test_following_the_advice_on_pixels_gives_the_images_back(digits, dataset, noise, scale, shift):
+    stream = torch.Generator().manual_seed(0)
+    real = torch.from_numpy(digits.test.images) / 255
+    if dataset == "grey photos":
+        real = (0.5 + 0.22 * torch.randn(real.shape, generator=stream)).clamp(0, 1)
+    x = scale * (real + noise * torch.randn(real.shape, generator=stream)) + shift
+    with pytest.raises(InputError, match=r"not 0\.\.1") as refusal:
+        diagnose(decode=lambda z, y: x[: len(z)], latent_dim=2, dataset="digits")
+    advised = eval(str(refusal.value).rpartition("return ")[2].rstrip("."))
+    assert advised.min() >= 0 and advised.max() <= 1 and (advised - real).abs().mean() < 0.07
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

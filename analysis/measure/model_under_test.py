@@ -19,6 +19,7 @@ from ...core.models.kernels import plain_random
 from ...core.models.model import Model
 from ...core.user_code.importing import Program
 from .distances import Floats
+from .pixel_range import check_range
 from .real_images import noise
 
 MAX_LATENT = 50_000  # four values for each pixel of the largest image
@@ -149,18 +150,7 @@ class ModelUnderTest:
                 f"decode returned shape {images.shape} for {len(z)} labels; expected "
                 f"{(len(z), *shape)}, channels first, or {(len(z), *flat)}"
             )
-        low, high = images.min(), images.max()
-        if low < -1e-3 or high > 1 + 1e-3:
-            if low >= -1.001 and high <= 1.001:
-                cause = "a tanh's output: return (x + 1) / 2"
-            elif low >= 0 and 32 < high <= 255:
-                cause = "0..255: divide by 255"
-            else:
-                cause = "logits or a linear output: apply a sigmoid, or clamp"
-            raise InputError(
-                f"decode returned values from {low:.3g} to {high:.3g}, not 0..1. They look like "
-                f"{cause}."
-            )
+        check_range(images)
         return images.reshape(len(z), -1).clip(0, 1)
 
     def encode(self, images: Floats, labels: Indices) -> tuple[Floats, Floats]:
