@@ -12,6 +12,7 @@ from torch import nn
 
 from condlab.analysis import diagnose, load_results
 from condlab.analysis.measure import metrics
+from condlab.analysis.measure.model_under_test import ModelUnderTest
 from condlab.core import InputError, load_data
 from condlab.reports import write_report, write_run_report
 
@@ -157,7 +158,9 @@ def test_following_the_advice_on_pixels_gives_the_images_back(digits, dataset, n
         real = (0.5 + 0.22 * torch.randn(real.shape, generator=stream)).clamp(0, 1)
     x = scale * (real + noise * torch.randn(real.shape, generator=stream)) + shift
     with pytest.raises(InputError, match=r"not 0\.\.1") as refusal:
-        diagnose(decode=lambda z, y: x[: len(z)], latent_dim=2, dataset="digits")
+        diagnose(
+            decode=lambda z, y: x[torch.arange(len(z)) % len(x)], latent_dim=2, dataset="digits"
+        )
     advised = eval(str(refusal.value).rpartition("return ")[2].rstrip("."))
     assert advised.min() >= 0 and advised.max() <= 1 and (advised - real).abs().mean() < 0.07
 
@@ -267,3 +270,35 @@ def test_a_scripted_module_is_measured_in_eval_mode_too():
     net = torch.jit.script(nn.Sequential(nn.Linear(4, 64), nn.BatchNorm1d(64), nn.Sigmoid()))
     diagnose(decode=lambda z, y: net(z), latent_dim=4, dataset="digits")
     assert net.training and net.state_dict()["1.num_batches_tracked"] == 0
+
+
+class Noisy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(4, 64), nn.Dropout(0.5))
+
+    def decode(self, z, y):
+        return (self.layers(z) + self.training * torch.randn(64)).sigmoid()
+
+    def sample(self, z, y):
+        self.eval()
+        return self.decode(z, y)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("way", ["method", "behind a lambda", "sets its mode", "compiled"])
+def test_a_module_is_measured_in_eval_mode_however_it_is_reached(way):
+    net, z = Noisy(), torch.ones(3, 4)
+    compiled = torch.compile(net.decode, backend="eager") if way == "compiled" else None
+    decode = {
+        "method": net.decode,
+        "behind a lambda": lambda z, y: net.decode(z, y),
+        "sets its mode": net.sample,
+        "compiled": compiled,
+    }[way]
+    if compiled:
+        compiled(z, None)  # as in training
+    tested = ModelUnderTest.of_keywords(load_data("digits").info, decode=decode, latent_dim=4)
+    drawn = tested.decode(z.numpy(), np.zeros((3, 1), int))
+    assert all(module.training for module in net.modules())
+    assert np.allclose(drawn, net.eval().decode(z, None).detach())

@@ -1,6 +1,5 @@
 """The model being measured, ours or a user's, as functions of arrays that check their output."""
 
-import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,8 +16,8 @@ from ...core.data.samples import read_samples
 from ...core.errors import InputError
 from ...core.models.kernels import plain_random
 from ...core.models.model import Model
-from ...core.user_code.importing import Program
 from .distances import Floats
+from .eval_mode import in_eval_mode
 from .pixel_range import check_range
 from .real_images import noise
 
@@ -77,7 +76,7 @@ class ModelUnderTest:
             device=where,
             learned_prior=prior,
             prior_known=prior is not None,
-        )
+        ).inside(in_eval_mode)
 
     @classmethod
     def of(cls, model: Model, data: DataInfo) -> "ModelUnderTest":
@@ -98,10 +97,12 @@ class ModelUnderTest:
             fitted_prior=model.settings.fits_sampler,
         )
 
-    def inside(self, program: Program) -> "ModelUnderTest":
-        """So that what it imports later is the recorded code too, and not the files of today."""
-        parts = ("decoder", "encoder", "likelihood", "prior", "learned_prior")
-        wrapped: dict[str, Any] = {k: program.active()(f) for k in parts if (f := getattr(self, k))}
+    def inside(self, context: Callable[[], Any]) -> "ModelUnderTest":
+        """With every call of the model inside a context that `contextmanager` has made."""
+        wrapped: dict[str, Any] = {}
+        for part in ("decoder", "encoder", "likelihood", "prior", "learned_prior"):
+            if getattr(self, part) is not None:
+                wrapped[part] = context()(getattr(self, part))
         return replace(self, **wrapped)
 
     def _call(
@@ -207,11 +208,6 @@ def _array(out: Any, who: str) -> Floats:
     return array
 
 
-def all_modules() -> list[nn.Module]:
-    """A plain function can reach any module, so the only way to find them is to ask for all."""
-    return [one for one in gc.get_objects() if issubclass(type(one), nn.Module)]
-
-
 @contextmanager
 def default_dtype(dtype: torch.dtype) -> Iterator[None]:
     usual = torch.get_default_dtype()
@@ -235,19 +231,12 @@ def seeded(seed: int) -> Iterator[None]:
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
-    """Every module in eval mode and every random stream seeded inside; all as it was afterwards."""
-    training = [module for module in all_modules() if getattr(module, "training", False)]
-    try:
-        # The judge and the probes train, in float32, whatever mode the caller is in.
-        with (
-            seeded(0),
-            torch.inference_mode(False),
-            torch.autocast("cpu", enabled=False),
-            default_dtype(torch.float32),
-        ):
-            for module in training:
-                module.training = False
-            yield
-    finally:
-        for module in training:
-            module.training = True
+    """Every random stream is seeded inside, and as it was afterwards."""
+    # The judge and the probes train, in float32, whatever mode the caller is in.
+    with (
+        seeded(0),
+        torch.inference_mode(False),
+        torch.autocast("cpu", enabled=False),
+        default_dtype(torch.float32),
+    ):
+        yield

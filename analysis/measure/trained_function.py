@@ -22,7 +22,7 @@ from ...core.training.task import TrainingTask
 from ...core.user_code.code import Code
 from ...core.user_code.importing import Program
 from .distances import Floats
-from .model_under_test import ModelUnderTest, all_modules, default_dtype, device_of, undisturbed
+from .model_under_test import ModelUnderTest, default_dtype, device_of, undisturbed
 
 KEYWORDS = list(inspect.signature(ModelUnderTest.of_keywords).parameters)[1:]
 PROOF = "proof"  # among the weights: what the trained model gave for a few inputs
@@ -52,7 +52,7 @@ def called(code: Code, config: Config, task: TrainingTask) -> Iterator[ModelUnde
             function = program.target()
             given = function(task, **family_of_function(function).parse(config.settings).keywords())
             tested = as_model(given, task, config.data)
-        yield tested.inside(program)
+        yield tested.inside(program.active)
 
 
 def _proof(tested: ModelUnderTest) -> Floats:
@@ -87,13 +87,11 @@ def rebuilt(
     code: Code, config: Config, task: TrainingTask, weights: dict[str, Tensor]
 ) -> Iterator[ModelUnderTest]:
     """In eval mode, and checked to answer as the trained model did."""
-    task.stored, older = weights, set(all_modules())
+    task.stored = weights
     with ExitStack() as stack:
         with _keeping_files():
             tested = stack.enter_context(called(code, config, task))
         task.restore()  # what follows the loop may have changed them
-        for module in set(all_modules()) - older:
-            module.training = False
         proof, wanted = _proof(tested), weights[PROOF].numpy()
         if proof.shape != wanted.shape or not np.allclose(proof, wanted, 0.01, 0.01):
             raise InputError(

@@ -59,7 +59,7 @@ def stored_model(
             if model.settings.fits_sampler and not model.sampler:
                 fit_sampler(model, data())
             tested = ModelUnderTest.of(model, config.data)
-            yield tested.inside(program) if program else tested, model
+            yield tested.inside(program.active) if program else tested, model
         return
     if not run.weights.exists():
         raise InputError(
