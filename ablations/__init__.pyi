@@ -1,4 +1,5 @@
 from .api.one_run import train as train
+from .api.recording import record as record
 from .api.remeasuring import analyze as analyze
 from .api.sweep_result import SweepResult as SweepResult
 from .api.sweeping import sweep as sweep

@@ -3,6 +3,7 @@
 import html
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from ..core.models.family import parse_value
 from ..core.store.config import Config
 from ..core.store.records import RESERVED, Finding, Measurements
 from ..core.store.study import Run, Study
+from .compare.same_model import SeedWatch
 from .measure import own_metrics
 from .measure.freshness import comparable, up_to_date
 from .measure.gallery import Gallery
@@ -106,8 +108,11 @@ class Diagnosis:
                     "Name what differs in `settings`, or pass replace=True."
                 )
             values = {"dataset": self.data.name} | values
-            run.store(Config(run_id=run.id, settings=values, data=self.data, external=True))
+            run.store(config := Config(run_id=run.id, settings=values, data=self.data, loop="user"))
             store(run, self.measurements, self.gallery)
+        warning = SeedWatch(folder).warning_on(config)
+        if warning:
+            print(warning, file=sys.stderr)
         return run
 
     def _share_judges(self, study: Study) -> None:
@@ -151,6 +156,7 @@ def diagnose(
     image_size: int | tuple[int, int] | None = None,
     labels: Sequence[str] | None = None,
     val_fraction: float | None = None,
+    halve_test: bool = False,
     conditional: bool = True,
     full: bool = False,
     device: torch.device | str | None = None,
@@ -163,6 +169,7 @@ def diagnose(
     `prior(labels)` returns the same two for a learned p(z | y).
     `samples` and `dataset` (by default MNIST) are anything that `load_data` takes.
     `metrics` are functions `f(samples, real)` of one class's images.
+    `halve_test` validates on one half of the test images, and reports on the other.
     `study` names a study whose judge to use. `full` adds `nll` and `cas`.
     """
     keywords: dict[str, Any] = {
@@ -177,6 +184,9 @@ def diagnose(
         raise InputError("give a loaded model or its parts, not both")
     usual = model.config.settings["val_fraction"] if model else 0.1
     fraction = parse_value("val_fraction", usual if val_fraction is None else val_fraction)
+    if halve_test and val_fraction:
+        raise InputError("give val_fraction or halve_test, not both")
+    fraction = 0.0 if halve_test else fraction
     own, dtype = own_metrics.from_python(metrics), torch.get_default_dtype()
     with undisturbed():
         if model and dataset is None:
@@ -194,7 +204,7 @@ def diagnose(
         else:
             keywords |= {"samples": samples, "conditional": conditional, "device": device}
             tested = replace(ModelUnderTest.of_keywords(data.info, **keywords), dtype=dtype)
-        reference = reference_for(data, Study(Path(study)) if study else None, fraction)
+        reference = reference_for(data, Study(Path(study)) if study else None, fraction, halve_test)
         measurements, gallery = measure(tested, reference, full, own)
     judges = {0.0: reference.judge, fraction: reference.val_judge}
     return Diagnosis(measurements, gallery, data.info, judges, tested.latent_dim or None, fraction)

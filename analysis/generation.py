@@ -36,7 +36,7 @@ def generate(
     most = MAX_VALUES // max(256, math.prod(config.data.shape))
     if not 1 <= count <= most or seed < 0:
         raise InputError(f"count must be 1 to {most:,}, and seed 0 or more")
-    if prior and not config.external and "prior" not in config.sampling:
+    if prior and not config.is_saved and "prior" not in config.sampling:
         raise InputError(f"this run is a {config.title}, which has no choice of prior")
     labels = labels_for(config.data, label, count)
     model = TrainedModel(found, data_dir, trust_code, {"prior": prior} if prior else {})

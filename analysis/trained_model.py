@@ -13,9 +13,10 @@ from ..core.data.loading import Where
 from ..core.errors import InputError
 from ..core.store.study import Run
 from .finding_runs import RunName, find_run
+from .loops.choosing import loop_of
 from .measure.model_under_test import seeded
 from .measure.real_images import chunks
-from .measure.trained_run import data_of, stored_model
+from .measure.trained_run import data_of
 
 
 class TrainedModel:
@@ -25,9 +26,9 @@ class TrainedModel:
         self, run: Run, data_dir: Where, trust_code: bool, sampling: dict[str, Any] | None = None
     ) -> None:
         self.run, self.config, self._data_dir = run, run.config(), data_dir
-        opened = stored_model(run, lambda: self.data, trust_code=trust_code, sampling=sampling)
-        with opened as (self.tested, _):
-            self.latent_dim, self.prior = self.tested.latent_dim, self.tested.learned_prior
+        loop = loop_of(run, self.config, lambda: self.data, trust_code=trust_code)
+        self.tested = loop.load(sampling or {})
+        self.latent_dim, self.prior = self.tested.latent_dim, self.tested.learned_prior
         self.encode: Callable[..., Any] | None = self._encode if self.tested.encoder else None
 
     def __repr__(self) -> str:

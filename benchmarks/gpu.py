@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from condlab.core import Trainer, load_data
+from condlab.core.models.building import build_model
 from condlab.core.models.family import parse_settings
 from condlab.core.store.config import Config
 from condlab.core.training import cuda
@@ -25,7 +26,8 @@ def main():
     def train(settings, epochs, graphs):
         own.lane.records = graphs
         with own.lane.turn():
-            trainer = Trainer(Config.of(parse_settings(settings), data.info), data, own.lane)
+            model = build_model(Config.of(parse_settings(settings), data.info))
+            trainer = Trainer(model, data, own.lane, replay=True)
             for _ in range(epochs):
                 trainer.epoch()
 

@@ -20,6 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from condlab.ablations.execute.pool import worker_environment
 from condlab.core import Trainer, load_data
 from condlab.core.models import kernels
+from condlab.core.models.building import build_model
 from condlab.core.models.family import parse_settings
 from condlab.core.store.config import Config
 
@@ -80,7 +81,8 @@ def contestant(name):
         taught = settings.conditioning == parse_settings({"model": settings.model}).conditioning
         taught &= settings.architecture == "mlp"
         if name == "condlab":
-            results[case] = seconds(Trainer(Config.of(settings, data.info), data).epoch)
+            model = build_model(Config.of(settings, data.info))
+            results[case] = seconds(Trainer(model, data, replay=True).epoch)
         elif taught and (name == "tutorial" or settings.model == "cvae"):
             results[case] = seconds(getattr(rivals, name)(data, settings))
     return results
@@ -89,10 +91,13 @@ def contestant(name):
 def operations(case):
     """Floating-point operations in the matrix products and convolutions of one epoch."""
     data, settings = prepare(case)
-    trainer, rows = Trainer(Config.of(settings, data.info), data), torch.arange(settings.batch_size)
+    trainer, rows = (
+        Trainer(build_model(Config.of(settings, data.info)), data),
+        torch.arange(settings.batch_size),
+    )
     onednn = {torch.ops.mkldnn._linear_pointwise: lambda x, w, *_, **__: 2 * x[0] * w[0] * w[1]}
     with FlopCounterMode(display=False, custom_mapping=onednn) as counter:
-        trainer.step(rows, trainer.model.one_hot(trainer.labels[rows]), torch.zeros(()))
+        trainer.train_on(rows, torch.zeros(1))
     return counter.get_total_flops() * len(data.train) / settings.batch_size
 
 

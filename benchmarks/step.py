@@ -7,6 +7,7 @@ from speed import prepare, seconds
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from condlab.core import Trainer
+from condlab.core.models.building import build_model
 from condlab.core.store.config import Config
 
 KINDS = dict.fromkeys(("_linear_pointwise", "mm", "addmm"), "matrix products")
@@ -29,12 +30,12 @@ class Stopwatch(TorchDispatchMode):
 
 if __name__ == "__main__":
     data, settings = prepare("MNIST, cvae, concat")
-    trainer = Trainer(Config.of(settings, data.info), data)
+    trainer = Trainer(build_model(Config.of(settings, data.info)), data, replay=True)
     steps = len(data.train) / settings.batch_size
     replayed = seconds(trainer.epoch)
     with Stopwatch() as watch:
         trainer.epoch()
-    trainer.records, trainer._recorded = False, None
+    trainer.recording = None
     plain = seconds(trainer.epoch)
     print("| part of a step | calls | ms |\n| --- | --- | --- |")
     for kind, spent in watch.spent.most_common():

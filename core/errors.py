@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 import errno
 from collections.abc import Iterable
@@ -9,6 +9,14 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause."""
+
+
+class CodeFailed(InputError):
+    """A user's script has ended with an error, which the end of its output shows."""
+
+    def __init__(self, message: str, output: str) -> None:
+        super().__init__(message)
+        self.output = output
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

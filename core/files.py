@@ -30,3 +30,9 @@ def digest(value: object) -> str:
 
 def cache_dir() -> Path:
     return Path(os.environ.get("CONDLAB_CACHE") or platformdirs.user_cache_dir("condlab"))
+
+
+def data_folder(given: str | os.PathLike[str] | None = None) -> Path:
+    """Where the built-in datasets lie."""
+    folder = Path(given or os.environ.get("CONDLAB_DATA") or cache_dir() / "data")
+    return folder.expanduser().absolute()

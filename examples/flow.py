@@ -19,6 +19,8 @@ FREQUENCIES = 8  # of the waves that tell the network the time
 class Flow(Family):
     title = "Flow"
     axes = ("guidance", "steps")
+    # Its step never looks at a value, all its state is in buffers, and nothing depends on `epochs`.
+    replayable = resumable = shares_lengths = True
 
     width: int = Field(512, ge=1)
     depth: int = Field(3, ge=1)

@@ -57,12 +57,13 @@ def _run_page(entry: Entry) -> Page:
             *folded(_history(history), kind="open"),
         ]
     settings = entry.settings | {"dataset": data.name}
+    command = entry.command({})
     made = [
         Heading("How this was made"),
         Text(", ".join(f"{name}={show(value)}" for name, value in settings.items()), "Settings."),
         Text(describe_data(data), "Data."),
         *versions([entry]),
-        *([] if entry.config.external else [Code(entry.command({}))]),
+        *([Code(command)] if command else []),
     ]
     page.blocks += folded(made)
     return page

@@ -110,7 +110,7 @@ def views_of(study: Study, found: list[Experiment], margins: dict[str, float]) -
     for view in sorted(views, key=lambda view: study.first_trial(view.experiment.manifest)):
         x = view.experiment
         own = digest(
-            [x.manifest and x.manifest.sweep_id, x.data.fingerprint, x.model, x.config.external]
+            [x.manifest and x.manifest.sweep_id, x.data.fingerprint, x.model, x.config.is_saved]
         )
         view.slug = f"{view.stem}-{own[:4]}" if view.stem in taken else view.stem
         taken.add(view.slug)

@@ -61,7 +61,7 @@ class View:
     @property
     def epochs(self) -> str:
         lengths = sorted(
-            {n for e in self.experiment.entries if not e.config.external and (n := e.config.epochs)}
+            {n for e in self.experiment.entries if not e.config.is_saved and (n := e.config.epochs)}
         )
         if len(lengths) == 1:
             return f"at {counted(lengths[0], 'epoch')}"

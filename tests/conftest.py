@@ -9,7 +9,7 @@ import torch
 from hypothesis import settings
 
 from condlab.ablations.api import sweeping
-from condlab.ablations.execute import executor, pool, steps
+from condlab.ablations.execute import devices, executor, messages, pool, steps
 from condlab.core import load_data
 from condlab.core.training.loop import Trainer
 
@@ -58,14 +58,17 @@ def tasks(monkeypatch):
     """Sweeps run in this process, with one worker and no report. Lists each run taken up."""
     performed, one_at_a_time = [], threading.Lock()
 
-    def perform(_, task, *callbacks):
-        performed.extend([task] * (task.step in ("train", "remeasure")))
+    def perform(_, step, *callbacks):
+        if isinstance(step, messages.Train | messages.Remeasure):
+            performed.append(step)
+        # Through its text, as it would reach a worker.
+        sent = messages.ToWorker(number=0, message=step).model_dump_json()
         with one_at_a_time:
-            return steps.perform(task, *callbacks)
+            return steps.perform(messages.ToWorker.model_validate_json(sent).message, *callbacks)
 
     monkeypatch.setattr(pool.Pool, "perform", perform)
-    monkeypatch.setattr(executor, "worth_opening", lambda *_: False)
-    monkeypatch.setattr(executor.Executor, "_meanwhile", lambda *_: None)
+    monkeypatch.setattr(devices, "worth_opening", lambda *_: False)
+    monkeypatch.setattr(executor.Executor, "_in_background", lambda *_: None)
     monkeypatch.setattr("joblib.cpu_count", lambda **_: 1)
     monkeypatch.setattr(sweeping, "write_report", lambda study, **_: study.path / "report.html")
     return performed

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from condlab.core import Study, Trainer
 from condlab.core.data.readers.idx import FILES
+from condlab.core.models.building import build_model
 from condlab.core.models.family import parse_settings
 from condlab.core.store.config import Config
 
@@ -45,7 +46,8 @@ def idx_files(folder, arrays, packed=False):
 
 
 def trainer(data, engine=None, **settings):
-    return Trainer(Config.of(parse_settings(TINY | settings), data.info), data, engine)
+    model = build_model(Config.of(parse_settings(TINY | settings), data.info))
+    return Trainer(model, data, engine, replay=True)
 
 
 def weights(folder):

@@ -132,7 +132,7 @@ def test_the_reference_tables_follow_the_code():
 
 
 def test_the_readme_shows_every_line_that_the_example_adds():
-    (shown,) = blocks("README.md", "python")
+    _, shown = blocks("README.md", "python")
     lines = (ROOT / "examples/cvae.py").read_text().splitlines()
     added = [line.partition("  # condlab")[0] for line in lines if "  # condlab" in line]
     assert added and all(line in shown for line in added)

@@ -12,15 +12,17 @@ import torch
 from helpers import ROOT, SETTINGS_OF_EVERY_KIND, TINY, sweep_file, trials, wait_for, weights
 from test_faults import gone, start
 
-from condlab.ablations.execute import placement
+from condlab.ablations.execute import devices
 from condlab.ablations.execute.executor import Executor
 from condlab.ablations.execute.options import Options
 from condlab.ablations.spec.configs import Configs
 from condlab.core import Study, Trainer
 from condlab.core.data.info import DataInfo
 from condlab.core.errors import InputError
+from condlab.core.models.building import build_model
 from condlab.core.models.family import families, parse_settings
 from condlab.core.store.config import Config
+from condlab.core.training import checkpoints
 from condlab.core.training.engine import Engine
 
 NOISY = {"model": "cgan", "epochs": 12, "dropout": 0.2, "batch_size": 256}
@@ -87,7 +89,7 @@ def test_running_out_of_memory_means_fewer_lanes_and_no_failed_run(cards, on_lan
 
 
 def test_auto_turns_to_the_cores_where_cuda_gives_up(cards, on_lanes, monkeypatch):
-    monkeypatch.setattr(placement, "STEP_SECONDS", 1)
+    monkeypatch.setattr(devices, "STEP_SECONDS", 1)
     cards(cards=0)
     assert "finds no 'cuda' device" in on_lanes("none", expect=2, **NOISY)
     assert "GPU" not in on_lanes("none", "auto", **NOISY)
@@ -156,8 +158,8 @@ def test_a_lane_goes_on_from_a_checkpoint_between_snapshots(digits, monkeypatch)
                 raise KeyboardInterrupt
 
         with torch.random.fork_rng(), lane.turn():
-            trainer = Trainer(config, digits, lane)
-            trainer.fit(Study(Path(folder)).training(config), 4, (), on_epoch)
+            trainer = Trainer(build_model(config), digits, lane, replay=True)
+            checkpoints.fit(trainer, Study(Path(folder)).training(config), 4, (), on_epoch)
             return trainer.history
 
     with pytest.raises(KeyboardInterrupt):
@@ -167,11 +169,11 @@ def test_a_lane_goes_on_from_a_checkpoint_between_snapshots(digits, monkeypatch)
 
 def read_back(digits, given):
     """Takes steps on tensors that have no values."""
-    config = Config.of(parse_settings(given | {"batch_size": 39}), digits.info)  # 33 whole batches
-    trainer = Trainer(config, digits, Engine("meta"))
-    trainer.middle()
-    trainer.end()
-    return trainer.figures
+    config = Config.of(parse_settings(given | {"batch_size": 39}), digits.info)
+    trainer = Trainer(build_model(config), digits, Engine("meta"))
+    trainer.train_on(trainer.kept[:78].to("meta"), torch.zeros(2, device="meta"))
+    trainer.monitor()
+    return trainer.sums
 
 
 @pytest.mark.parametrize(
@@ -194,7 +196,7 @@ def test_tiny_runs_stay_on_the_cores(digits):
 
     def opens(data, runs, cores, **given):
         configs = [Config.of(parse_settings(given | {"seed": s}), data) for s in range(runs)]
-        return placement.worth_opening(configs, cores)
+        return devices.worth_opening(configs, cores)
 
     assert not opens(digits.info, 36, 2, epochs=80, hidden=[128])
     assert not opens(mnist, 1, 16, epochs=1) and not opens(mnist, 16, 16, epochs=2)

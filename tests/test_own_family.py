@@ -4,13 +4,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, definition, weights
+from helpers import ROOT, TINY, definition, trials, weights
 
-from condlab.ablations import sweep
-from condlab.ablations.spec.configs import Configs
+from condlab.ablations import sweep, train
 from condlab.analysis import diagnose, load
-from condlab.core.models.vocabulary import Vocabulary
-from condlab.core.training.graph_check import replayable
+from condlab.core import InputError
+from condlab.core.training.recorded_epoch import RecordedEpoch
 from condlab.reports import write_report
 
 SMALL = {"dataset": "digits", "width": 64, "depth": 2, "steps": 6, "learning_rate": 0.005}
@@ -23,6 +22,7 @@ COUNTER, LOCK = itertools.count(), threading.Lock()
 
 class Mine(CVAE):
     pull: float = 1.0
+    {declared}
 
 class MineModel(CVAEModel):
     settings: Mine
@@ -32,51 +32,42 @@ class MineModel(CVAEModel):
         super().__init__(*given)
         self.helper = types.SimpleNamespace(steps=0, owner=self)
 
-    def monitor(self, x, label, *, held_out):
-        return {watched}
-
     def losses(self, x, label, epoch):
         {line}
         for loss, figures in super().losses(x * factor, label, epoch):
             yield loss, figures
 """
-LINES = {
-    "factor = self.settings.pull": True,
-    "self.steps += 1; factor = 1 if self.steps < 30 else 0.5": False,
-    "factor = random.random()": False,
-    "factor = 1 if x.mean().item() > 0.3 else 0.5": False,
-    "self.helper.steps += 1; factor = 1 if self.helper.steps < 30 else 0.5": False,
-    "factor = 1 if epoch.tolist() < 3 else 0.5": False,
-}
-# These change what is reported, or only what happens after the few steps that are compared.
-UNSEEN = [
-    ("factor = 1 if next(COUNTER) < 900 else 0.5", "{}"),
-    ("MineModel.steps += 1; factor = 1 if self.steps < 900 else 0.5", "{}"),
-    ("factor = 1 if epoch.numpy() < 9 else 0.5", "{}"),
-    ("factor = 1 / (1 + len(epoch[epoch > 9]))", "{}"),
-    ("factor = 1", "{'size': x.new_tensor(next(self.parameters()).detach().numpy().std())}"),
-    ("factor = 1 if random.random() < 0.9999 else 0.5", "{}"),
-    ("factor = x.new_tensor([1.0, (epoch - 9).clamp(0, 1)]).sum()", "{}"),
-    ("factor = 1", "{'luck': x.new_tensor(random.random())}"),
-    ("factor = 1", "{'ink': x.new_tensor(x.mean().item())} if held_out else {}"),
+# Each would be frozen by a replay, or lost at a checkpoint. None has to be declared.
+LINES = [
+    "self.steps += 1; factor = 1 if self.steps < 30 else 0.5",
+    "factor = random.random()",
+    "factor = 1 if x.mean().item() > 0.3 else 0.5",
+    "self.helper.steps += 1; factor = 1 if self.helper.steps < 30 else 0.5",
+    "factor = 1 if epoch.tolist() < 3 else 0.5",
+    "factor = 1 if next(COUNTER) < 30 else 0.5",
+    "factor = 1 - epoch / self.settings.model_dump()['epochs']",
 ]
+ALL = "replayable = resumable = shares_lengths = True"
 
 
-def family(line, watched="{}"):
-    Path("mine.py").write_text(TWEAKED.format(line=line, watched=watched))
-    given = {"model": "mine.py:Mine", "dataset": "digits", "hidden": 8}
-    (config,) = Configs(None, Vocabulary(["mine.py:Mine"]))(given)
-    return config
+def family(line, declared=""):
+    Path("mine.py").write_text(TWEAKED.format(line=line, declared=declared))
 
 
-def test_guidance_trades_variety_for_label_accuracy_from_one_training(epochs):
+@pytest.fixture
+def recordings(monkeypatch):
+    made, run = [], RecordedEpoch.run
+    monkeypatch.setattr(RecordedEpoch, "run", lambda *given: made.append(run(*given)))
+    return made
+
+
+def test_guidance_trades_variety_for_label_accuracy_from_one_training(epochs, recordings):
     result = sweep(ROOT / "examples/flow.yaml", pins=SMALL | {"epochs": 60, "seed": 0}, out="s")
     table = result.results.sort_values("guidance")
-    assert epochs[6:] == list(range(1, 61)) and len(table) == 4  # six check the replay
+    assert epochs == list(range(1, 61)) and len(table) == 4 and recordings
     accuracy, variety = table["label_accuracy"].tolist(), table["variety"].tolist()
     assert accuracy[0] + 0.1 < accuracy[1] <= accuracy[2] and variety[0] > variety[1] > variety[2]
     model = load("best", study="s")
-    assert replayable(model.config, model.data)
     assert diagnose(model).metrics == model.run.measurements().metrics
 
 
@@ -91,17 +82,48 @@ def test_one_sweep_compares_several_families(tasks):
 
 
 @pytest.mark.parametrize("line", LINES)
-def test_state_in_python_is_neither_replayed_nor_lost_at_a_checkpoint(tasks, digits, line):
-    assert replayable(family(line), digits) == LINES[line]
-    for out, lengths in (("straight", (4,)), ("resumed", (2, 4))):
-        for length in lengths:
-            assert not sweep(definition(model="mine.py:Mine", epochs=length), out=out).failed
-    assert weights("straight").items() < weights("resumed").items()
+def test_a_family_that_declares_nothing_is_neither_replayed_nor_resumed(epochs, recordings, line):
+    family(line)
+    for out, sweeps in (("straight", [8]), ("later", [2, 8]), ("together", [(2, 8)])):
+        for lengths in sweeps:
+            assert not sweep(definition(model="mine.py:Mine", epochs=lengths), out=out).failed
+    assert weights("straight").items() < weights("later").items() == weights("together").items()
+    assert len(epochs) == 8 + 10 + 10 and not recordings
 
 
-@pytest.mark.parametrize("line, watched", UNSEEN)
-def test_a_step_that_a_replay_would_freeze_is_not_replayed(digits, line, watched):
-    assert not replayable(family(line, watched), digits)
+def test_declarations_save_time_and_change_no_weight(epochs, recordings):
+    for out, declared in (("plain", ""), ("fast", ALL)):
+        family("factor = self.settings.pull", declared)
+        sweep(definition(model="mine.py:Mine", epochs=(8, 10)), out=out)
+    assert len(epochs) == 18 + 10 and recordings
+    assert sorted(weights("plain").values()) == sorted(weights("fast").values())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "factor = 1 if x.mean().item() > 0.3 else 0.5",
+        "factor = 1 if epoch.tolist() < 3 else 0.5",
+        "factor = 1 if epoch.numpy() < 9 else 0.5",
+        "factor = 1 / (1 + len(epoch[epoch > 9]))",
+        "factor = x.new_tensor([1.0, (epoch - 9).clamp(0, 1)]).sum()",
+    ],
+)
+def test_a_step_that_reads_a_value_is_refused_if_it_is_declared_replayable(tasks, line):
+    family(line, ALL)
+    (run,) = sweep(definition(model="mine.py:Mine", epochs=8)).results.itertuples()
+    assert run.status == "failed" and "do not declare it replayable" in run.note
+
+
+def test_hyperband_trains_no_epoch_twice_for_a_family_that_cannot_be_resumed(epochs):
+    family("factor = 1")
+    top = {"metric": {"name": "val_recon"}, "early_terminate": {"type": "hyperband", "min_iter": 1}}
+    given = definition(top=top, model="mine.py:Mine", epochs=5, learning_rate=(0.01, 1e-6))
+    sweep(given, out="s")
+    assert [trial.status for trial in trials("s")] == ["complete", "pruned"]
+    assert epochs == [1, 2, 3, 4, 5, 1]
+    sweep(definition(model="mine.py:Mine", epochs=5, learning_rate=0.01), out="alone")
+    assert weights("s") == weights("alone")
 
 
 def test_no_run_inherits_a_global_from_another(tasks):
@@ -111,17 +133,41 @@ def test_no_run_inherits_a_global_from_another(tasks):
     assert weights("alone").items() < weights("second").items()
 
 
-def test_a_model_that_would_be_measured_without_its_state_is_refused(tasks):
-    family("self.helper.steps += 1; factor = 1")
+@pytest.mark.parametrize("state", ["self.helper.steps", "MineModel.steps"])
+@pytest.mark.parametrize("method", ["generate", "encode"])
+def test_a_model_that_would_be_measured_without_its_state_is_refused(tasks, state, method):
+    family(f"{state} += 1; factor = 1", "resumable = True")
+    late = {
+        "generate": f"super().generate(x, label) / (1 + ({state} > 20))",
+        "encode": f"[part + ({state} > 20) for part in super().encode(x, label)]",
+    }
     with Path("mine.py").open("a") as file:
-        file.write("    def generate(self, z, label):\n")
-        file.write("        return super().generate(z, label) / (1 + self.helper.steps)\n")
-    (run,) = sweep(definition(model="mine.py:Mine")).results.itertuples()
-    assert run.status == "failed" and "register_buffer" in run.note
+        file.write(f"    def {method}(self, x, label):\n        return {late[method]}\n")
+    (run,) = sweep(definition(model="mine.py:Mine"), out="s").results.itertuples()
+    assert run.status == "failed" and "register_buffer" in run.note and weights("s")
+    with pytest.raises(InputError, match="register_buffer"):
+        load(run.run_id, study="s")
 
 
-def test_a_family_that_reads_its_length_shares_no_lengths(epochs):
-    family("factor = 1 - epoch / self.settings.epochs")
-    sweep(definition(model="mine.py:Mine", epochs=(2, 3)))
-    assert epochs.count(3) == 4 + 1  # four check the replay
-    assert len(list(Path("studies/digits/trainings").iterdir())) == 2
+def test_a_conditioning_is_loaded_and_proven_as_a_family_is(tasks):
+    gate = """
+import torch, speed
+from condlab.core import Conditioning
+class Gate(Conditioning):
+    def __init__(self, classes, widths, settings):
+        super().__init__(classes, widths, settings)
+        self.tables = torch.nn.ParameterList(torch.randn(classes, width) for width in widths)
+        {start}
+    def modulate(self, layer, hidden, label):
+        self.steps += self.training
+        return hidden + min(1, self.steps / speed.STEPS) * (label @ self.tables[layer])
+"""
+    Path("speed.py").write_text("STEPS = 20")
+    buffer = "self.register_buffer('steps', torch.zeros(()))"
+    for start, status in (("self.steps = 0", "failed"), (buffer, "complete")):
+        Path("gate.py").write_text(gate.format(start=start))
+        assert train(**TINY, conditioning="gate.py:Gate").outcome().status == status
+    first = train(**TINY, conditioning="gate.py:Gate")
+    Path("speed.py").write_text("STEPS = 30")
+    assert train(**TINY, conditioning="gate.py:Gate") != first
+    assert "class Gate" not in (first.path / "config.json").read_text()

@@ -13,7 +13,6 @@ import torch
 from helpers import ROOT, trials
 
 from condlab.ablations import analyze, cli, sweep, train
-from condlab.ablations.execute.tasks import Task
 from condlab.analysis import diagnose, generate, load, load_results
 from condlab.analysis.compare.results import read_entries
 from condlab.core import InputError, Study, TrainingTask
@@ -125,10 +124,11 @@ def test_an_edit_to_any_module_of_the_users_gives_new_runs(tasks):
     )
 
 
-def test_an_import_that_cannot_be_seen_fails_the_run(tasks):
-    write(last="__import__('hid' + 'den')")
-    Path("hidden.py").write_text("")
-    assert "Add `import hidden`" in sweep(spec()).results["note"][0]
+def test_a_module_that_is_imported_by_a_computed_name_counts_too(tasks):
+    write(noise="__import__('hid' + 'den').NOISE")
+    for text, trained in (("NOISE = 0.1", 4), ("NOISE = 0.1  # a comment", 0), ("NOISE = 0.25", 4)):
+        Path("hidden.py").write_text(text)
+        assert not sweep(spec()).failed and epochs_run() == trained, text
 
 
 def test_nothing_is_left_over_from_another_run(tasks):
@@ -142,7 +142,7 @@ def test_errors_show_the_users_own_lines(tasks, capsys):
     result = sweep(spec(beta=(1, 2), seed=(0, 1)))
     said = capsys.readouterr().err
     assert len(result.failed) == 2 and said.count("Traceback") == 1
-    assert "1 / (beta - 1)" in said and "function_step" not in said
+    assert "1 / (beta - 1)" in said and "users_loop" not in said
     for text, words in [
         ("import torch\ntorch.nothing", r'(?s)mine.py", line 2.*AttributeError'),
         ("def fit(task:\n", "SyntaxError"),
@@ -169,8 +169,8 @@ def test_weights_come_back_or_the_run_says_why_not(tasks):
 
     Path("mine.py").write_text(Path("mine.py").read_text().replace("4, table", "4, torch.ones(1)"))
     run = train(model="mine.py:fit", dataset="digits")
-    assert run.outcome().status == "complete" and "draws other images" in run.outcome().reason
-    with pytest.raises(InputError, match="has no weights"):
+    assert run.outcome().status == "complete"
+    with pytest.raises(InputError, match="gives other results"):
         load(run)
     epochs_run()
     train(model="mine.py:fit", dataset="digits")
@@ -178,19 +178,17 @@ def test_weights_come_back_or_the_run_says_why_not(tasks):
 
 
 def test_hyperband_and_processes_and_no_code_runs_unasked(condlab):
-    write(last="open('ran.txt', 'w')")
+    write(last="print('the code has run')")
     early = {"early_terminate": {"type": "hyperband", "min_iter": 1, "eta": 2}}
     Path("s.json").write_text(json.dumps(spec(top=early, beta=(1, 2, 200))))
     condlab("sweep", "s.json", "--out", "s", "--workers", "1")
     assert [trial.status for trial in trials("s")] == ["complete", "complete", "pruned"]
     assert epochs_run() == 9 and list(trials("s")[0].bands) == [1, 2, 4]
-    Path("ran.txt").unlink()
     Path("mine.py").unlink()
-    condlab("status", "s")
-    assert "--trust-code" in condlab("generate", "best", "--study", "s", expect=2)
-    assert not Path("ran.txt").exists()
-    condlab("generate", "best", "--study", "s", "--trust-code", "--out", "x.png")
-    assert Path("ran.txt").exists() and Path("x.png").exists()
+    said = condlab("status", "s") + condlab("generate", "best", "--study", "s", expect=2)
+    assert "--trust-code" in said and "the code has run" not in said
+    said = condlab("generate", "best", "--study", "s", "--trust-code", "--out", "x.png")
+    assert "the code has run" in said and Path("x.png").exists()
 
 
 def test_a_function_with_no_file_is_known_by_its_text_and_the_values_that_it_uses(tasks):
@@ -264,13 +262,10 @@ def test_arguments_arrive_as_they_were_meant(tasks):
     write(arguments, "0.1", last)
     Path("mine.py").write_text("from pathlib import Path\n" + Path("mine.py").read_text())
     run = train(model="mine.py:fit", dataset="digits", norm=None, pools="max,avg", more="1 2")
-    # Loading the weights calls it again, which must not write over what training left.
+    load(run)  # which calls it again
     expected = None, Path("l/x"), (1.0, 2.0), ("max", "avg"), float("inf"), (1.0, 2.0), False
     assert run.weights.exists() and Path("seen.txt").read_text() == repr(expected)
-    assert (
-        Task.model_validate_json(tasks[0].model_dump_json()).config.parsed.resolved()["clip"]
-        > 1e300
-    )
+    assert float(run.config().settings["clip"]) > 1e300
 
 
 def test_a_loaded_model_runs_the_recorded_code_and_best_is_of_the_latest(tasks):

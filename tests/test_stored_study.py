@@ -105,7 +105,7 @@ def store(target):
         shutil.make_archive(target.with_suffix(""), "zip", copy)
 
 
-@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+@pytest.fixture(params=sorted(path.name for path in STORED.glob("format-?.zip")))
 def study(request):
     shutil.unpack_archive(STORED / request.param, "study")
     return Path("study").absolute()
@@ -159,6 +159,29 @@ def test_its_pruned_run_goes_on_from_its_checkpoint(study, tasks):
     assert run.outcome().status == "complete"
     assert run.training().history[:1] == first.history
     assert run.training().versions == first.versions
+
+
+@pytest.mark.parametrize("edit", ["", "\n# A later comment.\n"])
+def test_format_2_knows_a_users_function_family_and_conditioning_again(epochs, edit):
+    shutil.unpack_archive(STORED / "format-2-own-code.zip", ".")
+    stored, before = weights("study"), load_results("study")[0]
+    assert len(before) == 8 and set(before["status"]) == {"complete"}
+    for file in Path().glob("*.py"):
+        file.write_text(file.read_text() + edit)
+    sweep("function.yaml", "family.yaml", "gate.yaml", out="study")
+    assert not epochs and not Path("trained.txt").exists() and weights("study") == stored
+    assert len(Study(Path("study")).manifests()) == 3
+    assert analyze("study", trust_code=True, workers=1) == {}
+    compared = ["run_id", "class_kid", "ink"]
+    pd.testing.assert_frame_equal(load_results("study")[0][compared], before[compared], rtol=0.01)
+
+
+def test_the_code_in_a_format_2_study_loads_without_its_files(condlab):
+    shutil.unpack_archive(STORED / "format-2-own-code.zip", ".")
+    for file in Path().glob("*.py"):
+        file.unlink()
+    assert "--trust-code" in condlab("analyze", "study", "--workers", "1", expect=1)
+    assert "not measured" not in condlab("analyze", "study", "--workers", "1", "--trust-code")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from condlab.core.models.building import epoch_seed
 from condlab.core.models.conditioning import CONDITIONINGS
 from condlab.core.models.layers import Down
 from condlab.core.store.study import Training
+from condlab.core.training.checkpoints import fit
 from condlab.core.training.engine import Engine
 from condlab.core.training.replay import Replayed
 
@@ -163,11 +164,11 @@ EVERYTHING = [
 def test_replaying_and_resuming_change_no_bit(digits, settings):
     whole, resumed = Training(Path("a")), Training(Path("b"))
     replayed = trainer(digits, Eager(), epochs=3, **settings)
-    replayed.fit(whole, 3)
-    assert replayed.records and replayed.chunks > 2
-    trainer(digits, epochs=3, **settings).fit(resumed, 1)
+    assert replayed.recording.repeats > 2
+    fit(replayed, whole, 3)
+    fit(trainer(digits, epochs=3, **settings), resumed, 1)
     seen, second = [], trainer(digits, epochs=3, **settings)
-    second.fit(resumed, 3, (), lambda history: seen.append(len(history)))
+    fit(second, resumed, 3, (), lambda history: seen.append(len(history)))
     assert seen == [2, 3] and resumed.kept() == [1, 3] and not resumed.checkpoint.exists()
     assert save(replayed.model.state_dict()) == save(second.model.state_dict())
     assert replayed.history == second.history

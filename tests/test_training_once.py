@@ -120,7 +120,7 @@ def test_a_short_run_leaves_the_checkpoint_of_a_longer_one(epochs, monkeypatch):
 
 
 def test_a_users_conditioning_shares_no_lengths(digits):
-    Path("own.py").write_text("")
+    Path("own.py").write_text("from condlab.core import Conditioning\nclass X(Conditioning): ...")
     short, long = (
         Configs(None)(TINY | {"conditioning": "own.py:X", "epochs": n})[0] for n in (2, 4)
     )

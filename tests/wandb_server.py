@@ -180,9 +180,9 @@ class Server(ThreadingHTTPServer):
             commands = [{"type": "exit"}]
             if self.waiting:
                 self.handed += "run_id" not in self.waiting[0]
-                commands = [
-                    order := {"run_id": f"run{self.handed}", "program": ""} | self.waiting.pop(0)
-                ]
+                program = yaml.safe_load(self.sweep).get("program", "")
+                order = {"run_id": f"run{self.handed}", "program": program} | self.waiting.pop(0)
+                commands = [order]
                 run = self.runs[order["run_id"]]
                 run |= {"order": order, "sweep": f"s{self.sweeps}", "state": "running"}
                 run["config"] |= {name: spec["value"] for name, spec in order["args"].items()}
@@ -191,7 +191,7 @@ class Server(ThreadingHTTPServer):
     def UpsertBucket(self, given):
         name = given.get("name") or given["id"]
         run = self.runs[name]
-        run |= {
+        run |= {"started": True} | {
             key: given[key]
             for key in ("groupName", "sweep", "displayName", "tags", "jobType")
             if given.get(key)
@@ -205,8 +205,8 @@ class Server(ThreadingHTTPServer):
 
     def RunResumeStatus(self, given):
         run, bucket = self.runs[given["name"]], None
-        if "displayName" in run:
-            bucket = {"id": given["name"], "name": given["name"], "displayName": run["displayName"]}
+        if run.get("started"):
+            bucket = {"id": given["name"], "name": given["name"], "displayName": "a run"}
             bucket |= {"summaryMetrics": json.dumps(run["summary"]), "config": "{}", "tags": []}
             bucket |= {"historyTail": json.dumps([json.dumps(row) for row in run["history"][-1:]])}
             bucket |= {"historyLineCount": len(run["history"]), "logLineCount": 0}

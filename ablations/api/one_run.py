@@ -13,7 +13,7 @@ from ...core.store.study import Run, Study
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..execute.progress import Progress, say
-from ..spec.configs import Configs, check_code, check_metrics, read_settings, with_dataset
+from ..spec.configs import Configs, check_metrics, read_settings, with_dataset
 from ..spec.plan import describe
 from ..spec.sweepfile import own_metrics
 from ..tracking.tracker import Tracker
@@ -42,10 +42,9 @@ def train(
     metrics = own_metrics(given.pop("metrics", None), Path())
     for name in given.keys() & {*EXTRA}:
         raise InputError(f"{name} belongs to a sweep, and not to one run")
-    (config,) = Configs(data_dir, vocabulary)(given)
+    (config,) = Configs(data_dir, vocabulary, out=out)(given)
     for name in sorted(k for k, v in given.items() if k not in config.settings and v is not None):
         say(f"note: {name} does not apply to this run")
-    check_code([config])
     check_metrics(metrics, config, data_dir)
     study = Study.at(out, config.data.name)
     run = study.run(config.run_id)
@@ -61,7 +60,7 @@ def train(
         executor.start([config])
         with Progress(config.epochs or 1, 0, "epochs") as progress:
             # A user's function may log every step, and prints what it likes.
-            executor.finish(config, None if config.is_function else show_epoch)
+            executor.finish(config, show_epoch if config.loop == "condlab" else None)
         tracker.log_each([Entry.read(run)], ())
     write_tables(study)
     write_run_report(run)

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...analysis.compare.selection import best_trials
 from ...core.data.loading import data_for
@@ -19,22 +19,19 @@ from ...reports.study_report import write_report
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..execute.progress import say
-from ..execute.tasks import finished, trained
+from ..execute.stored_work import finished, trained
 from ..schedule.added_seeds import add_seeds, looks_for
 from ..schedule.local_queue import JournalQueue, TrialQueue
 from ..schedule.scheduler import Scheduler
 from ..schedule.search import Translation, quiet_optuna
 from ..spec import sweepfile
-from ..spec.configs import Configs, check_code, check_metrics, with_dataset
+from ..spec.configs import Configs, check_metrics, with_dataset
 from ..spec.hosted_meaning import differences
 from ..spec.objectives import check_measurable
 from ..spec.plan import Job, Plan, describe
 from ..tracking.study_run import log_study
 from ..tracking.tracker import Tracker
 from .sweep_result import SweepResult
-
-if TYPE_CHECKING:
-    pass
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 MOST_CONFIRMED = 5  # points of a Pareto front
@@ -60,19 +57,25 @@ def _plans(
     index, shards = _shard(shard)
     cap = None if trials is None else sweepfile.count("--trials", trials, sweepfile.MAX_RUNS)
     files = [sweepfile.load(source, pins) for source in sources]
-    plans = [
-        Plan(f, Configs(f.options_under(options).data_dir, f.vocabulary, load=load), cap)
-        for f in files
-    ]
+    plans = []
+    for file in files:
+        own = file.options_under(options)
+        plans.append(
+            Plan(file, Configs(own.data_dir, file.vocabulary, out=own.out, load=load), cap)
+        )
     for plan in plans:
         if shard and plan.sweep.method != "grid":
             raise InputError("--shard splits a grid. To share a search, use --storage.")
         plan.check_variants_differ()
+        if plan.sweep.own_metric:
+            say(f"note: condlab does not measure {plan.sweep.own_metric}, and ranks by val_quality")
         used = {name for job in plan.jobs for name in job.configs[0].settings}
         for name in sorted(
             {*plan.sweep.fixed, *plan.sweep.varied} - used - {*DATA_SETTINGS, *EXTRA}
         ):
             say(f"note: {name} applies to no run of {plan.sweep.name}")
+        for metric in plan.sweep.metrics:
+            plan.configs.versions.name_metric(metric)
     return [(plan, plan.shard(index - 1, shards)) for plan in plans]
 
 
@@ -92,7 +95,7 @@ def dry_run(
             ((plan, jobs),) = _plans((source,), pins, trials, shard, options)
         configs = [config for job in jobs for config in job.configs]
         missing = [
-            c for c in configs if not finished(study.run(c.run_id), c, own.full, plan.sweep.metrics)
+            c for c in configs if not finished(study.run(c.run_id), own.full, plan.sweep.metrics)
         ]
         found = differences(plan.sweep, changed=bool(pins or trials or shard))
         same = f"{plan.sweep.name} means the same on W&B."
@@ -118,7 +121,8 @@ def dry_run(
 
 def _check_objectives(plan: Plan, options: Options) -> None:
     """A search cannot work without its objective. A grid can, but recommends nothing."""
-    firsts = {(c.data, c.settings["val_fraction"]): c for job in plan.jobs for c in job.configs}
+    configs = [config for job in plan.jobs for config in job.configs if config.data.is_read]
+    firsts = {(config.data, config.settings["val_fraction"]): config for config in configs}
     for (_, fraction), config in firsts.items():
         data = data_for(config.data_settings, options.data_dir)
         check_metrics(plan.sweep.metrics, config, options.data_dir)
@@ -161,7 +165,6 @@ def sweep(
     given |= {k: v for k, v in (("model", model), ("metrics", metrics)) if v is not None}
     pins = as_references(with_dataset(given, dataset, options))
     plans = _plans(sources, pins, trials, shard, options)
-    check_code(job.configs[0] for plan, _ in plans for job in plan.jobs)
     for plan, _ in plans:
         _check_objectives(plan, plan.sweep.options_under(options))
     looks = [
@@ -190,6 +193,7 @@ def sweep(
             Tracker(study, own.wandb, plan.sweep.definition | {"name": plan.sweep.name}) as tracker,
         ):
             studies[study] = tracker, [*studies.get(study, (0, []))[1], plan.sweep_id]
+            executor.variables = tracker.for_scripts() if plan.sweep.script else {}
             command = shlex.join(["condlab", "sweep", named, *words])
             ended = _run(plan, jobs, executor, tracker, command, shard, storage)
             if steps:
@@ -227,7 +231,7 @@ def _run(
     part = f"-{shard.replace('/', 'of')}" if shard else ""
     ended = stage(part, None if plan.sweep.method == "bayes" else jobs)
     best = best_trials(ended, plan.sweep.objectives, MOST_CONFIRMED)
-    if plan.sweep.method != "grid" and best:
+    if plan.sweep.method != "grid" and best and plan.sweep.takes_seeds:
         ended += stage("-confirmation", plan.confirmations(best, ended))
     return ended
 

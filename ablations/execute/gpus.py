@@ -6,13 +6,18 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from .messages import CardOpened, Failed, OnEpoch, OpenCard, Result, Step, Stops
 from .pool import ATTEMPTS, Pool, Stopped, Worker
 from .progress import say
-from .tasks import Answer, OnEpoch, Task
 
 
 def _first_line(text: str | None) -> str:
     return (text or "").strip().partition("\n")[0][:200].rstrip(".")
+
+
+def trouble_in(result: Result) -> Failed | None:
+    """The failure, if it is one of the card and not of the run."""
+    return result if isinstance(result, Failed) and result.trouble else None
 
 
 @dataclass(eq=False)
@@ -40,36 +45,38 @@ class Gpus:
     def working(self) -> bool:
         return self.lanes > 0 and self._faults < ATTEMPTS
 
-    def open(self, task: Task) -> None:
+    def open(self) -> None:
         """Starts a process on every card that PyTorch finds and can drive."""
-        count = self._add(0, task)
+        count = self._add(0)
         with ThreadPoolExecutor() as threads:
-            list(threads.map(lambda index: self._add(index, task), range(1, count)))
+            list(threads.map(self._add, range(1, count)))
         if self.cards:
             say(f"Training on {len(self.cards)} GPU(s), up to {self.lanes} runs at a time.")
 
-    def _add(self, index: int, task: Task) -> int:
+    def _add(self, index: int) -> int:
         card = Card(index, self.pool.borrow(new=True))
-        answer = self._open(card, task)
-        card.lanes = answer.lanes
+        count, card.lanes = self._open(card)
         if card.lanes:
             self.cards.append(card)
-        elif not answer.error:  # there is no GPU, and the process can serve on a core
+        else:  # with no GPU, the process can serve on a core
             self.pool.give_back(card.worker)
-        return answer.cards
+        return count
 
-    def _open(self, card: Card, task: Task) -> Answer:
-        asked = {"step": "open_card", "card": card.index, "graphs": self.graphs}
-        answer = card.worker.perform(task.model_copy(update=asked))
+    def _open(self, card: Card) -> tuple[int, int]:
+        """The count of the machine's cards, and of this one's lanes."""
+        result = card.worker.perform(OpenCard(card=card.index, graphs=self.graphs))
         if self.pool.closed.is_set():
             raise Stopped
-        answer = answer or Answer(error="its process died")
-        if answer.error:
-            say(f"GPU {card.index} is passed over: {_first_line(answer.error)}.")
-            card.worker.kill()
-        return answer
+        if isinstance(result, CardOpened):
+            return result.cards, result.lanes
+        failed = result if isinstance(result, Failed) else Failed(error="its process died")
+        say(f"GPU {card.index} is passed over: {_first_line(failed.error)}.")
+        card.worker.kill()
+        return failed.cards, 0
 
-    def train(self, task: Task, on_epoch: OnEpoch, wanted: Callable[[], bool]) -> Answer | None:
+    def perform(
+        self, step: Step, wanted: Callable[[], bool], on_epoch: OnEpoch = None, stops: Stops = None
+    ) -> Result | None:
         """None if the run is not `wanted` here, or no longer.
 
         Trouble hits every run on a card, and each then goes on from its checkpoint. A run's last
@@ -78,17 +85,18 @@ class Gpus:
         troubles = 0
         while wanted():
             if not (card := self._take(alone=troubles >= ATTEMPTS - 1)):
-                return Answer(error="no GPU is left to train on", trouble="card")
-            worker, answer = card.worker, None
+                return Failed(error="no GPU is left to train on", trouble="card")
+            worker, result = card.worker, None
             try:
-                answer = worker.perform(task, on_epoch)
+                result = worker.perform(step, on_epoch, stops)
             finally:
-                answer = answer or Answer(error="the process died", trouble="card")
-                guilty = card.reserved and answer.trouble != "graphs"
-                self._release(card, worker, task, answer)
-            if guilty or not answer.trouble:
-                self._faults = self._faults + 1 if answer.trouble else 0
-                return answer
+                result = result or Failed(error="the process died", trouble="card")
+                trouble = trouble_in(result)
+                guilty = card.reserved and not (trouble and trouble.trouble == "graphs")
+                self._release(card, worker, trouble)
+            if guilty or not trouble:
+                self._faults = self._faults + 1 if trouble else 0
+                return result
             troubles += 1
         return None
 
@@ -108,24 +116,24 @@ class Gpus:
                 card.busy, card.reserved = card.busy + 1, alone
             return card
 
-    def _release(self, card: Card, worker: Worker, task: Task, answer: Answer) -> None:
+    def _release(self, card: Card, worker: Worker, failed: Failed | None) -> None:
         with self._changed:
             self._changed.notify_all()
             crowd, alone, card.busy, card.reserved = card.busy, card.reserved, card.busy - 1, False
-            if not answer.trouble or card.worker is not worker:  # the first to hear of it acts
+            if not failed or card.worker is not worker:  # the first to hear of it acts
                 return
             # A failed capture or allocation may leave CUDA in any state, so the process goes.
             worker.kill()
             card.worker, most = self.pool.borrow(new=True), card.lanes
-            if answer.trouble == "graphs":
+            if failed.trouble == "graphs":
                 self.graphs = False
-                say(f"Training goes on in the plain loop: {_first_line(answer.error)}.")
-            elif answer.trouble == "card":
-                say(f"GPU {card.index} gets a new process: {_first_line(answer.error)}.")
+                say(f"Training goes on in the plain loop: {_first_line(failed.error)}.")
+            elif failed.trouble == "card":
+                say(f"GPU {card.index} gets a new process: {_first_line(failed.error)}.")
             elif alone:
                 say(f"One run is too large for GPU {card.index}.")
                 most = sys.maxsize  # so it was not the others that wanted too much
             else:
                 most = max(1, crowd // 2)
                 say(f"GPU {card.index} ran out of memory, and goes on with {most} lane(s).")
-            card.lanes = min(most, self._open(card, task).lanes)
+            card.lanes = min(most, self._open(card)[1])

@@ -6,17 +6,33 @@ takes no other with it.
 
 import itertools
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
+from ...core.process import TEMPORARY, kill_with_children
 from ...core.store.records import History
-from .tasks import Answer, OnEpoch, Reply, Stops, Task
+from .messages import (
+    Epochs,
+    Failed,
+    FromWorker,
+    OnEpoch,
+    OpenCard,
+    Question,
+    Result,
+    Step,
+    StopOrGo,
+    Stops,
+    ToWorker,
+)
 
 ATTEMPTS = 3
+RETIRING_SECONDS = 10  # that a worker has to end by itself
 # Huge pages, as a step touches more memory than the TLB covers. And glibc must not hand each
 # step's buffers back to the system, only to ask for them again.
 MALLOC = {"hugetlb": 1, "mxfast": 0, "trim_threshold": 128 << 20, "mmap_threshold": 32 << 20}
@@ -34,54 +50,75 @@ class Stopped(Exception):
 
 class Worker:
     def __init__(self) -> None:
+        self.temporary = tempfile.mkdtemp(prefix=".condlab-")
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=worker_environment(),
+            env=worker_environment() | {TEMPORARY: self.temporary},
             process_group=0 if os.name == "posix" else None,  # Ctrl-C is the sweep's to handle
         )
-        self._waiting: dict[int, SimpleQueue[Answer | None]] = {}
+        self._waiting: dict[int, SimpleQueue[FromWorker | None]] = {}
         self._numbers, self._writing, self.dead = itertools.count(), threading.Lock(), False
-        threading.Thread(target=self._read, daemon=True).start()
+        self._killing, self._killed = threading.Lock(), False
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
 
     def _read(self) -> None:
         assert self.process.stdout
         with self.process.stdout as lines, suppress(ValueError):  # half a line, as it died
-            for answer in map(Answer.model_validate_json, lines):
+            for answer in map(FromWorker.model_validate_json, lines):
                 self._waiting[answer.number].put(answer)
         self.kill()
         for answers in list(self._waiting.values()):
             answers.put(None)
 
-    def perform(self, task: Task, on_epoch: OnEpoch = None, stops: Stops = None) -> Answer | None:
+    def perform(
+        self, step: Step | OpenCard, on_epoch: OnEpoch = None, stops: Stops = None
+    ) -> Result | None:
         """None if the process died."""
-        task = task.model_copy(update={"number": next(self._numbers), "live": bool(on_epoch)})
-        answers = self._waiting[task.number] = SimpleQueue()
-        self._send(task)
+        number = next(self._numbers)
+        answers = self._waiting[number] = SimpleQueue()
+        self._send(number, step)
         history: History = []
         answer = None if self.dead else answers.get()
-        while answer and (answer.epochs or answer.asks):
-            if answer.epochs and on_epoch:
-                history += answer.epochs
-                on_epoch(history)
-            if answer.asks:
-                self._send(Reply(stop=bool(stops and stops(*answer.asks))))
+        while answer:
+            message = answer.message
+            if isinstance(message, Epochs):
+                history += message.rows
+                if on_epoch:
+                    on_epoch(history)
+            elif isinstance(message, Question):
+                stop = bool(stops and stops(message.epoch, message.value))
+                self._send(number, StopOrGo(stop=stop))
+            else:
+                del self._waiting[number]
+                if answer.retiring:
+                    self._reader.join(RETIRING_SECONDS)
+                    self.kill()
+                return message
             answer = answers.get()
-        del self._waiting[task.number]
-        return answer
+        return None
 
-    def _send(self, message: Task | Reply) -> None:
+    def _send(self, number: int, message: Step | OpenCard | StopOrGo) -> None:
         assert self.process.stdin
+        line = ToWorker(number=number, message=message).model_dump_json()
         with self._writing, suppress(OSError, ValueError):
-            self.process.stdin.write(message.model_dump_json().encode() + b"\n")
+            self.process.stdin.write(line.encode() + b"\n")
             self.process.stdin.flush()
+
+    def start_dying(self) -> None:
+        self.dead = True
+        with self._killing:
+            if not self._killed:  # once, as its number may go to another process afterwards
+                self._killed = True
+                kill_with_children(self.process.pid)
 
     def kill(self) -> None:
         assert self.process.stdin
-        self.dead = True
-        self.process.kill()
+        self.start_dying()
         self.process.wait()
+        shutil.rmtree(self.temporary, ignore_errors=True)
         with suppress(OSError):
             self.process.stdin.close()
 
@@ -108,7 +145,8 @@ class Pool:
         self.closed = threading.Event()
 
     def give_back(self, worker: Worker) -> None:
-        self._idle.append(worker)
+        if not worker.dead:
+            self._idle.append(worker)
 
     def fill(self, count: int) -> None:
         """Starts workers before they are needed."""
@@ -124,16 +162,18 @@ class Pool:
             self._all.append(_spare.pop() if _spare else Worker())
             return self._all[-1]
 
-    def perform(self, task: Task, on_epoch: OnEpoch = None, stops: Stops = None) -> Answer:
+    def perform(self, step: Step, on_epoch: OnEpoch = None, stops: Stops = None) -> Result:
         with self._places:
             for _ in range(ATTEMPTS):
-                if answer := (worker := self.borrow()).perform(task, on_epoch, stops):
+                worker = self.borrow()
+                result = worker.perform(step, on_epoch, stops)
+                if result:
                     self.give_back(worker)
-                    return answer
+                    return result
         if self.closed.is_set():
             raise Stopped
         code = worker.process.wait()
-        return Answer(
+        return Failed(
             error=f"its worker died {ATTEMPTS} times (exit status {code}); out of memory?"
         )
 
@@ -141,6 +181,6 @@ class Pool:
         with self._mutex:
             self.closed.set()
         for worker in self._all:  # all at once, as each takes a while to go
-            worker.process.kill()
+            worker.start_dying()
         for worker in self._all:
             worker.kill()

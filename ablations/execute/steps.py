@@ -1,88 +1,106 @@
-"""What a worker does: training up to a run's weights, measuring them, and getting ready to."""
+"""What a worker does for each message."""
 
-import dataclasses
 import math
 import re
 import threading
-from contextlib import ExitStack, nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
 
-import safetensors
-import safetensors.torch
-
+from ...analysis.loops.choosing import loop_of
+from ...analysis.loops.condlab_loop import CondlabLoop
+from ...analysis.loops.previews import Previews
+from ...analysis.loops.protocol import EarlyStopping, Pruned, Request
 from ...analysis.measure.judge import start_judges
 from ...analysis.measure.measuring import warm_up
-from ...analysis.measure.model_under_test import ModelUnderTest, seeded
+from ...analysis.measure.model_under_test import ModelUnderTest, NotFinite
 from ...analysis.measure.own_metrics import from_code
-from ...analysis.measure.real_images import reference_for
-from ...analysis.measure.trained_run import measure_run, objective_of, remeasure
+from ...analysis.measure.real_images import Reference, reference_for
+from ...analysis.measure.trained_run import data_of, measure_run, objective_of
 from ...core.data.dataset import Data
 from ...core.data.loading import data_for
-from ...core.errors import DISK_FULL, InputError
-from ...core.files import publish
-from ...core.models.building import as_bytes, fit_sampler, program_of, with_weights
+from ...core.errors import DISK_FULL, CodeFailed, InputError
 from ...core.settings import Settings
-from ...core.store.records import History
 from ...core.store.study import Run, Study
 from ...core.training.engine import Engine
-from ...core.training.graph_check import check_graphs, replayable
 from ...core.training.lanes import GraphError, Lane
-from ...core.training.loop import Trainer
 from ...core.user_code.importing import their_traceback
-from .function_step import FunctionRun
-from .previews import Previews
-from .tasks import Answer, OnEpoch, Stops, Task, finished
+from ...core.user_code.scripts import NeverRecords
+from .messages import (
+    Done,
+    Failed,
+    MakeJudges,
+    Measure,
+    MeasureMidway,
+    OnEpoch,
+    Remeasure,
+    RunStep,
+    Step,
+    Stops,
+    Train,
+    WarmUp,
+)
+from .stored_work import finished
 
 _loading = threading.Lock()  # lanes share one copy of the data
 
 
 def perform(
-    task: Task, on_epoch: OnEpoch = None, stops: Stops = None, lane: Lane | None = None
-) -> Answer:
-    run = Study(task.study).run(task.config.run_id)
+    step: Step, on_epoch: OnEpoch = None, stops: Stops = None, lane: Lane | None = None
+) -> Done | Failed:
+    run = Study(step.study).run(step.config.run_id)
     try:
-        if task.step in ("make_judges", "warm_up"):
-            data, fraction, engine = (
-                _data(task),
-                task.config.settings["val_fraction"],
-                lane or Engine(),
-            )
-            with engine.turn():
-                start_judges(data, run.study, fraction, engine.device)
-            if task.step == "warm_up":
-                warm_up(reference_for(data, run.study, fraction))
-            return Answer()
-        with run.lock(), ExitStack() as imports:
-            if task.step == "train" and task.config.user and not task.config.is_function:
-                program = program_of(task.config, run.study, trust_code=True)
-                imports.enter_context(program.active() if program else nullcontext())
-                if lane:  # other lanes may need its modules after this one has ended
-                    imports.pop_all()
-            if task.step == "remeasure":
-                remeasure(run, data_dir=task.data_dir, full=task.full, trust_code=task.trust_code)
-            elif task.step == "train":
-                _train(run, task, on_epoch, stops, lane)
-            elif run.outcome().status != "diverged":
-                _measure(run, task)
-        return Answer()
-    except InputError as error:
-        return Answer(error=str(error))
+        match step:
+            case MakeJudges():
+                _make_judges(step, lane or Engine())
+            case WarmUp():
+                _make_judges(step, Engine())
+                warm_up(_reference(step))
+            case _:
+                with run.lock():
+                    _perform_on_run(run, step, on_epoch, stops, lane)
     except (Exception, SystemExit) as error:
-        if isinstance(error, OSError) and error.errno in DISK_FULL:
-            return Answer(error=str(error), errno=error.errno)
-        user = task.config.user
-        codes = filter(None, [run.study.code(user.code) if user else None, *task.metrics])
-        answer = Answer(
-            error=f"{type(error).__name__}: {error}", traceback=their_traceback(error, *codes)
-        )
-        if lane and isinstance(error, GraphError):
-            answer.trouble, answer.error = "graphs", str(error)
-        elif lane and re.search("out of memory|ALLOC_FAILED", str(error)):
-            answer.trouble = "memory"
-        elif lane and re.search("CUDA error|cuDNN error", str(error)):  # which spoils the process
-            answer.trouble = "card"
-        return answer
+        return _failure(error, step, on_lane=lane is not None)
+    return Done()
+
+
+def _perform_on_run(
+    run: Run, step: Step, on_epoch: OnEpoch, stops: Stops, lane: Lane | None
+) -> None:
+    try:
+        match step:
+            case Train():
+                _train(run, step, on_epoch, stops, lane)
+            case Measure():
+                _measure(run, step)
+            case MeasureMidway():
+                _measure_midway(run, step)
+            case Remeasure():
+                _remeasure(run, step)
+    except NotFinite:
+        run.end("diverged", "the trained model's output is not finite")
+    except Pruned:
+        pass  # whoever asked for the stop records it
+
+
+def _failure(error: BaseException, step: Step, *, on_lane: bool) -> Failed:
+    if isinstance(error, CodeFailed):
+        return Failed(error=str(error), traceback=error.output)
+    if isinstance(error, InputError):
+        return Failed(error=str(error), hits_every_run=isinstance(error, NeverRecords))
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        return Failed(error=str(error), errno=error.errno)
+    stored = (Study(step.study).code(code.version) for code in step.config.code.values())
+    codes = [*filter(None, stored), *getattr(step, "metrics", ())]
+    failed = Failed(
+        error=f"{type(error).__name__}: {error}", traceback=their_traceback(error, *codes)
+    )
+    if on_lane and isinstance(error, GraphError):
+        failed.trouble, failed.error = "graphs", str(error)
+    elif on_lane and re.search("out of memory|ALLOC_FAILED", str(error)):
+        failed.trouble = "memory"
+    elif on_lane and re.search("CUDA error|cuDNN error", str(error)):  # which spoils the process
+        failed.trouble = "card"
+    return failed
 
 
 @lru_cache(maxsize=2)
@@ -90,95 +108,80 @@ def _loaded(settings: Settings, data_dir: Path | None, _fingerprint: str) -> Dat
     return data_for(settings, data_dir)
 
 
-def _data(task: Task) -> Data:
-    config = task.config
-    chosen = config.data_settings
+def _data(step: RunStep) -> Data:
+    chosen, fingerprint = step.config.data_settings, step.config.data.fingerprint
     with _loading:
-        data = _loaded(chosen, task.data_dir, config.data.fingerprint)
-        changed = data.info.fingerprint != config.data.fingerprint
+        data = _loaded(chosen, step.data_dir, fingerprint)
+        changed = data.info.fingerprint != fingerprint
     if changed:
         raise InputError(f"{chosen.dataset} changed while the sweep ran")
     return data
 
 
-def _has_weights(run: Run) -> bool:
-    try:
-        with safetensors.safe_open(run.weights, "np"):
-            return True
-    except (FileNotFoundError, safetensors.SafetensorError):
-        return False
+def _reference(step: RunStep) -> Reference:
+    return reference_for(_data(step), Study(step.study), step.config.settings["val_fraction"])
 
 
-def _train(run: Run, task: Task, on_epoch: OnEpoch, stops: Stops, lane: Lane | None) -> None:
-    config, training = task.config, run.study.training(task.config)
-    run.store(config)  # which also mends a damaged one
+def _make_judges(step: RunStep, engine: Engine) -> None:
+    data = _data(step)
+    with engine.turn():
+        start_judges(data, Study(step.study), step.config.settings["val_fraction"], engine.device)
+
+
+def _train(run: Run, step: Train, on_epoch: OnEpoch, stops: Stops, lane: Lane | None) -> None:
+    config = step.config
+    if config.data.is_read or not finished(run, full=False):  # else the stored one has the data
+        run.store(config)  # which also mends a damaged one
     for draft in run.path.glob(".*.part"):
         draft.unlink()
-    if _has_weights(run) or run.outcome().status == "diverged":
+    if finished(run, step.full, step.metrics):
         return
-    if config.user and config.is_function:
-        if not finished(run, config, task.full, task.metrics):
-            code = run.study.code(config.user.code)
-            assert code
-            run.end("unfinished")
-            run.weights.unlink(missing_ok=True)
-            FunctionRun(run, task, code, _data(task), stops).perform(on_epoch)
-        return
-    run.end("unfinished")
-    run.sampler.unlink(missing_ok=True)  # it was fitted to weights that are gone
-    # A run that was pulled, or stored in format 1, has its weights but no training.
-    if _has_weights(twin := run.study.run(config.plainly_sampled.run_id)):
-        run.store(twin.training())
-        publish(run.weights, twin.weights.read_bytes())
-        return
-    data, engine = _data(task), lane or Engine(task.device)
-    if lane:
-        check_graphs(config, data, lane)
-    previews = Previews(training, watched=task.live or bool(task.midway))
 
-    def after_epoch(trainer: Trainer, history: History) -> None:
-        # Drawing holds up every lane of a GPU, so there it is only for a run that is watched.
-        if previews.due(len(history)) and (task.live or not lane):
-            tested = ModelUnderTest.of(trainer.model.eval(), data.info)
-            with nullcontext() if lane else seeded(0):
-                previews.draw(len(history), dataclasses.replace(tested, device=engine.device))
-        if on_epoch:
-            on_epoch(history)
+    def objective(tested: ModelUnderTest) -> float:
+        assert step.watch
+        own = [from_code(code) for code in step.metrics]
+        return objective_of(tested, _reference(step), step.watch.objective, own)
 
-    with training.lock():
-        for draft in training.path.glob(".*.part"):
-            draft.unlink()
-        if (older := run.path / training.checkpoint.name).exists():  # where format 1 keeps it
-            publish(training.checkpoint, older.read_bytes())
-            older.unlink()
-        with engine.turn():
-            trainer = Trainer(config, data, engine, plain=not replayable(config, data))
-            until = task.midway[0] if task.midway else trainer.settings.epochs
-            trainer.fit(training, until, task.keep, partial(after_epoch, trainer))
-            weights = as_bytes(trainer.model.state_dict())
-    run.store(trainer.progress)
-    if trainer.diverged:
-        calmer = trainer.settings.remedy("unstable_training", data.info)["learning_rate"]
-        reason = f"the loss stopped being finite in epoch {len(trainer.history)}"
-        run.end("diverged", f"{reason}; try learning_rate={calmer:g}")
-    elif not task.midway:
-        publish(run.weights, weights)
+    watched = step.live or bool(step.until and not lane)
+    request = Request(
+        previews=Previews(run.study.training(config), watched=watched),
+        device=step.device,
+        lane=lane,
+        until=step.until,
+        keep=step.keep,
+        full=step.full,
+        variables=step.variables,
+        on_epoch=on_epoch or (lambda _: None),
+    )
+    if step.watch and stops:
+        request.early_stopping = EarlyStopping(step.watch.epochs, objective, stops)
+    loop = loop_of(run, config, partial(_data, step), trust_code=True)
+    tested = loop.train(request)
+    if tested:
+        own = [from_code(code) for code in step.metrics]
+        measure_run(run, loop, tested, _data(step), full=step.full, own=own)
 
 
-def _measure(run: Run, task: Task) -> None:
-    own = [from_code(code) for code in task.metrics]
-    if not task.midway:
-        if not finished(run, task.config, task.full, task.metrics):
-            measure_run(run, _data(task), full=task.full, trust_code=True, own=own)
-        return
-    epoch, objective = task.midway
-    if (snapshot := run.study.training(task.config).snapshot(epoch)).exists():
-        program, data = program_of(task.config, run.study, trust_code=True), _data(task)
-        with program.active() if program else nullcontext():
-            fit_sampler(model := with_weights(task.config, snapshot, trust_code=True), data)
-            reference = reference_for(data, run.study, model.settings.val_fraction)
-            value = objective_of(ModelUnderTest.of(model, data.info), reference, objective, own)
+def _measure(run: Run, step: Measure) -> None:
+    if not finished(run, step.full, step.metrics):
+        loop = loop_of(run, step.config, partial(_data, step), trust_code=True)
+        own = [from_code(code) for code in step.metrics]
+        measure_run(run, loop, loop.load({}), _data(step), full=step.full, own=own)
+
+
+def _measure_midway(run: Run, step: MeasureMidway) -> None:
+    loop = CondlabLoop(run, step.config, partial(_data, step), trust_code=True)
+    tested = loop.load_midway(step.epoch)
+    if tested and run.outcome().status != "diverged":
+        own = [from_code(code) for code in step.metrics]
+        value = objective_of(tested, _reference(step), step.objective, own)
         if math.isfinite(value):
             midway = run.midway()
-            midway.values.setdefault(objective, {})[epoch] = value
+            midway.values.setdefault(step.objective, {})[step.epoch] = value
             run.store(midway)
+
+
+def _remeasure(run: Run, step: Remeasure) -> None:
+    data = lru_cache(partial(data_of, run, step.data_dir))
+    loop = loop_of(run, step.config, data, trust_code=step.trust_code)
+    measure_run(run, loop, loop.load({}), data(), full=step.full)

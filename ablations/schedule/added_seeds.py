@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...analysis.compare.grouping import experiments
 from ...analysis.compare.inference import plan_looks
-from ...analysis.compare.results import read_entries, setting_of
+from ...analysis.compare.results import read_entries
 from ...analysis.compare.settling import wanted_seeds
 from ...analysis.measure.metrics import margin_of
 from ...core.errors import InputError
@@ -24,6 +24,8 @@ def _own_seeds(plan: Plan) -> list[int]:
 def looks_for(plan: Plan, settle: int, *, shared: bool) -> list[int]:
     if plan.sweep.method != "grid" or plan.sweep.hyperband:
         raise InputError("--settle needs a grid with no early_terminate, as only that has verdicts")
+    if not plan.sweep.takes_seeds:
+        raise InputError("--settle needs a parameter named seed, to give the script other seeds")
     if shared:
         raise InputError(
             "--settle needs every result in one folder; leave out --shard and --storage"
@@ -38,7 +40,7 @@ def looks_for(plan: Plan, settle: int, *, shared: bool) -> list[int]:
 
 def _next_runs(plan: Plan, executor: Executor) -> Iterator[Listed]:
     own, study = _own_seeds(plan), executor.study
-    jobs = {setting_of(job.configs[0], job.configs[0].settings): job for job in plan.jobs}
+    jobs = {job.configs[0].setting: job for job in plan.jobs}
     for experiment in experiments(study, read_entries(study), [plan.sweep_id]):
         wanted = wanted_seeds(experiment, margin_of(experiment.primary, {}))
         for cell in experiment.cells:

@@ -6,30 +6,39 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...core.errors import InputError, suggest
+from ...core.user_code.scripts import USUAL_COMMAND
 
 FLAGS = ("--out", "--data-dir", "--device", "--wandb", "--full")
 OURS = 'command: [condlab, trial, "${args_json}"]'
 
 
-def options_in(definition: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that the command gives `condlab trial`. Any other program is refused."""
-    command, program = definition.get("command"), definition.get("program")
-    if not (command or program):
-        return {}
-    given = command if isinstance(command, list) else [command or "${program}"]
-    words = [str(word).replace("${program}", str(program)) for word in given]
+def command_in(definition: Mapping[str, Any]) -> list[str]:
+    """Its words, with the macros still in them. There are none if it names nothing to run."""
+    command = definition.get("command") or (USUAL_COMMAND if definition.get("program") else [])
     try:
-        words = shlex.split(words[0]) if isinstance(command, str) else words
+        return list(map(str, command)) if isinstance(command, list) else shlex.split(str(command))
     except ValueError as error:
-        raise InputError(f"command: {error}. Write {OURS}") from None
-    ours = [i for i, word in enumerate(words) if re.search(r"(^|[/\\])condlab(\.exe)?$", word)]
-    if not ours or words[ours[-1] + 1 : ours[-1] + 2] != ["trial"]:
-        raise InputError(
-            f"it asks to run '{' '.join(words)}', but condlab has to start each trial itself. "
-            f"Remove program and write {OURS}. To sweep your own model, add the parameter "
-            "model: {value: FILE.py:FUNCTION}."
-        )
-    rest = [word for word in words[ours[-1] + 2 :] if not word.startswith("${args")]
+        raise InputError(f"command: {error}. Write it as a list, such as {OURS}") from None
+
+
+def _after_trial(definition: Mapping[str, Any]) -> list[str] | None:
+    """The words that follow `condlab trial`, if that is the command."""
+    words = [
+        w.replace("${program}", str(definition.get("program"))) for w in command_in(definition)
+    ]
+    for index, word in enumerate(words):
+        if re.search(r"(^|[/\\])condlab(\.exe)?$", word) and words[index + 1 :][:1] == ["trial"]:
+            return words[index + 2 :]
+    return None
+
+
+def runs_a_script(definition: Mapping[str, Any]) -> bool:
+    return bool(command_in(definition)) and _after_trial(definition) is None
+
+
+def options_in(definition: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that the command gives `condlab trial`."""
+    rest = [word for word in _after_trial(definition) or () if not word.startswith("${args")]
     found: dict[str, Any] = {}
     while rest:
         flag, equals, value = rest.pop(0).partition("=")

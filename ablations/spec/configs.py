@@ -1,21 +1,23 @@
 """From a user's settings to runs that are ready to train."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ...analysis.measure.own_metrics import try_out
 from ...core.data.info import DataInfo
 from ...core.data.loading import Where, data_for, load_data
-from ...core.errors import InputError
 from ...core.files import digest
-from ...core.models.family import Family, default_model, parse_settings
+from ...core.models.family import Allowance, Family, allowances_of, default_model, parse_settings
+from ...core.models.network_family import NetworkFamily
+from ...core.models.user_family import conditioning_in
 from ...core.models.vocabulary import Vocabulary, as_references, common_name
 from ...core.settings import DATA_SETTINGS, DATASETS, EXTRA
-from ...core.store.config import Config
+from ...core.store.config import Config, UserCode
 from ...core.store.study import Study
-from ...core.user_code.code import Code
-from ...core.user_code.importing import their_errors
+from ...core.store.versions import Versions
+from ...core.user_code.code import Code, file_of, is_reference
+from ...core.user_code.importing import record, their_errors
 from ..execute.options import Options
 from ..execute.progress import say
 from . import variants
@@ -23,13 +25,21 @@ from .sweepfile import anchored, canonical
 
 
 class Configs:
-    """Makes runs from settings, loading each dataset once."""
+    """Makes runs from settings. It loads each dataset, and each piece of a user's code, once."""
 
     def __init__(
-        self, data_dir: Where, vocabulary: Vocabulary | None = None, *, load: bool = True
+        self,
+        data_dir: Where,
+        vocabulary: Vocabulary | None = None,
+        *,
+        out: Where = None,
+        load: bool = True,
     ) -> None:
-        self.data_dir, self.vocabulary, self.load = data_dir, vocabulary or Vocabulary(), load
+        self.data_dir, self.vocabulary = data_dir, vocabulary or Vocabulary()
+        self.out, self.load = out, load
         self._infos: dict[tuple[Any, ...], DataInfo] = {}
+        self._conditionings: dict[str, tuple[Code, list[Allowance]]] = {}
+        self._versions: Versions | None = None
 
     def __call__(
         self, given: Mapping[str, Any], repeats: int = 1, folder: Path = Path()
@@ -42,24 +52,43 @@ class Configs:
         """A run of the default model."""
         return self._over_seeds(parse_settings(anchored(given, folder)), 1)[0]
 
+    @property
+    def versions(self) -> Versions:
+        """Those of the study, which the first run's data names by default."""
+        if not self._versions:
+            self._versions = Versions(Study.at(self.out, next(iter(self._infos.values())).name))
+        return self._versions
+
     def _over_seeds(self, first: Family, repeats: int) -> list[Config]:
-        key = tuple(getattr(first, name) for name in DATA_SETTINGS)
+        data, code = self._data_of(first), self._code_of(first)
+        seeds = range(first.seed, first.seed + repeats)
+        return [Config.of(first.model_copy(update={"seed": s}), data, code) for s in seeds]
+
+    def _data_of(self, settings: Family) -> DataInfo:
+        key = tuple(getattr(settings, name) for name in DATA_SETTINGS)
         if key not in self._infos:
-            if self.load or first.dataset not in DATASETS:
-                data = data_for(first, self.data_dir)
+            if settings.script and settings.code:
+                self._infos[key] = DataInfo.unread(file_of(settings.code.name).stem)
+            elif self.load or settings.dataset not in DATASETS:
+                data = data_for(settings, self.data_dir)
                 self._infos[key] = data.info
                 say(data.summary())
             else:  # a listing is no reason to download
-                self._infos[key] = DataInfo(
-                    name=first.dataset,
-                    fingerprint=digest(key),
-                    shape=(0, 0, 0),
-                    attributes=(),
-                    train_size=0,
-                    test_size=0,
-                )
-        seeds = range(first.seed, first.seed + repeats)
-        return [Config.of(first.model_copy(update={"seed": s}), self._infos[key]) for s in seeds]
+                self._infos[key] = DataInfo.unread(settings.dataset, digest(key))
+        return self._infos[key]
+
+    def _code_of(self, settings: Family) -> dict[str, UserCode]:
+        named = {"model": (settings.code, settings.allowances())} if settings.code else {}
+        if isinstance(settings, NetworkFamily) and is_reference(settings.conditioning):
+            if settings.conditioning not in self._conditionings:
+                program = record(settings.conditioning)
+                allows = allowances_of(conditioning_in(program))
+                self._conditionings[settings.conditioning] = program.code, allows
+            named["conditioning"] = self._conditionings[settings.conditioning]
+        return {
+            setting: self.versions.current(code).model_copy(update={"allows": allows})
+            for setting, (code, allows) in named.items()
+        }
 
 
 def read_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], Vocabulary]:
@@ -77,21 +106,6 @@ def check_metrics(metrics: list[Code], config: Config, data_dir: Where) -> None:
     for code in metrics:
         with their_errors(code):
             try_out(code, data_for(config.data_settings, data_dir))
-
-
-def check_code(configs: Iterable[Config]) -> None:
-    """Runs users' conditioning files once, so that a mistake in one shows before any training."""
-    for name, source in {
-        (c.settings["conditioning"], c.source) for c in configs if c.source is not None
-    }:
-        from ...core.models.conditioning.base import find_method
-
-        try:
-            find_method(name, source)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"conditioning: {name}: {type(error).__name__}: {error}") from None
 
 
 def with_dataset(settings: dict[str, Any], dataset: Any, options: Options) -> dict[str, Any]:

@@ -43,6 +43,8 @@ def wrong_goal(sweep: SweepFile) -> str | None:
     """Why W&B would not go toward what the file means."""
     objective, given = sweep.hosted_objective, sweep.written.get("metric")
     right = f"metric: {{name: {objective.name}, goal: {objective.goal}}}"
+    if sweep.own_metric:
+        return None
     if not given:
         return f"W&B has no metric to follow. Add {right}." if is_steered(sweep) else None
     if given.get("name") != objective.name:
@@ -74,6 +76,10 @@ def _spelling(where: str, given: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _paths(sweep: SweepFile) -> Iterator[str]:
+    if sweep.script:
+        if Path(sweep.script.folder) != Path.cwd():
+            yield f"An agent looks for the script in its own folder, so start it in {sweep.folder}."
+        return
     written = [
         (name, spec)
         for name, spec in sweep.definition["parameters"].items()
@@ -95,7 +101,12 @@ def differences(sweep: SweepFile, *, changed: bool) -> list[str]:
     """`changed` says whether options such as --set have changed the sweep."""
     found = [*_spelling("", sweep.written), *filter(None, [wrong_goal(sweep)]), *_paths(sweep)]
     command = sweep.definition.get("command")
-    if not (isinstance(command, list) and "${args_json}" in command):
+    if sweep.script:
+        if isinstance(command, str):
+            found.append("An agent ignores a command that is not a list.")
+        if sweep.own_metric and is_steered(sweep):
+            found.append(f"W&B steers by {sweep.own_metric}, and condlab by val_quality.")
+    elif not (isinstance(command, list) and "${args_json}" in command):
         found.append(f"An agent needs {OURS}.")
     if changed:
         found.append("W&B gets only the file, and not --set, --trials or --shard.")

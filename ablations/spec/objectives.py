@@ -50,6 +50,13 @@ def from_metric(given: Any, own: Collection[str]) -> Objective:
     return objective.model_copy(update={"target": target})
 
 
+def logged_by_script(given: Any) -> str | None:
+    """The name of a `metric` that is none of condlab's validation measurements, such as a loss."""
+    names = [v for k, v in given.items() if word(k) == "name"] if isinstance(given, dict) else []
+    name = str(word(names[0])) if names else "val_quality"
+    return None if name.startswith("val_") and metric_of(name) else str(names[0])
+
+
 def from_list(given: Any, own: Collection[str]) -> list[Objective]:
     """From the parameter `objectives`: names, each with an optional `:goal`."""
     names = given.strip("[]").split(",") if isinstance(given, str) else given

@@ -134,7 +134,7 @@ class Plan:
     @cached_property
     def sweep_id(self) -> str:
         """The same for the same sweep on any machine; a higher run_cap goes on with it."""
-        sweep = self.sweep
+        sweep, first = self.sweep, self.jobs[0]
         given = {name: space.Choice((value,)) for name, value in sweep.fixed.items()} | sweep.varied
         spaces = {
             name: [[self._content(name, value) for value in p.values], p.probabilities]
@@ -144,7 +144,7 @@ class Plan:
         }
         # Stored sweeps are found by this hash, so these two classes' reprs must stay as they are.
         rules = [sweep.method, sweep.repeats, str(sweep.objectives), str(sweep.hyperband)]
-        about = [rules, spaces, list(sweep.varied), self.jobs[0].key]
+        about = [rules, spaces, list(sweep.varied), first.key]
         return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', sweep.name)[:40].strip('-')}-{digest(about)[:8]}"
 
     def _content(self, name: str, value: Any) -> Any:
@@ -152,8 +152,10 @@ class Plan:
         if name == "variant":
             return {key: self._content(key, one) for key, one in value.items()}
         if name == "model" and (family := self.sweep.vocabulary.theirs.get(value)) and family.code:
-            return family.code.digest
-        if name != "dataset" and not (name == "conditioning" and is_reference(value)):
+            return self.configs.versions.current(family.code).version
+        if self.sweep.script or not (
+            name == "dataset" or (name == "conditioning" and is_reference(value))
+        ):
             return value
         data = {
             k: v for k, v in (self.sweep.fixed | self.jobs[0].params).items() if k in DATA_SETTINGS
@@ -171,13 +173,19 @@ class Plan:
 def manifest_of(sweep: SweepFile, sweep_id: str, command: str, planned: list[str]) -> Manifest:
     factors = [name for name in sweep.varied if name != "seed"]
     changed = {name for variant in sweep.variants for name in variant} - {"name"}
+    # A script's defaults are not known, so the values that its sweep lists first are the baseline.
+    listed_first = {
+        name: parameter.values[0]
+        for name, parameter in sweep.varied.items()
+        if sweep.script and isinstance(parameter, space.Choice)
+    }
     return Manifest(
         sweep_id=sweep_id,
         name=sweep.name,
         method=sweep.method,
         factors=factors,
         baseline={
-            family.model_name(): {name: family.usual().get(name) for name in factors}
+            family.model_name(): {name: family.usual().get(name) for name in factors} | listed_first
             for family in sweep.vocabulary.families
         },
         objectives=sweep.objectives,

@@ -3,7 +3,7 @@
 import os
 import re
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,12 @@ from ...core.models.family import default_model
 from ...core.models.vocabulary import Vocabulary, anchor, as_references, common_name
 from ...core.settings import DATA_SETTINGS, DATASETS, EXTRA
 from ...core.store.records import Objective
-from ...core.user_code.code import Code, is_reference, title_in
+from ...core.user_code.code import Code, Script, is_reference, title_in
 from ...core.user_code.importing import record
 from ...core.values import number, word
 from ..execute.options import Options
-from . import objectives, space, variants, yaml_file
-from .agent_command import options_in
+from . import objectives, script_sweep, space, variants, yaml_file
+from .agent_command import options_in, runs_a_script
 from .hyperband import Hyperband
 from .space import Choice, Parameter, Range
 
@@ -48,6 +48,16 @@ class SweepFile:
     written: dict[str, Any]  # with its keys spelled as they were, and no pins
     vocabulary: Vocabulary
     metrics: list[Code]
+    own_metric: str | None = None  # the `metric` of a script, where that is none of condlab's
+
+    @property
+    def script(self) -> Script | None:
+        return next((family.script for family in self.vocabulary.families), None)
+
+    @property
+    def takes_seeds(self) -> bool:
+        """A script gets a seed only if its sweep has such a parameter."""
+        return not self.script or "seed" in self.script.parameters
 
     @property
     def variants(self) -> tuple[dict[str, Any], ...]:
@@ -134,17 +144,6 @@ def own_metrics(given: Any, folder: Path) -> list[Code]:
     return [record(one).code for one in references]
 
 
-def _leaves(parameters: Any) -> Iterator[tuple[str, Any]]:
-    """W&B's nested `parameters` only group the settings."""
-    if not isinstance(parameters, dict) or not parameters:
-        raise InputError("'parameters' is missing or empty: list the settings to sweep under it")
-    for key, given in parameters.items():
-        if isinstance(given, dict) and [word(inner) for inner in given] == ["parameters"]:
-            yield from _leaves(*given.values())
-        else:
-            yield common_name(key, EXTRA), given
-
-
 def _checked(name: str, parameter: Parameter, vocabulary: Vocabulary) -> Parameter:
     if isinstance(parameter, Choice):
         if name in EXTRA and name != "variant" and len(parameter.values) > 1:
@@ -177,23 +176,13 @@ def parse(
         raise InputError(
             f"method is {f'{method!r}' if method else 'missing'}. {suggest(str(method), METHODS)}"
         )
-    leaves, pins = (
-        list(_leaves(top.get("parameters"))),
-        {common_name(k, EXTRA): v for k, v in pins.items()},
-    )
-    vocabulary = Vocabulary(
-        _models(dict(leaves), anchored(pins, Path())), folder, run_code=run_code
-    )
-    given: dict[str, Any] = {}
-    for key, spec in ((vocabulary.name(key, EXTRA), spec) for key, spec in leaves):
-        if key in given:
-            raise InputError(f"'{key}' is given twice; keep one")
-        given[key] = spec
-    named = {vocabulary.name(key, EXTRA): value for key, value in pins.items()}
-    if "variant" in named:
-        raise InputError("variant cannot be pinned; edit its list in the sweep file")
-    pinned = {k: v if k == "model" else canonical(k, v, vocabulary) for k, v in named.items()}
-    given |= {key: {"value": value} for key, value in anchored(pinned, Path()).items()}
+    if runs_a_script(top):
+        top["parameters"] = script_sweep.with_pins(top.get("parameters"), pins)
+        vocabulary: Vocabulary
+        vocabulary, given = script_sweep.read(top, folder, read_code=run_code)
+    else:
+        vocabulary, given = _settings(top.get("parameters"), folder, pins, run_code)
+        top["parameters"] = given
     parsed = {key: space.parameter(key, spec) for key, spec in given.items()}
     if method == "grid":
         _check_grid(parsed)
@@ -213,7 +202,10 @@ def parse(
         own_metrics(references if run_code else [], folder),
         list(map(title_in, references)),
     )
-    goals = [objectives.from_metric(top["metric"], own) if "metric" in top else Objective()]
+    theirs = objectives.logged_by_script(top.get("metric")) if runs_a_script(top) else None
+    goals = [Objective()]
+    if "metric" in top and not theirs:
+        goals = [objectives.from_metric(top["metric"], own)]
     hosted = goals[0]
     if "objectives" in fixed:
         goals = objectives.from_list(fixed.pop("objectives"), own)
@@ -228,13 +220,38 @@ def parse(
         hyperband=Hyperband.parse(top["early_terminate"]) if "early_terminate" in top else None,
         run_cap=count("run_cap", top["run_cap"], MAX_RUNS) if "run_cap" in top else None,
         folder=folder,
-        definition=top | {"parameters": given},
+        definition=top,
         written=document,
         vocabulary=vocabulary,
         metrics=metrics,
+        own_metric=theirs,
     )
     _check_whole(sweep)
     return sweep
+
+
+def _settings(
+    parameters: Any, folder: Path, pins: Mapping[str, Any], run_code: bool
+) -> tuple[Vocabulary, dict[str, Any]]:
+    """The models' settings, and each one's part of `parameters`, whose groups mean nothing."""
+    leaves = [
+        (common_name(keys[-1], EXTRA), spec) for keys, spec in script_sweep.leaves_of(parameters)
+    ]
+    pins = {common_name(key, EXTRA): value for key, value in pins.items()}
+    vocabulary = Vocabulary(
+        _models(dict(leaves), anchored(pins, Path())), folder, run_code=run_code
+    )
+    given: dict[str, Any] = {}
+    for key, spec in ((vocabulary.name(key, EXTRA), spec) for key, spec in leaves):
+        if key in given:
+            raise InputError(f"'{key}' is given twice; keep one")
+        given[key] = spec
+    named = {vocabulary.name(key, EXTRA): value for key, value in pins.items()}
+    if "variant" in named:
+        raise InputError("variant cannot be pinned; edit its list in the sweep file")
+    pinned = {k: v if k == "model" else canonical(k, v, vocabulary) for k, v in named.items()}
+    given |= {key: {"value": value} for key, value in anchored(pinned, Path()).items()}
+    return vocabulary, given
 
 
 def _listed(name: str, parameters: Mapping[str, Any]) -> Sequence[Any]:

@@ -16,11 +16,11 @@ from ...core.store.study import Study
 from ...core.user_code.code import Code
 from ...core.values import word
 from ..execute.executor import Executor
+from ..execute.messages import OnEpoch
 from ..execute.options import Options
-from ..execute.tasks import OnEpoch
 from ..schedule.scheduler import entries_of
 from ..spec import sweepfile
-from ..spec.configs import Configs, check_code, check_metrics, read_settings
+from ..spec.configs import Configs, check_metrics, read_settings
 from ..spec.plan import Job
 from ..spec.space import tidy
 from ..spec.sweepfile import MAX_REPEATS, SweepFile
@@ -57,7 +57,7 @@ def _job(text: str, options: Options) -> tuple[Job, list[Code]]:
     settings = {
         name: value for name, value in params.items() if name not in EXTRA or name == "variant"
     }
-    job = Job(params, Configs(options.data_dir, vocabulary)(settings, repeats))
+    job = Job(params, Configs(options.data_dir, vocabulary, out=options.out)(settings, repeats))
     return job, sweepfile.own_metrics(params.get("metrics"), Path())
 
 
@@ -129,7 +129,6 @@ class _Live:
 def trial(text: str, options: Options) -> list[Entry]:
     with Interruptions() as interruptions:
         job, metrics = _job(text, options)
-        check_code(job.configs)
         check_metrics(metrics, job.configs[0], options.data_dir)
         study, under_agent = (
             Study.at(options.out, job.configs[0].data.name),
@@ -199,7 +198,7 @@ def _log_every_epoch(executor: Executor, job: Job, sweep: SweepFile, live: _Live
     shared = sweep.varied.keys() & {"epochs", *first.sampling}
 
     def log(epoch: int, value: float) -> bool:
-        if not first.is_function:
+        if first.allows("resumable"):  # any other has sent its curves as it went
             live.curves([study.run(c.run_id).training().history[:epoch] for c in job.configs])
         live.objective(epoch, value)
         for training in (one for one in kept if not shared and epoch - 1 not in kept[one]):

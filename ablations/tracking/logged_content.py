@@ -75,8 +75,11 @@ def log_folders(run: wandb.Run, entries: list[Entry]) -> bool:
                 str(path), policy="immutable" if fixed else "mutable", skip_cache=True
             )
         # `pull` cannot measure a user's model again, so its measurements need their judges.
-        for path in entry.run.judges() if entry.config.user else ():
+        for path in entry.run.judges() if entry.config.code else ():
             artifact.add_file(str(path), f"judges/{path.name}", policy="immutable", skip_cache=True)
+        for setting, code in entry.config.code.items():
+            with artifact.new_file(f"{setting}.inputs.json") as file:
+                file.write(entry.run.study.inputs(code.version).model_dump_json(exclude={"places"}))
         # W&B leaves an artifact that it has seen with the run that logged it first.
         with artifact.new_file("logged-by.txt") as file:
             file.write(f"{run.id} {uuid.uuid4().hex}")

@@ -12,10 +12,12 @@ from ...analysis.compare.results import Entry
 from ...core.errors import InputError
 from ...core.settings import EXTRA
 from ...core.store.records import Trial
+from ...core.user_code.scripts import settings_of
 from ...core.values import plain_number
 from ..spec import space
 from ..spec.plan import describe
 from ..spec.sweepfile import canonical
+from .agent import flattened
 from .hosted_sweep import HostedSweep
 
 RUNNING, QUEUED, ABSENT = "still running", "waiting to go on", "not started"
@@ -34,7 +36,8 @@ class Remote(BaseModel):
 
 def _label(hosted: HostedSweep, params: Mapping[str, Any]) -> str:
     vocabulary, own = hosted.sweep.vocabulary, {}
-    for key, value in params.items():
+    script = hosted.sweep.script
+    for key, value in settings_of(script, params).items() if script else flattened(params):
         with suppress(InputError):  # W&B's config has more than the sweep's parameters
             if (name := vocabulary.name(key, EXTRA)) in hosted.sweep.varied:
                 own[name] = plain_number(canonical(name, space.tidy(value), vocabulary))

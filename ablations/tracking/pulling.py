@@ -17,18 +17,20 @@ from ...analysis.compare.results import Entry
 from ...core.errors import DISK_FULL, InputError
 from ...core.files import publish
 from ...core.models.family import parse_settings
+from ...core.process import environment
 from ...core.store.config import Config
-from ...core.store.records import Record
+from ...core.store.records import Inputs, Record
 from ...core.store.study import Run, Study
+from ...core.store.versions import Versions
+from ...core.user_code.code import file_of
 from ...reports.study_report import write_report
 from ..api.remeasuring import measure_again
 from ..execute.options import Options, Where
 from ..execute.progress import say
-from .agent import flattened
 from .hosted_sweep import HostedSweep, sweep_id_of
 from .missing_points import ABSENT, QUEUED, RUNNING, STOPPED, Remote, missing_points
 from .study_run import log_study
-from .tracker import Tracker, cause_of, environment, is_wandbs, patience, persistently
+from .tracker import Tracker, cause_of, is_wandbs, patience, persistently, wandb_variables
 
 
 class Pulled(Record):
@@ -51,7 +53,10 @@ def pull(
     """
     if not re.fullmatch(r"[^/]+/[^/]+/[\w-]+", path):
         raise InputError(f"'{path}' is not ENTITY/PROJECT/SWEEP, as `wandb sweep` prints it")
-    with tempfile.TemporaryDirectory() as scratch, environment(Study(Path(scratch))):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        environment(wandb_variables(Study(Path(scratch)))),
+    ):
         try:
             sweep, study, remotes = _fetch(path, out, Path(scratch))
         except InputError:
@@ -98,7 +103,10 @@ def _account(
     """Says what is missing, here and in the report."""
     manifest, study = hosted.manifest, hosted.study
     manifest.missing = missing_points(hosted, remotes, expected)
-    if manifest.missing and hosted.sweep.method == "grid":
+    configs = (study.run(i).config() for remote in remotes.values() for i in remote.run_ids)
+    versions = {code.version for config in configs for code in config.code.values()}
+    reusable = all(study.inputs(version).followed for version in versions)
+    if manifest.missing and hosted.sweep.method == "grid" and reusable:
         file = study.sweep(hosted.sweep_id) / "sweep.yaml"
         publish(
             file,
@@ -128,6 +136,7 @@ def _fetch(path: str, out: Where, scratch: Path) -> tuple[Any, Study | None, dic
 
     sweep = persistently(lambda: wandb.Api(timeout=int(patience())).sweep(path), patience())
     (study, pulled), remotes, count = _earlier(path, out), {}, 0
+    versions: Versions | None = None
     for run in persistently(lambda: list(sweep.runs), 10 * patience()):
         known = pulled.runs.get(run.id)
         if (
@@ -148,9 +157,10 @@ def _fetch(path: str, out: Where, scratch: Path) -> tuple[Any, Study | None, dic
             continue
         remotes[run.id] = remote = Remote(state=run.state, params=params)
         if fetched:
-            study = study or Study.at(out, Path(fetched[0].config().data.name).name)
+            study = study or Study.at(out, _study_name(fetched[0].config()))
+            versions = versions or Versions(study)
             configs = sorted(
-                (_keep(one, study) for one in fetched), key=lambda c: c.settings["seed"]
+                (_keep(one, versions) for one in fetched), key=lambda c: c.settings["seed"]
             )
             remote.run_ids = list(dict.fromkeys(config.run_id for config in configs))
             count += len(remote.run_ids)
@@ -163,22 +173,35 @@ def _fetch(path: str, out: Where, scratch: Path) -> tuple[Any, Study | None, dic
     return sweep, study, remotes
 
 
+def _study_name(config: Config) -> str:
+    """As where it was trained."""
+    return file_of(config.code["model"].name).stem if config.script else Path(config.data.name).name
+
+
 def _params(run: Any) -> dict[str, Any]:
-    return dict(flattened({key: value for key, value in run.config.items() if key != "used"}))
+    return {key: value for key, value in run.config.items() if key != "used"}
 
 
 def _download(run: Any, scratch: Path) -> tuple[dict[str, Any], list[Run]]:
     from .logged_content import ARTIFACT_TYPE  # imports wandb
 
     artifacts = [a for a in run.logged_artifacts() if a.type == ARTIFACT_TYPE]
-    folders = [a.download(tempfile.mkdtemp(dir=scratch), skip_cache=True) for a in artifacts]
+    # A script may record more than once, and then its last result counts.
+    artifacts.sort(key=lambda artifact: int(artifact.version.removeprefix("v")))
+    latest = {artifact.name.partition(":")[0]: artifact for artifact in artifacts}.values()
+    folders = [a.download(tempfile.mkdtemp(dir=scratch), skip_cache=True) for a in latest]
     return _params(run), [Run(Path(folder)) for folder in folders]
 
 
-def _keep(fetched: Run, study: Study) -> Config:
-    config = fetched.config()
-    if not config.user:
+def _keep(fetched: Run, versions: Versions) -> Config:
+    config, study = fetched.config(), versions.study
+    if not config.declared:
         parse_settings(config.settings)
+    if config.code:  # the same code may be another version here, or the same under another name
+        for setting, code in config.code.items():
+            read = Inputs.read(fetched.path / f"{setting}.inputs.json") or Inputs()
+            config.code[setting] = versions.adopt(code, read)
+        fetched.store(config := config.changed())
     for judge in fetched.path.glob("judges/*.safetensors"):
         if not (study.path / "judges" / judge.name).exists():
             publish(study.path / "judges" / judge.name, judge.read_bytes())

@@ -4,14 +4,14 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ...analysis.compare.results import Entry
 from ...core.errors import DISK_FULL, InputError
 from ...core.files import digest, publish
+from ...core.process import environment
 from ...core.store.config import Config
 from ...core.store.study import Study
 from ..execute.progress import say
@@ -78,20 +78,13 @@ def persistently(call: Callable[[], Result], seconds: float) -> Result:
     return within(seconds, call)
 
 
-@contextmanager
-def environment(study: Study) -> Iterator[None]:
+def wandb_variables(study: Study) -> dict[str, str]:
     """No crash reports, and files that wait for `wandb sync` stay with the study."""
     wanted = {
         "WANDB_ERROR_REPORTING": "false",
         "WANDB_DATA_DIR": str(study.path / "wandb" / "data"),
     }
-    added = wanted.keys() - os.environ.keys()
-    os.environ.update({name: wanted[name] for name in added})
-    try:
-        yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)
+    return {name: os.environ.get(name, value) for name, value in wanted.items()}
 
 
 class Tracker:
@@ -112,12 +105,18 @@ class Tracker:
         self._mutex = threading.Lock()
 
     def __enter__(self) -> Self:
-        self._environment = environment(self.study)
+        self._environment = environment(wandb_variables(self.study))
         self._environment.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._environment.__exit__(None, None, None)
+
+    def for_scripts(self) -> dict[str, str]:
+        """The variables that send a script's own `wandb.init` where this tracker logs."""
+        given = self.place | {"mode": self.mode, "dir": self.study.path}
+        own = {f"WANDB_{name.upper()}": str(value) for name, value in given.items() if value}
+        return own | wandb_variables(self.study)
 
     def attempt(self, call: Callable[[], Result]) -> Result | None:
         """None if it failed. If W&B did, it steps down for good: online to offline, then off."""
@@ -152,7 +151,7 @@ class Tracker:
         group = digest(
             [
                 {**config.settings, "seed": None, "dataset": config.data.fingerprint},
-                config.user.code if config.user else config.source,
+                config.version,
             ]
         )
         run = self.start(
@@ -176,7 +175,7 @@ class Tracker:
         return wandb.init(
             dir=self.study.path,
             mode=self.mode,  # type: ignore[arg-type]
-            tags=[tag[:MOST_TAG] for tag in (*self.tags, *tags)],
+            tags=[tag[:MOST_TAG] for tag in (*self.tags, *tags)] or None,
             reinit="create_new",
             # Nothing about the machine or the command line, which may hold a password.
             settings=wandb.Settings(
@@ -232,21 +231,43 @@ class Tracker:
         run = self.attempt(lambda: self.open(entries[0].config, varied, locked, more))
         return run is not None and self.finish(run, entries, 0)
 
-    def finish(self, run: "wandb.Run", entries: list[Entry], logged: int) -> bool:
-        """Logs the curves from row `logged` on, and all else. Our fault costs only its part."""
+    def log_script(self, entries: list[Entry]) -> None:
+        """Under an agent. A run that the script has open stays open, for the script to end."""
+        import wandb
+
+        if wandb.run:
+            self._log_results(wandb.run, entries)
+            return
+        # The script may have had the agent's run and ended it, so nothing of it is renamed.
+        run = self.attempt(
+            lambda: self.start([], resume="allow" if self.mode == "online" else None)
+        )
+        if run:
+            self.finish(run, entries, 0)
+
+    def _log_results(self, run: "wandb.Run", entries: list[Entry]) -> None:
+        """Our fault costs only its part."""
         from . import logged_content as content
 
-        mode, training = self.mode, self.study.training(entries[0].config)
-        failed = any(entry.outcome.status == "failed" for entry in entries)
+        mode = self.mode
         for part in (
-            lambda: content.log_curves(
-                run, [e.training.history for e in entries], logged, training
-            ),
             lambda: content.log_summary(run, entries, self.objective),
             lambda: content.log_folders(run, entries),
             lambda: content.log_media(run, entries),
-            lambda: run.finish(exit_code=int(failed)),
         ):
             if self.mode == mode:
                 self.attempt(part)
+
+    def finish(self, run: "wandb.Run", entries: list[Entry], logged: int) -> bool:
+        """Logs the curves from row `logged` on, and all else."""
+        from .logged_content import log_curves
+
+        mode, training = self.mode, self.study.training(entries[0].config)
+        histories = [entry.training.history for entry in entries]
+        self.attempt(lambda: log_curves(run, histories, logged, training))
+        if self.mode == mode:
+            self._log_results(run, entries)
+        if self.mode == mode:
+            failed = any(entry.outcome.status == "failed" for entry in entries)
+            self.attempt(lambda: run.finish(exit_code=int(failed)))
         return self.mode == mode

@@ -10,6 +10,7 @@ from typing import Any
 
 from ...core.values import show
 from .results import Entry, most_fail
+from .same_model import by_model
 
 Levels = dict[str, Any]
 
@@ -35,8 +36,13 @@ class Cell:
         )
 
     @cached_property
+    def models(self) -> list[list[Entry]]:
+        return by_model(self.entries)
+
+    @cached_property
     def measured(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.measured]
+        """Of the seeds that gave one model, only the first."""
+        return [same[0] for same in self.models]
 
     @property
     def diverged(self) -> int:
@@ -49,12 +55,12 @@ class Cell:
 
     @property
     def findings(self) -> Counter[str]:
-        return Counter(name for entry in self.entries for name in entry.findings)
+        return Counter(name for entry in self.measured for name in entry.findings)
 
     @cached_property
     def fails_validation(self) -> bool:
         """Whether the findings' rules, applied to validation values, hit most of its seeds."""
-        return most_fail(self.entries)
+        return most_fail(self.measured)
 
     def by_seed(self, metric: str) -> dict[Any, float]:
         name, some = metric.removeprefix("val_").partition(".")[0], self.measured

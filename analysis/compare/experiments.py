@@ -11,7 +11,6 @@ import numpy as np
 
 from ...core.data.info import DataInfo
 from ...core.files import digest
-from ...core.models.family import families
 from ...core.store.records import Manifest, Objective, Trial
 from ...core.values import show
 from ..measure.metrics import metric_of
@@ -40,14 +39,14 @@ class Experiment:
         self.model = str(entries[0].settings["model"])
         self.config = entries[0].config
         self.titles = list(dict.fromkeys(entry.config.title for entry in entries))
-        self.family = self.config.user or families().get(self.model)
+        self.family = self.config.family
         # Fresh seeds confirm a search's choice, so they must have no part in it.
         fresh = {run_id for trial in self.trials if trial.confirms for run_id in trial.run_ids}
         self.confirming = {entry.run.id: entry for entry in entries if entry.run.id in fresh}
         self.entries = [entry for entry in entries if entry.run.id not in fresh] or entries
 
         rows = level_rows(self.entries)
-        self.tied = untie_latent(rows) if self.config.external else None
+        self.tied = untie_latent(rows) if self.config.is_saved else None
         placed = list(zip(rows, self.entries, strict=True))
         self.variants = list(manifest.variants) if manifest else []
         if manifest and self.variants:  # the variant stands for the settings that it changes

@@ -119,14 +119,14 @@ def experiments(
 def _codes(entries: list[Entry]) -> dict[tuple[str, str], set[str]]:
     """By a user's model and its folder's name. A notebook's file has a new folder at each edit."""
     found = defaultdict(set)
-    for user in filter(None, (entry.config.user for entry in entries)):
+    for user in filter(None, (entry.config.code.get("model") for entry in entries)):
         folder = file_of(user.name).parent
         found[
             ""
             if folder.parent.name == "notebooks" and re.fullmatch("[0-9a-f]{12}", folder.name)
             else folder.name,
             label_of(user.name),
-        ].add(user.code)
+        ].add(user.version)
     return found
 
 
@@ -149,7 +149,7 @@ def _by_data_and_model(sweep: _Sweep) -> list[list[Entry]]:
     together, groups = any("model" in variant for variant in variants), defaultdict(list)
     for entry in sweep.entries:
         model, data = "" if together else str(entry.settings["model"]), entry.config.data
-        key = data.name, data.fingerprint, model != default_model(), model, entry.config.external
+        key = data.name, data.fingerprint, model != default_model(), model, entry.config.is_saved
         groups[key].append(entry)
     return [groups[key] for key in sorted(groups)]
 
@@ -169,11 +169,11 @@ def best_of(found: list[Experiment]) -> Run | None:
 
 
 def best_run(study: Study) -> Run | None:
-    """On the terms of the sweep that was started last. Saved runs have no weights to offer."""
+    """On the terms of the sweep that was started last. Saved runs and scripts keep no weights."""
 
     def started(experiment: Experiment) -> int:
         return study.started(experiment.manifest) if experiment.manifest else 0
 
-    entries = [entry for entry in read_entries(study) if not entry.config.external]
+    entries = [e for e in read_entries(study) if not (e.config.is_saved or e.config.script)]
     current = [x for x in experiments(study, entries) if not x.superseded]
     return best_of(sorted(current, key=started, reverse=True))

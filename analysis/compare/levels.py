@@ -1,10 +1,10 @@
 """What tells the runs of an experiment apart, as a row of levels for each."""
 
+import json
 import math
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
-from ...core.files import digest
 from ...core.settings import DATA_SETTINGS
 from ...core.user_code.code import file_of
 from ...core.values import show
@@ -13,6 +13,8 @@ from .results import Entry
 
 
 def hashable(value: Any) -> Any:
+    if isinstance(value, dict):  # a script's parameter
+        return json.dumps(value, sort_keys=True)
     return tuple(map(hashable, value)) if isinstance(value, list) else value
 
 
@@ -54,27 +56,25 @@ def untie_latent(rows: list[Levels]) -> str | None:
 def level_rows(entries: list[Entry]) -> list[Levels]:
     """Everything but the seed that tells these runs apart."""
     rows, mathematics = [], {entry.config.mathematics for entry in entries}
-    own = dict.fromkeys((key for e in entries if e.config.external for key in e.settings), "unset")
-    codes = {entry.config.user.code for entry in entries if entry.config.user}
-    sources = Counter(
-        name
-        for name, _ in {(show(e.settings.get("conditioning")), e.config.source) for e in entries}
-    )
+    saved = [entry for entry in entries if entry.config.is_saved]
+    own = dict.fromkeys((key for entry in saved for key in entry.settings), "unset")
+    versions = defaultdict(set)
     for entry in entries:
+        for setting, code in entry.config.code.items():
+            versions[setting if setting == "model" else entry.settings[setting]].add(code.version)
+    for entry in entries:
+        config, model = entry.config, entry.config.code.get("model")
         settings = {k: hashable(v) for k, v in entry.settings.items() if v is not None}
-        if user := entry.config.user:  # where None is a value like any other
+        if model:  # where None is a value like any other
             settings = {k: "none" if v is None else hashable(v) for k, v in entry.settings.items()}
-            settings |= (
-                {"code": f"{file_of(user.name).parent.name}@{user.code[:6]}"}
-                if len(codes) > 1
-                else {}
-            )
-        if entry.config.external:  # where true and 1 may be two variants
+            if len(versions["model"]) > 1:
+                settings["code"] = f"{file_of(model.name).parent.name}@{model.version[:6]}"
+        if config.is_saved:  # where true and 1 may be two variants
             settings |= {k: show(v) for k, v in settings.items() if isinstance(v, bool)}
-        if entry.config.source and sources[settings["conditioning"]] > 1:  # the file was edited
-            settings["conditioning"] += f"@{digest(entry.config.source)[:6]}"
+        if "conditioning" in config.code and len(versions[settings["conditioning"]]) > 1:
+            settings["conditioning"] += f"@{config.code['conditioning'].version[:6]}"
         if len(mathematics) > 1:  # the same settings trained other models in different releases
             settings["mathematics"] = entry.config.mathematics
-        skipped = ("seed", "model", *(() if entry.config.external else DATA_SETTINGS))
+        skipped = ("seed", "model", *(() if config.is_saved else DATA_SETTINGS))
         rows.append({k: v for k, v in (own | settings).items() if k not in skipped})
     return rows

@@ -6,7 +6,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from typing import Any
 import pandas as pd
 
 from ...core.errors import InputError
-from ...core.files import digest
 from ...core.models.family import owners, parse_settings
 from ...core.models.vocabulary import COMMON
 from ...core.settings import DATA_SETTINGS
@@ -41,7 +40,10 @@ class Entry:
 
     @classmethod
     def read(cls, run: Run, config: Config | None = None) -> "Entry":
-        config, outcome = config or run.config(), run.outcome()
+        """`config` is the planned one, for a run that may have none yet."""
+        if not (config and config.data.is_read):  # a script names its data only as it ends
+            config = Config.read(run.path / "config.json") or config or run.config()
+        outcome = run.outcome()
         measured = (
             comparable(run, config.data.fingerprint) if outcome.status == "complete" else None
         )
@@ -50,19 +52,15 @@ class Entry:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """With any setting added since the run was stored at its default."""
-        stored = self.config.settings
-        with suppress(InputError):  # a setting or a value that this condlab does not know
-            return (
-                stored
-                if self.config.external or self.config.user
-                else parse_settings(stored).resolved()
-            )
-        return stored
+        if self.config.loop == "condlab" and not self.config.declared:
+            with suppress(InputError):  # a setting or a value that this condlab does not know
+                return parse_settings(self.config.settings).resolved()
+        return self.config.settings
 
     @cached_property
     def setting(self) -> str:
         """The same for runs that differ in nothing but their seed."""
-        return setting_of(self.config, self.settings)
+        return self.config.setting
 
     def variants_in(self, manifest: Manifest) -> list[str]:
         """Two variants are one run where the setting that parts them does not apply."""
@@ -71,16 +69,12 @@ class Entry:
             return show(number(label_of(value) if is_reference(value) else value)).lower()
 
         def fits(name: str, given: Any) -> bool:
-            whole = (
-                self.config.user.name
-                if name == "model" and self.config.user
-                else self.config.source_name
-            )
+            whole = self.config.code[name].name if name in self.config.code else ""
             rivals = [
                 one[name] for one in manifest.variants.values() if is_reference(one.get(name))
             ]
             # Two files may have one name, and lie elsewhere on the machine that trained them.
-            parts = Path(whole or "").parts[::-1]
+            parts = Path(whole).parts[::-1]
             shared = {one: sum(map(operator.eq, Path(one).parts[::-1], parts)) for one in rivals}
             return plain(given) == plain(self.settings[name]) and (
                 not is_reference(given) or shared[given] == max(shared.values())
@@ -116,7 +110,7 @@ class Entry:
     @property
     def epochs_trained(self) -> int | None:
         """A user's function may log a row for each step, or none."""
-        return self.config.epochs if self.config.is_function else len(self.training.history)
+        return self.config.epochs if self.config.loop == "user" else len(self.training.history)
 
     @property
     def lost(self) -> bool:
@@ -138,27 +132,28 @@ class Entry:
             if k in kept or (k != "seed" and v != self.config.usual.get(k))
         )
 
-    def command(self, change: Mapping[str, Any]) -> str:
-        """The command that trains this run with some settings changed."""
+    def command(self, change: Mapping[str, Any]) -> str | None:
+        """The command that trains this run with some settings changed, if there is one."""
         config, words = self.config, []
-        own = {"conditioning": config.source_name} if config.source_name else {}
-        own |= {"model": config.user.name} if config.user else {}
+        if config.is_saved or config.script:
+            return None
+        own = {setting: code.name for setting, code in config.code.items()}
         for name, value in (self.settings | own | dict(change)).items():
             if name in ("model", *change) or value != config.usual.get(name):
                 text = ",".join(value) if name == "labels" else show(value).replace("n/a", "none")
                 flag = [f"--{name.replace('_', '-')}", text]
                 words += (
                     ["--set", f"{name}={text}"]
-                    if config.user and name not in (*COMMON, "model")
+                    if config.declared and name not in (*COMMON, "model")
                     else flag
                 )
         return shlex.join(["condlab", "train", *words, "--out", self.run.study.typed])
 
     @property
     def drawing_command(self) -> str | None:
-        if not self.run.weights.exists():
+        if not (self.measured and self.run.weights.exists()):
             return None
-        trust = ["--trust-code"] * bool(self.config.user or self.config.source)
+        trust = ["--trust-code"] * bool(self.config.code)
         return shlex.join(
             ["condlab", "generate", self.run.id, "--study", self.run.study.typed, *trust]
         )
@@ -186,15 +181,9 @@ class Entry:
     def note(self) -> str:
         if self.measured and self.measured.weak_judge:
             return "the judge is too weak to trust on this dataset"
-        if self.stale and self.config.is_function and not self.run.weights.exists():
+        if self.stale and self.config.code and not self.run.weights.exists():
             return "measured by another judge or under older definitions; run its sweep again"
         return STALE if self.stale else self.outcome.reason
-
-
-def setting_of(config: Config, settings: Mapping[str, Any]) -> str:
-    own = {k: v for k, v in settings.items() if k not in ("seed", *DATA_SETTINGS)}
-    code = config.user.code if config.user else config.source
-    return digest([own, config.data.fingerprint, code, config.mathematics, config.external])
 
 
 def variant_names(entries: list[Entry]) -> dict[Entry, str]:
@@ -214,7 +203,29 @@ def most_fail(entries: list[Entry]) -> bool:
 
 def read_entries(study: Study) -> list[Entry]:
     configs = ((run, Config.read(run.path / "config.json")) for run in study.runs())
-    return [Entry.read(run, config) for run, config in configs if config]
+    entries = [Entry.read(run, config) for run, config in configs if config]
+    return _with_data(entries)
+
+
+def _with_data(entries: list[Entry]) -> list[Entry]:
+    """A script that did not end has named no data. It counts against its setting all the same."""
+    if all(entry.config.data.is_read for entry in entries):
+        return entries
+    known: dict[str | None, Config] = {}
+    for entry in entries:
+        if entry.config.data.is_read:
+            known[entry.setting] = known[entry.config.version] = entry.config
+    completed = []
+    for entry in entries:
+        like = known.get(entry.setting) or known.get(entry.config.version)
+        if like and not entry.config.data.is_read:
+            chosen = {
+                k: v for k, v in like.settings.items() if k in (*DATA_SETTINGS, "val_fraction")
+            }
+            update = {"data": like.data, "settings": entry.config.settings | chosen}
+            entry = replace(entry, config=entry.config.model_copy(update=update))
+        completed.append(entry)
+    return completed
 
 
 def _keys(rows: Iterable[dict[str, Any]]) -> list[str]:
@@ -233,7 +244,7 @@ def results_table(entries: list[Entry]) -> pd.DataFrame:
     column = {name: f"own_{name}" if name in taken else name for name in settings}
     rows = [
         {"run_id": e.run.id, "status": e.outcome.status}
-        | {column[k]: show(v) if isinstance(v, list) else v for k, v in e.settings.items()}
+        | {column[k]: show(v) if isinstance(v, list | dict) else v for k, v in e.settings.items()}
         | ({"variant": variants[e]} if e in variants else {})
         | e.metrics
         | {"parameters": e.training.parameters, "train_seconds": e.training.seconds or None}

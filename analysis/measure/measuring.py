@@ -154,6 +154,7 @@ def measure(
         judge=reference.judge.hash,
         version=VERSION,
         val_fraction=reference.val_fraction,
+        halved_test=reference.halve_test,
         val_judge=reference.val_judge.hash,
         full=full,
         seconds=time.thread_time() - start,

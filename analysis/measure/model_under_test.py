@@ -139,6 +139,12 @@ class ModelUnderTest:
 
     def decode(self, z: Floats, labels: Indices) -> Floats:
         """Flat images in 0..1."""
+        images = self.unchecked_decode(z, labels)
+        check_range(images)
+        return images.clip(0, 1)
+
+    def unchecked_decode(self, z: Floats, labels: Indices) -> Floats:
+        """Flat images, whatever their range."""
         assert self.decoder
         if self.learned_prior:
             mean, log_var = self._frame(labels)
@@ -151,8 +157,7 @@ class ModelUnderTest:
                 f"decode returned shape {images.shape} for {len(z)} labels; expected "
                 f"{(len(z), *shape)}, channels first, or {(len(z), *flat)}"
             )
-        check_range(images)
-        return images.reshape(len(z), -1).clip(0, 1)
+        return images.reshape(len(z), -1)
 
     def encode(self, images: Floats, labels: Indices) -> tuple[Floats, Floats]:
         assert self.encoder

@@ -52,14 +52,14 @@ def _value(
 
 
 def _function_in(code: Code) -> Callable[..., Any]:
-    if code.digest not in _loaded:
+    if code.meaning not in _loaded:
         with (program := Program(code)).active():
-            _loaded[code.digest] = program.active()(program.target())
-    return _loaded[code.digest]
+            _loaded[code.meaning] = program.active()(program.target())
+    return _loaded[code.meaning]
 
 
 def from_code(code: Code) -> Metric:
-    return _metric(title_in(code.name), _function_in(code), code.digest)
+    return _metric(title_in(code.name), _function_in(code), code.version or code.meaning)
 
 
 def try_out(code: Code, data: Data) -> None:
@@ -85,7 +85,7 @@ def from_python(given: Any) -> list[Metric]:
 
 
 def digests(codes: Iterable[Code]) -> dict[str, str]:
-    return {title_in(code.name): code.digest for code in codes}
+    return {title_in(code.name): code.version or code.meaning for code in codes}
 
 
 def carry_over(before: Measurements, now: Measurements) -> None:

@@ -29,6 +29,8 @@ def _advice(images: Floats) -> str:
         return "They look like -1..1 with some overshoot: return ((x + 1) / 2).clamp(0, 1)."
     if dark > -SLIGHT * high and high > 32 and bright < 255 * (1 + SLIGHT):
         return "They look like 0..255: return (x / 255).clamp(0, 1)."
+    if low >= 0:
+        return "Scale them to that range."
     return (
         "If they are logits, apply a sigmoid. If you standardised the training images, undo "
         "that, and clamp."

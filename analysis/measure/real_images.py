@@ -176,14 +176,20 @@ class Reference:
         judge: Judge,
         val_judge: Judge,
         val_fraction: float,
+        halve_test: bool = False,
         given: Indices | None = None,
     ) -> None:
-        self.data, self.val_fraction = data, val_fraction
+        self.data, self.val_fraction, self.halve_test = data, val_fraction, halve_test
         self.judge, self.val_judge = judge, val_judge
         self.kept, held = data.hold_out(val_fraction)
         # Shuffled, since a part of it is used: MNIST's two halves have different writers.
         test = data.test[data.test.distinct(stratify(data.test, 0)[0])]
         splits = {"": test} | ({"val_": data.train[data.train.distinct(held)]} if len(held) else {})
+        if halve_test:
+            splits = {
+                prefix: test[rows]
+                for prefix, rows in zip(("", "val_"), stratify(test, 0.5), strict=True)
+            }
         self.splits = {
             prefix: HeldOut(prefix, split, data, self.kept, val_judge if prefix else judge, given)
             for prefix, split in splits.items()
@@ -192,7 +198,14 @@ class Reference:
     def matched_to(self, samples: Split | None) -> "Reference":
         if samples is None:
             return self
-        return Reference(self.data, self.judge, self.val_judge, self.val_fraction, samples.labels)
+        return Reference(
+            self.data,
+            self.judge,
+            self.val_judge,
+            self.val_fraction,
+            self.halve_test,
+            samples.labels,
+        )
 
     @property
     def unvalidated(self) -> list[str]:
@@ -214,9 +227,12 @@ class Reference:
 _latest: dict[tuple[object, ...], Reference] = {}
 
 
-def reference_for(data: Data, study: Study | None, val_fraction: float) -> Reference:
+def reference_for(
+    data: Data, study: Study | None, val_fraction: float, halve_test: bool = False
+) -> Reference:
     judge, val_judge = (judge_for(data, study, fraction) for fraction in (0.0, val_fraction))
-    if (key := (data.info.fingerprint, judge.hash, val_judge.hash, val_fraction)) not in _latest:
+    key = data.info.fingerprint, judge.hash, val_judge.hash, val_fraction, halve_test
+    if key not in _latest:
         _latest.clear()
-        _latest[key] = Reference(data, judge, val_judge, val_fraction)
+        _latest[key] = Reference(data, judge, val_judge, val_fraction, halve_test)
     return _latest[key]

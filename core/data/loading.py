@@ -12,7 +12,7 @@ import numpy as np
 import safetensors
 
 from ..errors import InputError, suggest
-from ..files import cache_dir, digest
+from ..files import cache_dir, data_folder, digest
 from ..models.family import parse_settings
 from ..settings import BASE_DATASETS, DATASETS, Settings
 from ..store.study import lock
@@ -64,8 +64,7 @@ def check_not_shadowed(typed: object) -> None:
 def data_for(settings: Settings, data_dir: Where = None) -> Data:
     name, size, wanted = settings.dataset, settings.image_size, settings.labels
     if name in DATASETS:
-        folder = Path(data_dir or os.environ.get("CONDLAB_DATA") or cache_dir() / "data")
-        return _builtin(name, folder.expanduser().absolute(), size, wanted)
+        return _builtin(name, data_folder(data_dir), size, wanted)
     path = Path(name).expanduser().absolute()
     if not name or not path.exists():
         raise InputError(

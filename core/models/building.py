@@ -13,56 +13,59 @@ from torch import Tensor
 from ..data.dataset import Data
 from ..errors import InputError
 from ..store.config import Config
-from ..store.study import Run, Study
-from ..user_code.code import file_of, untrusted
-from ..user_code.importing import Program, record
+from ..store.records import Proof
+from ..store.study import Run
+from ..store.versions import workspace_to_load
+from ..user_code.workspace import Workspace
 from . import kernels
-from .family import defined_in
+from .family import defined_in, parse_settings
 from .model import Model
-from .user_family import adopt, trusted
+from .proof import check_proof, outputs_of
+from .user_family import conditioning_in, family_in
+
+LOST_STATE = (
+    "Training has changed something that is no parameter or buffer, such as a count of steps. "
+    "Keep that in a buffer, with self.register_buffer."
+)
 
 
 def epoch_seed(seed: int, epoch: int) -> int:
     return int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])
 
 
-def program_of(config: Config, study: Study, *, trust_code: bool) -> Program | None:
-    """The code of a user's model. It is run now, unless this process has been asked to before."""
-    if not (user := config.user):
-        return None
-    if found := trusted(user.code):
-        return found[1]
-    if not trust_code:
-        raise untrusted(config.settings["model"])
-    if code := study.code(user.code):
-        adopt(program := Program(code))
-        return program
-    for name in (user.name, config.settings["model"]):  # a pulled run comes without its code
-        if file_of(name).is_file() and (program := record(name)).code.digest == user.code:
-            study.store_code(program.code)
-            adopt(program)
-            return program
-    raise InputError(
-        f"this study lacks the code of {config.settings['model']}. Run the command in the folder "
-        "that has it, as it was when the run was trained."
-    )
-
-
-def build_model(config: Config, *, trust_code: bool = False) -> Model:
-    settings = config.parsed
-    with kernels.repeatable(seed := epoch_seed(settings.seed, 0)), kernels.plain_random(seed):
+def build_model(config: Config, workspace: Workspace | None = None) -> Model:
+    """A run that has code of a user's needs its workspace, and that has to be active."""
+    programs = workspace.programs if workspace else {}
+    if "model" in config.code:
+        settings = family_in(programs["model"]).parse(config.settings)
+    else:
+        settings = parse_settings(config.settings)
+    method = conditioning_in(programs["conditioning"]) if "conditioning" in config.code else None
+    seed = epoch_seed(settings.seed, 0)
+    with kernels.repeatable(seed), kernels.plain_random(seed):
         model_type: type[Model] = settings.network or defined_in(
             f"{type(settings).__module__}.model", Model
         )
-        return model_type(settings, config.data, config.source if trust_code else None)
+        return model_type(settings, config.data, method)
 
 
-def with_weights(config: Config, path: Path, *, trust_code: bool = False) -> Model:
-    """In eval mode on the CPU, from a run's weights or from a snapshot."""
-    model = build_model(config, trust_code=trust_code)
-    stored = read_tensors(path)
-    model.load_state_dict({name: stored[name] for name in model.state_dict()})
-    return model.eval()
+def rebuild_model(
+    config: Config, workspace: Workspace, weights: Mapping[str, Tensor], proof: Proof | None
+) -> Model:
+    """In eval mode on the CPU. Weights that formats 1 and 2 stored have no proof."""
+
+    def built(sampled: Config) -> Model:
+        model = build_model(sampled, workspace)
+        model.load_state_dict({name: weights[name] for name in model.state_dict()})
+        return model.eval()
+
+    if not proof:
+        return built(config)
+    proven = config.changed(**proof.sampling)
+    model = built(proven)
+    with kernels.repeatable(0):
+        check_proof(proof, lambda seed: outputs_of(model, seed), LOST_STATE)
+    return model if proven.settings == config.settings else built(config)
 
 
 def as_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
@@ -81,21 +84,34 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise InputError(f"{path} is damaged. Delete it and run its sweep again.") from None
 
 
+def has_weights(run: Run) -> bool:
+    try:
+        with safetensors.safe_open(run.weights, "np"):
+            return True
+    except (FileNotFoundError, safetensors.SafetensorError):
+        return False
+
+
+def stored_model(run: Run, workspace: Workspace, sampling: Mapping[str, Any]) -> Model:
+    if not run.weights.exists():
+        raise InputError(f"run {run.id} has no weights: it is {run.outcome().status}")
+    own = run.config()
+    config, weights = own.changed(**sampling), read_tensors(run.weights)
+    with workspace.active():
+        model = rebuild_model(config, workspace, weights, run.training().proof)
+    if model.settings.fits_sampler and config.run_id == own.run_id and run.sampler.exists():
+        model.sampler = read_tensors(run.sampler)
+    return model
+
+
 def load_model(
     run: Run, *, trust_code: bool = False, sampling: dict[str, Any] | None = None
 ) -> Model:
-    """A finished run's model, with other `sampling` settings if given."""
-    config = run.config()
-    if config.external or not run.weights.exists():
-        why = "holds a user's own model" if config.external else f"is {run.outcome().status}"
-        raise InputError(f"run {run.id} has no weights: it {why}")
-    if config.is_function:
-        raise InputError(f"run {run.id} is a user's function: use condlab.analysis.load")
-    program_of(config, run.study, trust_code=trust_code)
-    model = with_weights(config.changed(**sampling or {}), run.weights, trust_code=trust_code)
-    if model.settings.fits_sampler and model.settings == config.parsed and run.sampler.exists():
-        model.sampler = read_tensors(run.sampler)
-    return model
+    """The networks of a family's finished run, with other `sampling` settings if given."""
+    if run.config().loop != "condlab":
+        raise InputError(f"run {run.id} is of a user's own loop: use condlab.analysis.load")
+    workspace = workspace_to_load(run.study, run.config(), trust_code=trust_code)
+    return stored_model(run, workspace, sampling or {})
 
 
 def fit_sampler(model: Model, data: Data) -> None:

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from pydantic import ValidationError, model_validator
 from pydantic_core import to_jsonable_python
@@ -14,10 +14,11 @@ from .. import families as folder
 from ..data.info import DataInfo
 from ..errors import InputError, suggest
 from ..settings import Settings
-from ..user_code.code import Code, label_of
+from ..user_code.code import Code, Script, label_of
 from ..values import show, word
 
 Base = TypeVar("Base")
+Allowance = Literal["replayable", "resumable", "shares_lengths"]
 OTHER_NAMES = {"lr": "learning_rate", "beta": "kl_weight", "z_dim": "latent_dim"}
 
 
@@ -36,8 +37,16 @@ class Family(Settings):
     axes: ClassVar[tuple[str, ...]] = ()  # the settings along which its report shows failures
     curves: ClassVar[tuple[str, ...]] = ("loss",)  # the figures of its history that are drawn
     changes_units: ClassVar[tuple[str, ...]] = ()  # the settings that change the units of `recon`
-    code: ClassVar[Code | None] = None  # of a user's family
-    network: ClassVar[Any] = None  # its subclass of `Model`; a training function has none
+    # What condlab may do to save time. A subclass does not inherit these, as its code may differ.
+    replayable: ClassVar[bool] = False  # a step does the same operations whatever the values are
+    resumable: ClassVar[bool] = False  # all that training changes is in parameters and buffers
+    shares_lengths: ClassVar[bool] = False  # a short training is the start of a long one
+
+    # condlab sets these when it loads a user's model.
+    loop: ClassVar[Literal["condlab", "user"]] = "condlab"
+    code: ClassVar[Code | None] = None
+    script: ClassVar[Script | None] = None
+    network: ClassVar[Any] = None  # its subclass of `Model`
 
     @model_validator(mode="before")
     @classmethod
@@ -78,8 +87,14 @@ class Family(Settings):
 
     @property
     def schedule_follows_epochs(self) -> bool:
-        """If so, a short training is not the start of a long one."""
+        """If so, these settings share no lengths, whatever the family declares."""
         return False
+
+    def allowances(self) -> list[Allowance]:
+        declared = allowances_of(type(self))
+        if self.schedule_follows_epochs:
+            return [name for name in declared if name != "shares_lengths"]
+        return declared
 
     def work_per_image(self, data: DataInfo) -> float:
         """Roughly, the multiplications of one forward pass. It decides what is worth a GPU."""
@@ -98,6 +113,11 @@ class Family(Settings):
 
     def own_remedy(self, symptom: str, data: DataInfo) -> dict[str, Any]:
         return {}
+
+
+def allowances_of(kind: type) -> list[Allowance]:
+    """Those that the class itself declares."""
+    return [name for name in get_args(Allowance) if vars(kind).get(name) is True]
 
 
 def explained(error: ValidationError, name: str = "") -> InputError:

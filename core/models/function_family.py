@@ -19,7 +19,7 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from ..errors import InputError
-from ..settings import DATA_SETTINGS, EXTRA
+from ..settings import DATA_SETTINGS, EXTRA, SAMPLING
 from ..values import Real, Whole, items_of, number, plain_number
 from .family import Family
 
@@ -42,12 +42,9 @@ class FunctionFamily(Family):
 
     model_config = ConfigDict(allow_inf_nan=True)
 
+    loop = "user"
     has_encoder = True  # only what it returns can tell
     arguments: ClassVar[dict[str, str]] = {}  # the field behind each of the function's
-
-    @property
-    def schedule_follows_epochs(self) -> bool:
-        return True
 
     def keywords(self) -> dict[str, Any]:
         """Those at their default are left to the function, which has them in their own types."""
@@ -87,13 +84,22 @@ def _a_number(value: Any) -> Any:
     return plain_number(value)
 
 
-def _type_of(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
-    stated, default = parameter.annotation, parameter.default
+def _stated_type(parameter: inspect.Parameter, function: Callable[..., Any]) -> tuple[Any, bool]:
+    """Its annotation, and whether that marks it as a sampling setting."""
+    stated = parameter.annotation
     if isinstance(stated, str):
         try:
             stated = eval(stated, inspect.unwrap(function).__globals__)
         except Exception:  # as a name that only a type checker imports
-            stated = parameter.empty
+            return parameter.empty, False
+    if typing.get_origin(stated) is not Annotated or SAMPLING not in stated.__metadata__:
+        return stated, False
+    others = [mark for mark in stated.__metadata__ if mark != SAMPLING]
+    return Annotated[stated.__origin__, *others] if others else stated.__origin__, True
+
+
+def _type_of(parameter: inspect.Parameter, stated: Any) -> Any:
+    default = parameter.default
     if stated in (parameter.empty, Any):
         if type(default) is int:  # `beta=1` may well be meant to take 0.5
             return Annotated[int | float, BeforeValidator(_a_number)]
@@ -127,14 +133,16 @@ def family_of_function(function: Callable[..., Any]) -> type[FunctionFamily]:
     arguments = {}
     for parameter in parameters[1:]:
         name, required = parameter.name, parameter.default is parameter.empty
+        stated, sampling = _stated_type(parameter, function)
         if name == "seed":
             arguments[name] = name
         elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        elif (required or _is_plain(parameter.default)) and (kind := _type_of(parameter, function)):
+        elif (required or _is_plain(parameter.default)) and (kind := _type_of(parameter, stated)):
             # Under an alias, since the user's name may be one that the class itself uses.
             alias = f"own_{name}" if name in TAKEN else name
             default = ... if required else parameter.default
+            kind = Annotated[kind, SAMPLING] if sampling else kind
             fields[f"argument_{name}"] = kind, Field(default, alias=alias)
             arguments[name] = f"argument_{name}"
         elif required:

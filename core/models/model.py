@@ -19,8 +19,8 @@ class Model(nn.Module):
     latent_dim: int
     starts: Tensor  # of each attribute in a label vector
 
-    def __init__(self, settings: Family, data: DataInfo, code: str | None) -> None:
-        """`code` is the text of a user's file that the settings name."""
+    def __init__(self, settings: Family, data: DataInfo, code: type | None) -> None:
+        """`code` is the user's conditioning class, if the settings name one."""
         super().__init__()
         self.settings = settings
         self.sampler: dict[str, Tensor] = {}
@@ -40,8 +40,8 @@ class Model(nn.Module):
     def losses(self, x: Tensor, label: Tensor, epoch: Tensor) -> Losses:
         """Each group's loss and figures to log. A group is updated before the next is asked.
 
-        `epoch` is how far training has come: 2.5 is halfway through the third. The step is
-        recorded once and replayed, so branch on settings, never on a tensor's value.
+        `epoch` is how far training has come: 2.5 is halfway through the third. In a family
+        that is `replayable`, branch on settings, and never on a tensor's value.
         """
         raise NotImplementedError
 

@@ -78,10 +78,6 @@ class NetworkFamily(Family):
     def conditional(self) -> bool:
         return self.conditioning != "none"
 
-    @property
-    def schedule_follows_epochs(self) -> bool:
-        return ":" in self.conditioning  # a user's code may read `epochs`, or count its own steps
-
     def work_per_image(self, data: DataInfo) -> float:
         features, area, work = data.shape[0], float(math.prod(data.shape[1:])), 0.0
         for width in self.channels if self.architecture == "conv" else ():

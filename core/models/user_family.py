@@ -1,38 +1,35 @@
-"""The families that users bring. Their code runs only when they ask for it."""
+"""The family, or the conditioning, that a user's code defines."""
 
-import ast
 import inspect
 from typing import Any
 
 from ..errors import InputError
 from ..settings import EXTRA
-from ..user_code.code import Code, label_of
+from ..user_code.code import Code, file_of, label_of, title_in
 from ..user_code.importing import Program, their_errors
-from .family import Family
+from .family import Family, allowances_of
 from .function_family import family_of_function
 
-_trusted: dict[str, tuple[type[Family], Program]] = {}  # by the digest of their code
 
-
-def adopt(program: Program) -> type[Family]:
-    """The family that this code defines. From now on this process may use it."""
+def family_in(program: Program) -> type[Family]:
     code = program.code
     with program.active(), their_errors(code):
         target = program.target()
         family = _of_class(target, code) if inspect.isclass(target) else family_of_function(target)
         family.code, family.title = code, family.title or label_of(code.name)
         family.model_rebuild()  # while its annotations can still be looked up
-    _trusted[code.digest] = family, program
     return family
 
 
-def trusted(digest: str) -> tuple[type[Family], Program] | None:
-    return _trusted.get(digest)
+def conditioning_in(program: Program) -> type:
+    from .conditioning.base import Conditioning  # imports torch
 
-
-def start_afresh(digest: str) -> None:
-    """Runs trusted code again, so that its globals are as in a new process."""
-    adopt(Program(_trusted[digest][1].code))
+    with program.active(), their_errors(program.code):
+        found = program.target()
+    if not (inspect.isclass(found) and issubclass(found, Conditioning)):
+        file, title = file_of(program.code.name), title_in(program.code.name)
+        raise InputError(f"{file} has no subclass of condlab.core.Conditioning named {title}")
+    return found
 
 
 def networks_beside(family: Any) -> list[Any]:
@@ -64,13 +61,10 @@ def _of_class(target: type, code: Code) -> type[Family]:
             f"{label_of(code.name)} needs one subclass of condlab.core.Model in its file, with the "
             f"line `settings: {target.__name__}`, and there are {len(networks)}."
         )
-    for name in target.declared().keys() & {*EXTRA}:
-        raise InputError(f"{label_of(code.name)}: '{name}' belongs to the sweep; rename it")
-    nodes = (node for module in code.modules.values() for node in ast.walk(ast.parse(module.text)))
-    more: dict[str, Any] = {"__module__": target.__module__}
-    # Code that reads `epochs` may have a schedule, and then a short run is no start of a long one.
-    if any(isinstance(node, ast.Attribute) and node.attr == "epochs" for node in nodes):
-        more["schedule_follows_epochs"] = property(lambda _: True)
+    taken = target.declared().keys() & {*EXTRA}
+    if taken:
+        raise InputError(f"{label_of(code.name)}: '{min(taken)}' belongs to the sweep; rename it")
+    more = {"__module__": target.__module__} | dict.fromkeys(allowances_of(target), True)
     family: type[Family] = type(target.__name__, (target,), more)
     # A subclass of one of ours is not to pass for it.
     family.title, family.network = vars(target).get("title", target.__name__), networks[0]

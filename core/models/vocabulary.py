@@ -25,7 +25,7 @@ from .family import (
     setting_name,
 )
 from .network_family import NetworkFamily
-from .user_family import adopt, networks_beside
+from .user_family import family_in, networks_beside
 
 COMMON = (*DATA_SETTINGS, "seed", "val_fraction")
 
@@ -62,7 +62,7 @@ class Vocabulary:
         self.models = list(dict.fromkeys(map(self._model, models))) or [default_model()]
         theirs = [model for model in self.models if is_reference(model)]
         self.unchecked = bool(theirs) and not run_code
-        self.theirs = {model: adopt(record(model)) for model in theirs if run_code}
+        self.theirs = {model: family_in(record(model)) for model in theirs if run_code}
 
     def _model(self, value: Any) -> str:
         return anchor(value, self.folder) if is_reference(value) else parse_value("model", value)

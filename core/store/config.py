@@ -1,48 +1,37 @@
 """What a run is, and what identifies it."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from ..data.info import DataInfo
-from ..errors import InputError
 from ..files import digest
-from ..models.family import Family, defaults, families, parse_settings
-from ..models.network_family import NetworkFamily
-from ..models.user_family import trusted
+from ..models.family import Allowance, Family, defaults, families, parse_settings
 from ..settings import DATA_SETTINGS
-from ..user_code.code import file_of, is_reference, label_of, title_in, untrusted
-from .records import MATHEMATICS, Record
+from ..user_code.code import Script, label_of, title_in
+from .records import FORMAT, MATHEMATICS, Record
 
 
-class UserModel(BaseModel):
-    """What reports need to know of a user's family or function, whose code they never run."""
+class UserCode(BaseModel):
+    """A user's model or conditioning. Its text lies beside the runs, and not in them."""
 
-    name: str  # FILE.py:NAME, with the file's whole path
-    code: str = Field(pattern=r"^[0-9a-f]+$")  # its digest
+    name: str  # FILE.py:NAME, or a script's file, with the whole path
+    version: str = Field(pattern=r"^[0-9a-f]+$")
+    meaning: str = ""
+    allows: list[Allowance] = []
+    text: str | None = None  # of a conditioning that format 1 or 2 stored, whose id hashes it
+
+
+class Declared(BaseModel):
+    """What is needed of a user's model without running its code."""
+
     title: str
-    is_function: bool
     defaults: dict[str, Any]
     sampling: list[str]
-    schedule_follows_epochs: bool
     axes: tuple[str, ...]
     curves: tuple[str, ...]
-
-    @classmethod
-    def of(cls, settings: Family) -> Self | None:
-        if not settings.code:
-            return None
-        return cls(
-            name=settings.code.name,
-            code=settings.code.digest,
-            title=settings.title,
-            is_function=not settings.network,
-            defaults=settings.usual(),
-            sampling=settings.sampling(),
-            schedule_follows_epochs=settings.schedule_follows_epochs,
-            axes=settings.axes,
-            curves=settings.curves,
-        )
+    work_per_image: float = 0.0
 
 
 class Config(Record):
@@ -51,53 +40,99 @@ class Config(Record):
     run_id: str = Field(pattern=r"^[0-9a-f]+$")
     settings: dict[str, Any]
     data: DataInfo
-    source: str | None = None  # of a user's conditioning
-    source_name: str | None = None  # FILE.py:CLASS, with the file's whole path
     mathematics: int = MATHEMATICS
-    external: bool = False  # a user's own model: measured here, trained elsewhere
-    user: UserModel | None = None  # a user's own model, trained here
+    loop: Literal["condlab", "user"] = "condlab"  # whose loop trains it
+    code: dict[str, UserCode] = Field(default_factory=dict)  # under `model` and `conditioning`
+    declared: Declared | None = None
+    script: Script | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_earlier_formats(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not given.keys() & {"source", "external"}:
+            return given
+        user, text = given.get("user") or {}, given.get("source")
+        code, own_loop = {}, given.get("external") or user.get("is_function")
+        if user:
+            code["model"] = {"name": user.get("name"), "version": user.get("code")}
+        if text is not None:
+            name = given.get("source_name") or given["settings"]["conditioning"]
+            code["conditioning"] = {"name": name, "version": digest(text), "text": text}
+        loop = "user" if own_loop else "condlab"
+        return given | {"format": FORMAT, "loop": loop, "code": code, "declared": user or None}
 
     @classmethod
-    def of(cls, settings: Family, data: DataInfo) -> Self:
-        """The run for these settings. A user's code is read, but not executed."""
-        resolved, source, user = settings.resolved(), None, UserModel.of(settings)
-        name = getattr(settings, "conditioning", None)
-        if name := name if is_reference(name) and isinstance(settings, NetworkFamily) else None:
-            try:
-                source = file_of(name).read_text(encoding="utf-8-sig")
-            except (OSError, UnicodeError) as error:
-                raise InputError(f"conditioning: cannot read {file_of(name)}: {error}") from None
-            resolved["conditioning"] = label_of(name)
-        run = cls(
-            run_id="0", settings=resolved, data=data, source=source, source_name=name, user=user
-        )
-        return run._with(resolved)
+    def of(cls, settings: Family, data: DataInfo, code: Mapping[str, UserCode] = {}) -> Self:
+        """The run for these settings, with the user's code that they name."""
+        values = settings.resolved() | {
+            setting: label_of(one.name) for setting, one in code.items()
+        }
+        run = cls(run_id="0", settings=values, data=data, loop=settings.loop, code=dict(code))
+        if "model" in code:
+            run.declared = Declared(
+                title=settings.title,
+                defaults=settings.usual(),
+                sampling=settings.sampling(),
+                axes=settings.axes,
+                curves=settings.curves,
+                work_per_image=settings.work_per_image(data),
+            )
+            run.script = settings.script
+        return run._with(values)
 
-    def _with(self, settings: dict[str, Any]) -> Self:
+    def _identity(self, settings: dict[str, Any], mathematics: int) -> str:
         usual = self.usual | {"model": None}
         changed = {
             k: v for k, v in settings.items() if v != usual.get(k, ...) and k not in DATA_SETTINGS
         }
-        if self.source is not None:
-            changed["conditioning"] = [title_in(settings["conditioning"]), self.source]
-        if self.user:
-            changed["model"] = self.user.code
-        run_id = digest([changed, self.data.fingerprint, MATHEMATICS])
+        data = self.data.fingerprint
+        if self.script:  # it picks its data itself, and has defaults that nobody knows
+            given = self.script.parameters
+            changed, data = {k: [settings[k], given.get(k)] for k in (*given, "seed")}, ""
+        for setting, code in self.code.items():
+            changed[setting] = code.version
+            if code.text is not None:
+                changed[setting] = [title_in(code.name), code.text]
+        return digest([changed, data, mathematics])
+
+    def _with(self, settings: dict[str, Any]) -> Self:
+        run_id = self._identity(settings, MATHEMATICS)
         return self.model_copy(update={"run_id": run_id, "settings": settings})
+
+    def changed(self, **changes: Any) -> Self:
+        """The run that differs from this one in these settings."""
+        settings = self.settings | changes
+        return self._with(settings if self.declared else parse_settings(settings).resolved())
+
+    @property
+    def setting(self) -> str:
+        """The same for runs that differ in nothing but their seed."""
+        return digest([self._identity(self.settings | {"seed": None}, self.mathematics), self.loop])
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether it is a result alone, which no code of the study could train."""
+        return self.loop == "user" and not self.code
+
+    @property
+    def version(self) -> str | None:
+        """Of all the user's code in it."""
+        return "".join(code.version for _, code in sorted(self.code.items())) or None
 
     @property
     def usual(self) -> dict[str, Any]:
         """Its family's defaults."""
-        return self.user.defaults if self.user else defaults(str(self.settings.get("model")))
+        if self.declared:
+            return self.declared.defaults
+        return defaults(str(self.settings.get("model")))
+
+    @property
+    def family(self) -> Declared | type[Family] | None:
+        return self.declared or families().get(str(self.settings.get("model")))
 
     @property
     def title(self) -> str:
-        family = self.user or families().get(model := str(self.settings.get("model")))
-        return family.title if family else model
-
-    @property
-    def is_function(self) -> bool:
-        return self.user is not None and self.user.is_function
+        return self.family.title if self.family else str(self.settings.get("model"))
 
     @property
     def epochs(self) -> int | None:
@@ -111,26 +146,21 @@ class Config(Record):
         return parse_settings({k: v for k, v in self.settings.items() if k in DATA_SETTINGS})
 
     @property
-    def parsed(self) -> Family:
-        if not self.user:
-            return parse_settings(self.settings)
-        if not (found := trusted(self.user.code)):
-            raise untrusted(self.settings["model"])
-        return found[0].parse(self.settings)
-
-    @property
     def sampling(self) -> list[str]:
         """The settings that leave its weights as they are."""
-        return self.user.sampling if self.user else self.parsed.sampling()
+        return self.declared.sampling if self.declared else parse_settings(self.settings).sampling()
 
     @property
-    def shares_lengths(self) -> bool:
-        return not (self.user or self.parsed).schedule_follows_epochs
+    def work_per_image(self) -> float:
+        if self.declared:
+            return self.declared.work_per_image
+        return parse_settings(self.settings).work_per_image(self.data)
 
-    def changed(self, **changes: Any) -> Self:
-        """The run that differs from this one in these settings."""
-        settings = self.settings | changes
-        return self._with(settings if self.user else parse_settings(settings).resolved())
+    def allows(self, allowance: Allowance) -> bool:
+        """Whether its family and its conditioning both declare this."""
+        if not self.declared and allowance not in parse_settings(self.settings).allowances():
+            return False
+        return all(allowance in code.allows for code in self.code.values())
 
     @property
     def plainly_sampled(self) -> Self:
@@ -140,4 +170,5 @@ class Config(Record):
     @property
     def training_id(self) -> str:
         """The same for all runs whose weights lie along one training."""
-        return self.plainly_sampled.changed(**{"epochs": 1} if self.shares_lengths else {}).run_id
+        length = {"epochs": 1} if self.allows("shares_lengths") else {}
+        return self.plainly_sampled.changed(**length).run_id

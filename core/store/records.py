@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import InputError
-from ..files import publish
+from ..files import digest, publish
 from ..values import show
 
-FORMAT = 2  # of the files. Those of format 1 only lack some fields, and are read as they are
+FORMAT = 3  # of the files. Earlier ones lack some fields, and `Config` migrates as it is read
 MATHEMATICS = 1  # of training: raise it when the same settings would train another model
 # A dimension is active when its posterior mean varies more (Burda et al. 2016).
 ACTIVE_VARIANCE = 0.01
@@ -42,6 +42,24 @@ class Record(BaseModel):
             return None
 
 
+class Proof(BaseModel):
+    """Some of what the trained model gave for fixed inputs, under these sampling settings."""
+
+    sampling: dict[str, Any] = {}
+    values: list[float | None]  # None where another device would give something else
+
+
+class Inputs(Record):
+    """code/VERSION.inputs.json: the files that the runs of a user's code have read."""
+
+    checksums: dict[str, str] = {}  # by the digest of each file's place
+    places: dict[str, str] = {}  # by the same digests. These never leave the machine
+    followed: bool = True  # not if a script may have read files before condlab could see that
+
+    def add(self, place: str, checksum: str) -> None:
+        self.checksums[digest(place)], self.places[digest(place)] = checksum, place
+
+
 class TrainingLog(Record):
     """history.json: how training went."""
 
@@ -50,7 +68,8 @@ class TrainingLog(Record):
     parameters: int | None = None
     device: str | None = None
     versions: dict[str, str] = {}
-    resumable: bool = True  # not if the model keeps state that a checkpoint cannot hold
+    proof: Proof | None = None
+    torch_seed: int | None = None  # the last that a user's loop gave PyTorch
 
 
 class Midway(Record):
@@ -90,6 +109,7 @@ class Measurements(Record):
     judge: str
     version: int
     val_fraction: float = 0.0
+    halved_test: bool = False  # one half of the test images stood in for validation images
     val_judge: str | None = None  # where `judge` has learnt from some of the validation images
     full: bool = False
     seconds: float = 0.0

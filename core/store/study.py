@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from ..errors import InputError
-from ..files import publish
+from ..files import digest, publish
 from ..user_code.code import Code
 from .config import Config
-from .records import Manifest, Measurements, Midway, Outcome, Status, TrainingLog, Trial
+from .records import Inputs, Manifest, Measurements, Midway, Outcome, Status, TrainingLog, Trial
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -71,6 +71,11 @@ class Run:
     @property
     def samples(self) -> Path:
         return self.path / "samples.safetensors"
+
+    @property
+    def output(self) -> Path:
+        """What a user's script printed."""
+        return self.path / "output.log"
 
     def files(self) -> list[Path]:
         """What makes up the run. The status comes last, as it vouches for the rest."""
@@ -134,6 +139,11 @@ class Training:
     def preview(self, epoch: int) -> Path:
         """Some samples, for W&B."""
         return self.path / f"samples-{epoch}.png"
+
+    @property
+    def trained_by(self) -> Path:
+        """Holds the id of the run that has the weights, where a user's loop trained them."""
+        return self.path / "run.txt"
 
     def kept(self) -> list[int]:
         """The epochs that have a snapshot."""
@@ -209,15 +219,25 @@ class Study:
         """Where images that came as arrays are kept."""
         return self.path / "data" / f"{fingerprint}.safetensors"
 
-    def store_code(self, code: Code) -> None:
+    def store_code(self, version: str, code: Code) -> None:
         """Beside the runs and not in them, so that no upload of a run includes it."""
-        publish(self.path / "code" / f"{code.digest}.json", code.model_dump_json())
+        publish(self.path / "code" / f"{version}.json", code.model_dump_json())
 
-    def code(self, digest: str) -> Code | None:
+    def code(self, version: str) -> Code | None:
         try:
-            return Code.model_validate_json((self.path / "code" / f"{digest}.json").read_bytes())
+            return Code.model_validate_json((self.path / "code" / f"{version}.json").read_bytes())
         except (FileNotFoundError, ValueError):
             return None
+
+    def inputs(self, version: str) -> Inputs:
+        path = self.path / "code" / f"{version}.inputs.json"
+        return Inputs.read(path) or Inputs(followed=not path.exists())
+
+    def store_inputs(self, version: str, inputs: Inputs) -> None:
+        inputs.write(self.path / "code" / f"{version}.inputs.json")
+
+    def input_copy(self, checksum: str) -> Path:
+        return self.path / "code" / "inputs" / digest(checksum)
 
     def sweep(self, sweep_id: str) -> Path:
         return self.path / "sweeps" / sweep_id

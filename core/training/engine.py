@@ -1,7 +1,7 @@
 """What the training loop needs from the place where it runs: here a core, and else a `Lane`."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
@@ -10,6 +10,8 @@ from torch import Tensor
 from ..data.dataset import Data
 from ..models import kernels
 from .replay import Replayed, Work
+
+Context = Callable[[], AbstractContextManager[None]]
 
 
 class Engine:
@@ -47,9 +49,9 @@ class Engine:
     def wait(self) -> None:
         """Until the device has done all that it was given."""
 
-    def turn(self) -> AbstractContextManager[None]:
-        """All of one run's use of PyTorch goes inside."""
-        return nullcontext()
+    def turn(self, context: Context = nullcontext) -> AbstractContextManager[None]:
+        """All of one run's use of PyTorch goes inside. `context` holds whenever it has its turn."""
+        return context()
 
     def aside(self) -> AbstractContextManager[None]:
         """Within a turn, waiting for a disk goes inside."""

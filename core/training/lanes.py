@@ -10,7 +10,7 @@ slower.
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -19,7 +19,7 @@ from torch import Tensor
 
 from ..data.dataset import Data
 from . import cuda
-from .engine import Engine
+from .engine import Context, Engine
 from .replay import Work
 
 AHEAD = 16  # replays that a lane queues before it gives up the turn
@@ -46,6 +46,8 @@ class Lane(Engine):
             self.stream = cuda.Stream(card)
         self.device, self.records = self.stream.device, graphs
         self.graphs: list[Any] = []
+        self._context: Context = nullcontext
+        self._entered = ExitStack()
 
     def place(self, data: Data) -> tuple[Tensor, Tensor]:
         return _resident(data, self.device)  # one copy for all lanes
@@ -64,25 +66,31 @@ class Lane(Engine):
             event.synchronize()
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
-        with _turn:
-            self.stream.use_own_random_state()
+    def turn(self, context: Context = nullcontext) -> Iterator[None]:
+        self._context = context
+        try:
+            self._take_turn()
+            yield
+        finally:
             try:
-                yield
-            finally:
-                while (
-                    self.graphs
-                ):  # now, since dropping them later could free the next run's buffers
+                while self.graphs:  # dropping them later could free the next run's buffers
                     self.graphs.pop().reset()
+            finally:
+                self._entered.close()
+                self._context = nullcontext
 
     @contextmanager
     def aside(self) -> Iterator[None]:
-        _turn.release()
+        self._entered.close()
         try:
             yield
         finally:
-            _turn.acquire()
-            self.stream.use_own_random_state()
+            self._take_turn()
+
+    def _take_turn(self) -> None:
+        self._entered.enter_context(_turn)
+        self.stream.use_own_random_state()
+        self._entered.enter_context(self._context())
 
 
 class Graphed:

@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 Work = Callable[[], None]
 
 aten = torch.ops.aten
-READS = "a step that reads a tensor's value cannot be replayed"
+READS = "a step that reads a tensor's value cannot be replayed, so do not declare it replayable"
 # These are called as methods of their first argument, which costs half as much.
 METHODS = {
     *("abs", "add", "add_", "addmm", "div", "exp", "mm", "mul", "mul_", "neg", "relu"),

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..data.dataset import Data, Split
 from ..data.info import DataInfo
 from ..data.loading import load_data
-from ..errors import InputError
+from ..models.proof import OtherModel
 from ..store.records import History
 
 
@@ -32,8 +32,10 @@ class TrainingTask:
         self.history: History = []
         self.kept: list[nn.Module | Tensor] = []
         self.stored: dict[str, Tensor] | None = None  # weights to load in place of training
+        self.torch_seed: int | None = None  # as the function left it
         self.on_row: Callable[[History], object] = lambda _: None
         self.on_model: Callable[[int, dict[str, Any]], None] = lambda *_: None
+        self.on_loop_end: Callable[[], None] = lambda: None
         self._data, self._val_fraction, self._device = data, val_fraction, device
         self._epoch, self._handed_over = 0, 0
         self._logged: dict[str, list[float]] | None = None  # within an epoch
@@ -105,6 +107,7 @@ class TrainingTask:
                 means = {name: sum(values) / len(values) for name, values in self._logged.items()}
                 self._logged = None
                 self._add(means | {"epoch": self._epoch})
+        self.on_loop_end()
 
     def hand_over(self, **model: Any) -> None:
         """Shows the model as it is after an epoch, in the keywords that the function returns.
@@ -129,7 +132,7 @@ class TrainingTask:
             start = f"{index}."
             own = {k.removeprefix(start): v for k, v in self.stored.items() if k.startswith(start)}
             if not own.keys() >= ({""} if isinstance(one, Tensor) else one.state_dict().keys()):
-                raise InputError("the function built other networks than it did in training")
+                raise OtherModel("the function built other networks than it did in training")
             if isinstance(one, Tensor):
                 one.copy_(own[""])
             else:

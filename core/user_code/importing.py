@@ -1,10 +1,11 @@
-"""Imports a user's modules from their recorded text, so that no edit reaches a running sweep."""
+"""The one loader of users' code. It imports recorded text, so no edit reaches a running sweep."""
 
 import ast
 import importlib
 import importlib.abc
 import importlib.util
 import linecache
+import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -15,10 +16,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from ..errors import InputError, suggest
+from .audit import stand_in
 from .code import Code, Module, file_of, label_of, title_in
 
 MAX_MODULES, MAX_BYTES = 2000, 20_000_000
+PROGRAMS = "CONDLAB_PROGRAMS"  # names the file from which a child process takes its parent's code
+recorded: dict[str, Code] = {}  # by its meaning, the code that this process was asked to run
 
 
 @cache
@@ -43,6 +49,12 @@ def users_file(spec: ModuleSpec | None) -> Path | None:
     )
 
 
+def users_modules() -> list[str]:
+    """Those that this process has imported."""
+    loaded = {n: m for n, m in list(sys.modules.items()) if type(m) is ModuleType}
+    return [n for n, m in loaded.items() if n != "__main__" and users_file(vars(m).get("__spec__"))]
+
+
 def _read(path: Path) -> Module:
     try:
         if path.name == "__init__.py" and not path.exists():
@@ -57,39 +69,42 @@ def _read(path: Path) -> Module:
 class Program(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """One execution of a user's code. Its modules are importable only inside `active`."""
 
-    def __init__(self, code: Code, *, recording: bool = False) -> None:
-        self.code, self.recording = code, recording
+    def __init__(self, code: Code, scratch: Path | None = None, *, recording: bool = False) -> None:
+        """With `scratch`, the modules see themselves as lying in that folder."""
+        self.code, self.scratch, self.recording = code, scratch, recording
+        self.sources = code.modules if recording else dict(code.modules)
         self.modules: dict[str, ModuleType] = {}
+
+    def _file(self, name: str) -> Path:
+        file = Path(self.sources[name].path)
+        return stand_in(self.scratch, file) if self.scratch and name in self.code.modules else file
 
     def _elsewhere(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
         others = (finder for finder in sys.meta_path if not isinstance(finder, Program))
         return next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
 
     def _add(self, name: str, file: Path) -> None:
-        if len(self.code.modules) >= MAX_MODULES:
+        if len(self.sources) >= MAX_MODULES:
             raise InputError(f"{self.code.name} imports more than {MAX_MODULES:,} of your modules")
-        self.code.modules[name] = _read(file)
+        self.sources[name] = _read(file)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: Any = None
     ) -> ModuleSpec | None:
-        if name not in self.code.modules:
-            if not (file := users_file(spec := self._elsewhere(name, path))):
+        if name not in self.sources:
+            spec = self._elsewhere(name, path)
+            file = users_file(spec)
+            if not file:
                 return spec
-            if not self.recording:
-                raise ImportError(
-                    f"condlab cannot see that {label_of(self.code.name)} uses {file}, and would "
-                    f"miss an edit to it. Add `import {name}` to {file_of(self.code.name).name}."
-                )
-            self._add(name, file)
-        file = Path(self.code.modules[name].path)
+            self._add(name, file)  # once the code is recorded, this counts as a file that it read
+        file = self._file(name)
         inside = [str(file.parent)] if file.name == "__init__.py" else None
         return importlib.util.spec_from_file_location(
             name, file, loader=self, submodule_search_locations=inside
         )
 
     def exec_module(self, module: ModuleType) -> None:
-        source = self.code.modules[module.__name__]
+        source = self.sources[module.__name__]
         # So that a traceback shows the lines that ran, whatever the file holds now.
         lines = source.text.splitlines(keepends=True)
         linecache.cache[source.path] = len(source.text), None, lines, source.path
@@ -101,17 +116,13 @@ class Program(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if self in sys.meta_path:
             yield
             return
-        loaded = dict(sys.modules)
-        names = loaded.keys() & self.code.modules.keys()
-        if self.recording:
-            specs = {n: vars(m).get("__spec__") for n, m in loaded.items() if type(m) is ModuleType}
-            names |= {name for name, spec in specs.items() if users_file(spec)} - {"__main__"}
-        hidden = {name: sys.modules.pop(name) for name in names}
-        path, argv = list(sys.path), sys.argv
-        top = Path(self.code.modules[self.code.main].path)
+        names = {*self.sources, *(users_modules() if self.recording else ())}
+        hidden = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+        path, argv, top = list(sys.path), sys.argv, self._file(self.code.main)
         folders = [str(top.parent), str(top.parents[self.code.main.count(".")])]
-        sys.path[:] = [*folders, *path, str(Path.cwd())] if self.recording else [*path, *folders]
-        sys.argv = [str(top)]  # for a script that reads its flags
+        sys.path[:] = [*folders, *path] if self.recording else [*path, *folders]
+        sys.path.append(str(Path.cwd()))
+        sys.argv = [str(top)]  # for a file that reads its flags
         sys.modules.update(self.modules)
         sys.meta_path.insert(0, self)
         try:
@@ -119,7 +130,7 @@ class Program(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         finally:
             sys.meta_path.remove(self)
             sys.path[:], sys.argv = path, argv
-            self.modules = {n: sys.modules.pop(n) for n in self.code.modules if n in sys.modules}
+            self.modules = {n: sys.modules.pop(n) for n in self.sources if n in sys.modules}
             sys.modules.update(hidden)
 
     def target(self) -> Any:
@@ -150,7 +161,7 @@ class Program(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 def _imported_by(name: str, module: Module) -> Iterator[str]:
     package = name if module.path.endswith("__init__.py") else name.rpartition(".")[0]
-    with suppress(SyntaxError):  # it shows when the module is imported
+    with suppress(SyntaxError, ValueError):  # it shows when the module is imported
         for node in ast.walk(ast.parse(module.text)):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -162,9 +173,8 @@ def _imported_by(name: str, module: Module) -> Iterator[str]:
                     yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
-def record(reference: str) -> Program:
-    """Runs FILE.py, and keeps the text of it and of the user's modules that it imports."""
-    file = file_of(reference).absolute()
+def _unrun(name: str) -> Program:
+    file = file_of(name).absolute()
     packages: list[str] = []
     while (file.parents[len(packages)] / "__init__.py").exists():
         packages.insert(0, file.parents[len(packages)].name)
@@ -172,17 +182,44 @@ def record(reference: str) -> Program:
     dotted = [*packages, file.stem]
     proper = packages and all(map(str.isidentifier, dotted))
     main = ".".join(dotted) if proper else f"condlab_user_{file.stem.replace('.', '_')}"
-    code = Code(name=f"{file}:{title_in(reference)}", main=main, modules={main: _read(file)})
-    program = Program(code, recording=True)
+    code = Code(
+        name=str(file.with_name(label_of(name))),
+        main=main,
+        modules={main: _read(file)},
+        folder=str(Path.cwd()),
+    )
+    return Program(code, recording=True)
+
+
+def record(reference: str) -> Program:
+    """Runs FILE.py, and keeps the text of it and of the user's modules that it imports."""
+    program = _unrun(reference)
     try:
-        with program.active(), their_errors(code):
+        with program.active(), their_errors(program.code):
             program.target()
             program._add_later_imports()
     finally:
-        for module in code.modules.values():
+        for module in program.sources.values():
             linecache.cache.pop(module.path, None)
-    program.recording = False
+    program.recording, program.sources = False, dict(program.sources)
+    recorded[program.code.meaning] = program.code
     return program
+
+
+def read_script(file: Path, command: list[str]) -> Code:
+    """The same text for a script, which is not run, as that would train it."""
+    program = _unrun(str(file))
+    program.code.command = command
+    with program.active():
+        program._add_later_imports()
+    return program.code
+
+
+def inherit_programs() -> None:
+    """In a child process, such as a DataLoader's, makes the parent's modules importable."""
+    with suppress(FileNotFoundError):  # the run has ended
+        for code in TypeAdapter(list[Code]).validate_json(Path(os.environ[PROGRAMS]).read_bytes()):
+            sys.meta_path.insert(0, Program(code))
 
 
 def their_traceback(error: BaseException, *codes: Code) -> str:

@@ -11,6 +11,8 @@ from ..view import View
 
 
 def describe_data(data: DataInfo) -> str:
+    if not data.is_read:
+        return f"The script {data.name} has not recorded a run, so its data is not known."
     labels = listed(f"{a.name} ({len(a.classes)} classes)" for a in data.attributes)
     return (
         f"{data.name}: {data.train_size:,} training and {data.test_size:,} test images of "
@@ -41,7 +43,13 @@ def provenance(entries: list[Entry], views: list[View]) -> Iterator[Block]:
     yield from versions(entries)
     for view in views:
         fixed = ", ".join(f"{name}={show(value)}" for name, value in view.experiment.fixed.items())
-        yield Text(f"Alike in all its runs: {fixed or 'nothing'}.", f"{view.title}.")
+        words = f"Alike in all its runs: {fixed or 'nothing'}."
+        if any(entry.measured and entry.measured.halved_test for entry in view.measured):
+            words += (
+                " Its settings were chosen on one half of the test images, and all other figures "
+                "are from the other half."
+            )
+        yield Text(words, f"{view.title}.")
     if commands := dict.fromkeys(
         view.experiment.manifest.command for view in views if view.experiment.manifest
     ):

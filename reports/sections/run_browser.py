@@ -47,7 +47,7 @@ def _short(value: float | None) -> float | None:
 def _curves(entry: Entry) -> dict[str, list[list[float | None]]]:
     history, curves = entry.training.history, {}
     names = dict.fromkeys(name for row in history[:50] for name in row if name != "epoch")
-    for name in [n for n in names if entry.config.user or not n.startswith("val_")][:4]:
+    for name in [n for n in names if entry.config.declared or not n.startswith("val_")][:4]:
         rows = [row for row in history if math.isfinite(row.get(name, math.nan))]
         curves[name] = [
             [_short(rows[i][k]) for k in ("epoch", name)] for i in evenly_spaced(len(rows), POINTS)
@@ -98,7 +98,7 @@ def _run(entry: Entry, settings: dict[str, str], metrics: list[str]) -> dict[str
             *(f.evidence for f in (found.findings if found else ())),
             *filter(None, [entry.note]),
         ],
-        "command": None if entry.config.external else entry.command({}),
+        "command": entry.command({}),
         "curves": _curves(entry),
         "data": entry.config.data.fingerprint,
         "classes": [

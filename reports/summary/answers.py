@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from ...analysis.compare.same_model import cause_of
 from ..render.blocks import Block, Heading, Text
 from ..render.text import counted, listed, rounded
 from ..view import View
@@ -18,12 +19,27 @@ def summary(view: View) -> Iterator[Block]:
         counts = Counter("stale" if e.stale else e.outcome.status for e in experiment.entries)
         yield Text(f"No run has measurements: {listed(f'{n} {s}' for s, n in counts.items())}.")
         return
+    yield from seed_warning(view)
     if experiment.factors:
         yield Text(" ".join(what_matters(view)), "What matters.")
         yield Text(what_to_use(view), "What to use.")
     yield Text(" ".join(where_it_breaks(view)), "Where it breaks.")
     yield from what_to_try(view)
     yield from judge_warning(view)
+
+
+def seed_warning(view: View) -> Iterator[Block]:
+    cells = [cell for cell in view.experiment.cells if any(len(same) > 1 for same in cell.models)]
+    if cells:
+        same = max(cells[0].models, key=len)
+        seeds = listed(str(entry.settings["seed"]) for entry in same)
+        where = f" with {cells[0].label}" if view.experiment.factors else ""
+        others = f", and seeds repeat a model in {counted(len(cells) - 1, 'other setting')} too"
+        yield Text(
+            f"Seeds {seeds} gave the same model{where}{others if cells[1:] else ''}. Such seeds "
+            f"count as one. {cause_of(same)}",
+            warning=True,
+        )
 
 
 def judge_warning(view: View) -> Iterator[Block]:

@@ -13,7 +13,7 @@ from ..render.blocks import Bar, Bars, Block, Code, Group, Settings, Term, Text
 from ..render.text import counted, rounded, spoken
 from ..sections.failure_map import failure_map
 from ..view import View, gallery_of, link_to
-from .answers import judge_warning
+from .answers import judge_warning, seed_warning
 from .sample_card import CLASSES, quality_beside_real, samples_of
 from .what_matters import caveats, headline
 from .what_to_use import as_good, cautions, on_test, what_to_use
@@ -27,7 +27,7 @@ KINDS = {"worse": "worse", "better": "", "inconclusive": "undecided"}
 def first_screen(view: View) -> Iterator[Block]:
     experiment = view.experiment
     seeds = max(len(cell.measured) for cell in experiment.cells)
-    uneven = len(view.measured) < seeds * len(experiment.cells)
+    uneven = any(len(cell.measured) < seeds for cell in experiment.cells)
     yield Text(
         f"{view.title}: {counted(len(experiment.entries), 'run')} {view.epochs}, with "
         f"{'up to ' * uneven}{counted(seeds, 'seed')} "
@@ -36,6 +36,7 @@ def first_screen(view: View) -> Iterator[Block]:
         * bool(experiment.confirming),
         small=True,
     )
+    yield from seed_warning(view)
     yield from judge_warning(view)
     title = "What to use" if experiment.recommended and experiment.factors else "Samples"
     cards = [Group("card", list(_use(view)), title)]

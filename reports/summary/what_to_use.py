@@ -156,14 +156,16 @@ def cautions(view: View, best: Cell) -> Iterator[str]:
         yield f"This choice leaves out {listed(others)}; results.csv has every objective."
     if edges := [name for name in experiment.factors if _at_edge(experiment, best, name)]:
         yield f"It lies at an end of the range of {listed(edges)}, so a wider sweep may do better."
-    if share := best.measured[0].settings.get("val_fraction"):
-        data = experiment.data
-        each = round(share * data.train_size / len(data.attributes[0].classes))
-        if each < FEW_IMAGES:
-            yield (
-                f"Only about {each} images of each class were set aside to choose on, so this "
-                "choice is rough."
-            )
+    data, found = experiment.data, best.measured[0].measured
+    assert found
+    share = best.measured[0].settings.get("val_fraction", 0)
+    held = data.test_size / 2 if found.halved_test else share * data.train_size
+    each = round(held / len(data.attributes[0].classes))
+    if 0 < each < FEW_IMAGES:
+        yield (
+            f"Only about {each} images of each class were set aside to choose on, so this choice "
+            "is rough."
+        )
     if small := next(e.measured.unvalidated for e in best.measured if e.measured):
         yield f"These classes have too few validation images to count in it: {listed(small)}."
     if best.findings:

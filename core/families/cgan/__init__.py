@@ -14,6 +14,7 @@ SEEING = Only("discriminator sees label", lambda s: s.discriminator_sees_label)
 
 class CGAN(NetworkFamily):
     title = "cGAN"
+    replayable = resumable = shares_lengths = True
     own_defaults: ClassVar = {"conditioning": "embedding", "latent_dim": 64, "hidden": (256,)}
     axes = ("latent_dim",)
     curves = ("discriminator_loss", "generator_loss")

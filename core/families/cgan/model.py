@@ -31,10 +31,10 @@ class CGANModel(Model):
     settings: CGAN
     betas = (0.5, 0.999)
 
-    def __init__(self, settings: CGAN, data: DataInfo, code: str | None) -> None:
+    def __init__(self, settings: CGAN, data: DataInfo, code: type[Conditioning] | None) -> None:
         super().__init__(settings, data, code)
         s, classes = settings, sum(self.sizes)
-        self.latent_dim, method = s.latent_dim, find_method(s.conditioning, code)
+        self.latent_dim, method = s.latent_dim, code or find_method(s.conditioning)
         self.generator = Network(
             (s.latent_dim,), s.hidden, data.shape, method, classes, s, leaky_relu
         )

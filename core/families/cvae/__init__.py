@@ -19,6 +19,7 @@ class CVAE(NetworkFamily):
     title = "CVAE"
     is_default = True
     has_encoder = True
+    replayable = resumable = shares_lengths = True
     axes = ("kl_weight", "latent_dim")
     curves = ("recon", "kl", "active_units")
     changes_units = ("likelihood", "noise_variance", "binarize")
@@ -63,7 +64,7 @@ class CVAE(NetworkFamily):
 
     @property
     def schedule_follows_epochs(self) -> bool:
-        return super().schedule_follows_epochs or (self.kl_cycles > 0 and self.kl_weight > 0)
+        return self.kl_cycles > 0 and self.kl_weight > 0
 
     def own_remedy(self, symptom: str, data: DataInfo) -> dict[str, Any]:
         # The reconstruction term grows with the image: 1 suits 28×28 pixels, and 0.2 suits 8×8.

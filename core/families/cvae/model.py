@@ -28,10 +28,10 @@ def divergence(mean: Tensor, log_var: Tensor) -> Tensor:
 class CVAEModel(Model):
     settings: CVAE
 
-    def __init__(self, settings: CVAE, data: DataInfo, code: str | None) -> None:
+    def __init__(self, settings: CVAE, data: DataInfo, code: type[Conditioning] | None) -> None:
         super().__init__(settings, data, code)
         s, classes = settings, sum(self.sizes)
-        self.latent_dim, method = s.latent_dim, find_method(s.conditioning, code)
+        self.latent_dim, method = s.latent_dim, code or find_method(s.conditioning)
         self.encoder = Network(
             data.shape,
             s.hidden,

@@ -1,14 +1,7 @@
 """How a label enters a network. One implementation serves every network."""
 
-import linecache
-import sys
-import types
-
 from torch import Tensor, nn
 
-from ...errors import InputError
-from ...files import digest
-from ...user_code.code import untrusted
 from ..family import defined_in
 from ..network_family import NetworkFamily
 
@@ -18,6 +11,8 @@ class Conditioning(nn.Module):
 
     `label` is one-hot, `classes` wide; with several attributes their one-hot vectors stand side
     by side. `widths` has the width of each hidden layer.
+
+    A user's subclass may declare `replayable`, `resumable` and `shares_lengths`, as a family does.
     """
 
     joined = 0
@@ -34,19 +29,6 @@ class Conditioning(nn.Module):
         return hidden
 
 
-def find_method(name: str, source: str | None = None) -> type[Conditioning]:
-    """A built-in method, or the class `FILE.py:CLASS`, for which `source` is executed."""
-    if ":" not in name:
-        return defined_in(f"{__package__}.{'base' if name == 'none' else name}", Conditioning)
-    file, _, title = name.rpartition(":")
-    if source is None:
-        raise untrusted(name)
-    module = types.ModuleType(f"condlab_user_{digest(source)}")
-    sys.modules[module.__name__] = module  # dataclasses look their module up
-    # So that a traceback shows the lines that ran, wherever the file is now.
-    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    exec(compile(source, file, "exec"), vars(module))
-    found = getattr(module, title, None)
-    if not (isinstance(found, type) and issubclass(found, Conditioning)):
-        raise InputError(f"{file} has no subclass of condlab.core.Conditioning named {title}")
-    return found
+def find_method(name: str) -> type[Conditioning]:
+    """A built-in method."""
+    return defined_in(f"{__package__}.{'base' if name == 'none' else name}", Conditioning)

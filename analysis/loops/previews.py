@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from ...analysis.measure.model_under_test import ModelUnderTest, NotFinite
 from ...core.data.sheets import encode, sheet
+from ...core.errors import InputError
 from ...core.files import publish
 from ...core.store.study import Training
+from ..measure.model_under_test import ModelUnderTest
 
 ROWS, CLASSES = 3, 10
 SECONDS = 1.0  # a run that nobody watches gets no more than one in this time
@@ -24,7 +25,7 @@ class Previews:
     def draw(self, epoch: int, tested: ModelUnderTest) -> None:
         sizes = [len(attribute.classes) for attribute in tested.data.attributes]
         labels = np.tile(np.arange(min(sizes[0], CLASSES))[:, None] % sizes, (ROWS, 1))
-        with suppress(NotFinite):
+        with suppress(InputError):  # a faulty sampler must not cost the training, and shows later
             images = (255 * tested.decode(tested.draw(labels, "preview"), labels)).round()
             grid = images.astype(np.uint8).reshape(ROWS, -1, *tested.data.shape)
             publish(self.training.preview(epoch), encode(sheet(grid), "png"))

@@ -1,0 +1,107 @@
+"""The one place that chooses where a run trains."""
+
+import math
+import threading
+
+from ...core.errors import InputError
+from ...core.store.config import Config
+from .gpus import Gpus, trouble_in
+from .messages import OnEpoch, Result, Stops, Train
+from .pool import Pool
+
+# These figures are rough, and need only be so.
+STEP_SECONDS = 0.0007  # of a step on a core, apart from its products
+CORE_SPEED = 65e9  # multiplications a second
+PLAIN_GPU_STEP = 0.003  # seconds, with no graph, and for one run at a time
+TINY = 1.0  # seconds on a core, below which a run is measured for longer than it trains
+OPENING = 8.0  # seconds until a GPU's process trains
+
+
+def step_seconds(config: Config) -> float:
+    images = min(config.settings["batch_size"], config.data.train_size)
+    return STEP_SECONDS + 3 * images * config.work_per_image / CORE_SPEED
+
+
+def core_seconds(config: Config) -> float:
+    settings = config.settings
+    images = config.data.train_size * (1 - settings["val_fraction"])
+    return float(
+        settings["epochs"] * math.ceil(images / settings["batch_size"]) * step_seconds(config)
+    )
+
+
+def gains(config: Config, cores: int, *, graphs: bool) -> bool:
+    """Whether an open GPU trains this sooner than the cores that would share the runs."""
+    if graphs and config.allows("replayable"):
+        return core_seconds(config) >= TINY
+    return step_seconds(config) / cores > PLAIN_GPU_STEP
+
+
+def worth_opening(configs: list[Config], cores: int) -> bool:
+    longest = {c.training_id: c for c in sorted(configs, key=lambda c: c.settings["epochs"])}
+    cores = min(cores, len(longest))
+    seconds = [core_seconds(c) for c in longest.values() if gains(c, cores, graphs=True)]
+    return bool(seconds) and max(*seconds, sum(seconds) / cores) > OPENING
+
+
+def _missing(device: str) -> InputError:
+    return InputError(f"device: PyTorch finds no '{device}' device to use. Use --device cpu.")
+
+
+def _can_use_lanes(config: Config) -> bool:
+    """A user's loop is only told the device, and opens that itself."""
+    return config.loop == "condlab"
+
+
+class Devices:
+    def __init__(self, pool: Pool, asked: str, workers: int) -> None:
+        """`asked` is the option `--device`."""
+        self.pool, self.asked, self.workers = pool, asked, workers
+        self.gpus = Gpus(pool)
+        self.sharing = 1  # the cores that the runs would share
+        self._opening, self._opened = threading.Lock(), False
+
+    def prepare(self, waiting: list[Config], untrained: list[Config]) -> None:
+        self.sharing = max(1, min(self.workers, len(waiting)))
+        without_lanes = waiting if self.asked == "mps" else not all(map(_can_use_lanes, waiting))
+        if without_lanes and self.asked in ("mps", "cuda"):
+            import torch
+
+            if not torch.get_device_module(self.asked).is_available():
+                raise _missing(self.asked)
+        self._open_gpus([config for config in untrained if _can_use_lanes(config)])
+
+    def _open_gpus(self, configs: list[Config]) -> None:
+        """Once, and under `auto` only if these runs are worth it."""
+        forced, auto = self.asked == "cuda", self.asked == "auto"
+        with self._opening:
+            wanted = configs and (forced or (auto and worth_opening(configs, self.workers)))
+            if wanted and not self._opened:
+                self._opened = True
+                # They import PyTorch while the GPU's process does. With no GPU, it joins them.
+                self.pool.fill(self.sharing - 1)
+                self.gpus.open()
+                self.pool.fill(self.sharing + len(self.gpus.cards))
+        if wanted and forced and not self.gpus.cards:
+            raise _missing("cuda")
+
+    def train(self, step: Train, on_epoch: OnEpoch, stops: Stops, *, trained: bool) -> Result:
+        """`trained` says that the weights are stored already, and only have to be copied."""
+        config, forced = step.config, self.asked == "cuda"
+        if not _can_use_lanes(config):
+            step.device = self.asked
+            if config.script and self.asked == "cpu":  # the one way to tell a script
+                step.variables = step.variables | {"CUDA_VISIBLE_DEVICES": ""}
+            return self.pool.perform(step, on_epoch, stops)
+        if not trained:
+            # By its whole length, so that a training stays on one device.
+            whole = config.changed(epochs=max([config.settings["epochs"], *step.keep]))
+            self._open_gpus([whole])
+            result = self.gpus.perform(step, lambda: forced or self._gains(whole), on_epoch, stops)
+            if result and (forced or not trouble_in(result)):
+                return result
+        step.device = "mps" if self.asked == "mps" else "cpu"
+        return self.pool.perform(step, on_epoch, stops)
+
+    def _gains(self, config: Config) -> bool:
+        return self.gpus.working and gains(config, self.sharing, graphs=self.gpus.graphs)

@@ -1,0 +1,225 @@
+"""A user's function or script: condlab calls it once, and measures what it hands over."""
+
+import inspect
+import time
+from collections.abc import Callable, Mapping
+from contextlib import chdir, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ...core.data.dataset import Data
+from ...core.errors import InputError, suggest
+from ...core.files import publish
+from ...core.models import kernels
+from ...core.models.building import as_bytes, has_weights, read_tensors
+from ...core.models.function_family import family_of_function
+from ...core.models.proof import INPUTS, OtherModel, check_proof, some_of, take_proof
+from ...core.store.config import Config
+from ...core.store.records import Measurements, Proof, TrainingLog
+from ...core.store.study import Run
+from ...core.store.versions import keep_inputs, workspace_to_load, workspace_to_train
+from ...core.training.loop import versions
+from ...core.training.task import TrainingTask
+from ...core.user_code.workspace import Workspace
+from ..measure.model_under_test import ModelUnderTest, default_dtype, device_of, seeded, undisturbed
+from .protocol import Pruned, Request
+from .script_process import run_script
+
+KEYWORDS = list(inspect.signature(ModelUnderTest.of_keywords).parameters)[1:]
+LOST_STATE = "Give task.epochs every network and tensor that training changes."
+
+
+class UsersLoop:
+    def __init__(
+        self, run: Run, config: Config, data: Callable[[], Data], trust_code: bool
+    ) -> None:
+        self.run, self.config, self.data, self.trust_code = run, config, data, trust_code
+        self.trained_in: Workspace | None = None
+
+    def train(self, request: Request) -> ModelUnderTest | None:
+        if self.config.script:
+            run_script(self.run, self.config, request)
+            return None
+        with self.run.study.training(self.config).lock():
+            return self._from_earlier_training(request) or self._train(request)
+
+    def _from_earlier_training(self, request: Request) -> ModelUnderTest | None:
+        """Its own weights, or those of a run that differs only in how it is sampled."""
+        study, pointer = self.run.study, self.run.study.training(self.config).trained_by
+        ids = [self.run.id, self.config.plainly_sampled.run_id]
+        if pointer.exists() and pointer.read_text().isalnum():
+            ids.append(pointer.read_text())
+        for source in map(study.run, ids):
+            if has_weights(source) and _proof_of(source):
+                try:
+                    tested = self._loaded(source, self.config, request.device)
+                except Exception:  # training again gives the right model, or the error in full
+                    return None
+                if source != self.run:
+                    publish(self.run.weights, source.weights.read_bytes())
+                    self.run.store(source.training())
+                return tested
+        return None
+
+    def _train(self, request: Request) -> ModelUnderTest:
+        run, config = self.run, self.config
+        self.data()  # now, so that reading it does not pass for the function's doing
+        self.trained_in = workspace = workspace_to_train(run.study, config)
+        workspace.variables |= request.variables
+        task, self.start = self._task(request.device), time.perf_counter()
+        task.on_row, task.on_loop_end = request.on_epoch, lambda: self._store(task)
+        task.on_model = lambda epoch, given: self._on_model(request, task, epoch, given)
+        run.end("unfinished")
+        try:
+            tested = _call(workspace, config, task)
+        except Pruned:
+            run.store(self._log(task))
+            raise
+        except (Exception, SystemExit):
+            self._store(task)
+            raise
+        self._store(task)
+        if task.kept and tested.decoder:
+            keep_inputs(run.study, config, workspace)
+            log, on_cpu = run.training(), torch.device(tested.device).type == "cpu"
+            sampling = {name: config.settings[name] for name in config.sampling}
+            log.proof = take_proof(lambda seed: _outputs(tested, seed), sampling, on_cpu=on_cpu)
+            run.store(log)
+            if sampling:
+                publish(run.study.training(config).trained_by, run.id)
+        return tested
+
+    def _task(self, device: str) -> TrainingTask:
+        settings, here = self.config.settings, Path.cwd()
+
+        def data() -> Data:
+            with chdir(here):  # and not in a scratch folder
+                return self.data()
+
+        return TrainingTask(
+            self.config.data, data, settings["seed"], settings["val_fraction"], device
+        )
+
+    def _on_model(self, request: Request, task: TrainingTask, epoch: int, given: Any) -> None:
+        paused, stopping = time.perf_counter(), request.early_stopping
+        if request.previews.due(epoch) and "decode" in given:
+            tested = _as_model(given, task, self.config)
+            with undisturbed():
+                request.previews.draw(epoch, tested)
+        if stopping and stopping.is_due(epoch, self.config.epochs):
+            stopping.ask(epoch, _as_model(given, task, self.config))
+        self.start += time.perf_counter() - paused
+
+    def _log(self, task: TrainingTask) -> TrainingLog:
+        tensors: set[Tensor] = set()
+        for one in task.kept:
+            tensors.update([one] if isinstance(one, Tensor) else one.parameters())
+        device = vars(task).get("device")
+        return TrainingLog(
+            history=task.history,
+            seconds=time.perf_counter() - self.start,
+            parameters=sum(tensor.numel() for tensor in tensors) or None,
+            device=device.type if device else "cpu",
+            versions=versions(),
+            torch_seed=task.torch_seed,
+        )
+
+    def _store(self, task: TrainingTask) -> None:
+        """With no proof yet, so that nothing takes these weights for a finished model."""
+        self.run.store(self._log(task))
+        if task.kept and task.history:
+            publish(self.run.weights, as_bytes(task.weights()))
+
+    def load(self, sampling: Mapping[str, Any]) -> ModelUnderTest:
+        run, config = self.run, self.config
+        if config.script or config.is_saved:
+            raise InputError(
+                f"run {run.id} has no weights, as it was measured where it was trained. To "
+                "measure it again, run your own code again."
+            )
+        if not run.weights.exists():
+            raise InputError(
+                f"run {run.id} has no weights. A function keeps them if its loop is "
+                f"`for epoch in task.epochs(count, model)`. {run.outcome().reason}".strip()
+            )
+        return self._loaded(run, config.changed(**sampling), "cpu")
+
+    def _loaded(self, source: Run, wanted: Config, device: str) -> ModelUnderTest:
+        """Calls the function with an empty loop, in a scratch folder."""
+
+        def built(config: Config) -> ModelUnderTest:
+            workspace = workspace_to_load(source.study, config, trust_code=self.trust_code)
+            task = self._task(device)
+            task.stored = weights
+            tested = _call(workspace, config, task)
+            task.restore()  # what follows the loop may have changed them
+            return tested
+
+        weights, proof = read_tensors(source.weights), _proof_of(source)
+        if not proof:
+            raise OtherModel(
+                f"the function of run {source.id} handed over no working model. What it had "
+                f"trained is in {source.weights}."
+            )
+        proven = wanted.changed(**proof.sampling)
+        tested = built(proven)
+        check_proof(proof, lambda seed: _outputs(tested, seed), LOST_STATE)
+        return tested if proven.settings == wanted.settings else built(wanted)
+
+    def conclude(self, found: Measurements) -> None:
+        if self.trained_in:  # its sampler may have read files too
+            keep_inputs(self.run.study, self.config, self.trained_in)
+
+
+def _call(workspace: Workspace, config: Config, task: TrainingTask) -> ModelUnderTest:
+    with (
+        workspace.active(),
+        kernels.repeatable(task.seed),
+        kernels.plain_random(task.seed),
+        torch.enable_grad(),
+        default_dtype(torch.get_default_dtype()),  # the function may set its own
+    ):
+        torch.manual_seed(task.seed)  # on a GPU too
+        function = workspace.programs["model"].target()
+        given = function(task, **family_of_function(function).parse(config.settings).keywords())
+        task.torch_seed = torch.initial_seed()
+        return _as_model(given, task, config).inside(workspace.active)
+
+
+def _as_model(given: Any, task: TrainingTask, config: Config) -> ModelUnderTest:
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"the function returned {'nothing' if given is None else 'a ' + type(given).__name__}. "
+            "End it with: return dict(decode=..., encode=..., latent_dim=...)"
+        )
+    unknown = [str(key) for key in given if key not in KEYWORDS]
+    if unknown:
+        raise InputError(
+            f"the function's model has '{unknown[0]}'. {suggest(unknown[0], KEYWORDS)}"
+        )
+    # A function that never asked for the device has left its model on the CPU.
+    device = device_of(given.get("decode"), *task.kept) or vars(task).get("device")
+    keywords: dict[str, Any] = {"device": device, **given}
+    return ModelUnderTest.of_keywords(config.data, **keywords)
+
+
+def _outputs(tested: ModelUnderTest, seed: int) -> list[NDArray[Any]]:
+    """Pixels outside 0..1 pass here, so that such a model can still be loaded and mended."""
+    labels = np.stack([np.arange(INPUTS) % len(a.classes) for a in tested.data.attributes], 1)
+    with undisturbed(), seeded(seed):
+        images = tested.unchecked_decode(tested.draw(labels, "proof"), labels).clip(0, 1)
+        return [images, np.hstack(tested.encode(images, labels))] if tested.encoder else [images]
+
+
+def _proof_of(run: Run) -> Proof | None:
+    proof = run.training().proof
+    if not proof:
+        with suppress(KeyError):  # format 2 kept the outputs among the weights, side by side
+            outputs = read_tensors(run.weights)["proof"].numpy()
+            proof = Proof(values=some_of(np.hsplit(outputs, [np.prod(run.config().data.shape)])))
+    return proof

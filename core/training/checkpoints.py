@@ -1,0 +1,92 @@
+"""Trains from what is stored, and stores what other runs and a later start will need."""
+
+import math
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+
+from ..files import publish
+from ..models.building import as_bytes
+from ..models.proof import outputs_of, take_proof
+from ..store.records import History, TrainingLog
+from ..store.study import Training
+from .loop import Trainer
+
+
+def log_in(path: Path) -> TrainingLog:
+    """Empty for a state that is missing or damaged: an earlier start ends at the same weights."""
+    try:
+        with safetensors.safe_open(path, "pt") as stored:
+            return TrainingLog.model_validate_json(stored.metadata()["training"])
+    except (FileNotFoundError, safetensors.SafetensorError):
+        return TrainingLog()
+
+
+def fit(
+    trainer: Trainer,
+    training: Training,
+    until: int,
+    keep: Collection[int] = (),
+    on_epoch: Callable[[History], None] | None = None,
+    *,
+    resumable: bool = True,
+) -> None:
+    """Leaves a snapshot at epoch `until`, and at those in `keep`."""
+    stored = [training.snapshot(until)]
+    if resumable:
+        stored = [*map(training.snapshot, training.kept()), training.checkpoint]
+    epochs = {path: len(log_in(path).history) for path in stored}
+    start = max((p for p in stored if 0 < epochs[p] <= until), key=epochs.__getitem__, default=None)
+    if start:
+        _restore(trainer, start)
+    # A checkpoint that lies further on belongs to a longer run, which was interrupted.
+    owns_checkpoint = resumable and epochs[training.checkpoint] <= until
+
+    saved = time.monotonic()
+    while not trainer.diverged:
+        done = len(trainer.history)
+        due = time.monotonic() - saved > trainer.engine.checkpoint_seconds
+        if (done == until or done in keep) and start != training.snapshot(done):
+            _prove(trainer)
+            _store(trainer, training.snapshot(done))
+            if owns_checkpoint:
+                training.checkpoint.unlink(missing_ok=True)
+        elif owns_checkpoint and done < until and due:
+            _store(trainer, training.checkpoint)
+            saved = time.monotonic()
+        if done == until:
+            break
+        trainer.log.proof = None
+        trainer.epoch()
+        if on_epoch:
+            on_epoch(trainer.history)
+    if trainer.diverged and resumable:  # so that no other run trains up to the same end
+        _store(trainer, training.checkpoint)
+    trainer.recording = None  # it refers back to the trainer, and would delay freeing its memory
+
+
+def _prove(trainer: Trainer) -> None:
+    def outputs(seed: int) -> list[Any]:
+        with trainer.engine.seeded(seed):
+            return outputs_of(trainer.model, seed)
+
+    values = trainer.settings.resolved()
+    sampling = {name: values[name] for name in trainer.settings.sampling() if name in values}
+    trainer.log.proof = take_proof(outputs, sampling, on_cpu=trainer.engine.device.type == "cpu")
+
+
+def _store(trainer: Trainer, path: Path) -> None:
+    content = as_bytes(trainer.state(), {"training": trainer.log.model_dump_json()})
+    with trainer.engine.aside():
+        publish(path, content)
+
+
+def _restore(trainer: Trainer, path: Path) -> None:
+    stored = safetensors.torch.load_file(path)
+    for name, tensor in trainer.state().items():
+        tensor.copy_(stored[name])
+    trainer.log, trainer.finite_weights = log_in(path), math.isfinite(trainer.weight_sum())
