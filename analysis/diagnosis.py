@@ -14,6 +14,7 @@ import safetensors.torch
 import torch
 
 from ..core.data.info import DataInfo
+from ..core.data.labelled import with_sorted_classes
 from ..core.data.loading import Where, load_data
 from ..core.data.sheets import as_html
 from ..core.errors import InputError
@@ -150,6 +151,7 @@ def diagnose(
     latent_dim: int | None = None,
     prior: Callable[..., Any] | None = None,
     samples: Any = None,
+    classes: Sequence[Any] | None = None,
     metrics: Any = (),
     dataset: Any = None,
     data_dir: Where = None,
@@ -168,6 +170,7 @@ def diagnose(
     `encode(images, labels)` takes N×C×H×W in 0..1 and returns the mean and the log-variance.
     `prior(labels)` returns the same two for a learned p(z | y).
     `samples` and `dataset` (by default MNIST) are anything that `load_data` takes.
+    `classes` has the class names in the order of the model's own numbers, if that differs.
     `metrics` are functions `f(samples, real)` of one class's images.
     `halve_test` validates on one half of the test images, and reports on the other.
     `study` names a study whose judge to use. `full` adds `nll` and `cas`.
@@ -177,6 +180,7 @@ def diagnose(
         "encode": encode,
         "latent_dim": latent_dim,
         "prior": prior,
+        "classes": classes,
     }
     if model is not None and not isinstance(model, TrainedModel):
         raise InputError("name the parts of your model, as in diagnose(decode=..., latent_dim=...)")
@@ -194,6 +198,8 @@ def diagnose(
         else:
             dataset = "mnist" if dataset is None else dataset
             data = load_data(dataset, data_dir=data_dir, image_size=image_size, labels=labels)
+        if model and data.attributes != model.config.data.attributes:
+            data = with_sorted_classes(data)
         if model and (data.info.shape, data.attributes) != (
             model.config.data.shape,
             model.config.data.attributes,

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import time
 import uuid
 from pathlib import Path
 
@@ -18,9 +19,20 @@ def publish(path: Path, content: bytes | str) -> None:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while anybody has the target open, as a reader does for a moment."""
+    for pause in (0.01, 0.1, 0.5):
+        try:
+            draft.replace(path)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    draft.replace(path)
 
 
 def digest(value: object) -> str:

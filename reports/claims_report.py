@@ -9,13 +9,13 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from ..analysis.compare.inference import Estimate
-from ..core.files import publish
 from ..core.store.records import Check, ClaimResult
 from ..core.store.study import Study, lock
 from .render.blocks import Block, Code, Figure, Group, Table, Text
 from .render.page import Page
 from .render.text import counted, listed, spoken, with_interval
 from .sections.claim_pictures import picture_path
+from .study_files import write_all
 
 RESULTS = TypeAdapter(list[ClaimResult])
 METHOD = (
@@ -30,16 +30,20 @@ METHOD = (
 )
 
 
+def stored_claims(study: Study) -> dict[str, ClaimResult]:
+    with suppress(FileNotFoundError, ValidationError):
+        stored = RESULTS.validate_json((study.path / "claims.json").read_bytes())
+        return {result.id: result for result in stored}
+    return {}
+
+
 def write_claims(study: Study, results: list[ClaimResult], order: list[str]) -> Path:
     """Adds these results to those that the study has."""
-    path = study.path / "claims.json"
     with lock(study.path / "locks" / "claims"):
-        known: dict[str, ClaimResult] = {}
-        with suppress(FileNotFoundError, ValidationError):
-            known = {result.id: result for result in RESULTS.validate_json(path.read_bytes())}
+        known = stored_claims(study)
         known |= {result.id: result for result in results}
         merged = [known[claim] for claim in order if claim in known]
-        publish(path, RESULTS.dump_json(merged, indent=1))
+        study.outputs().write(study.path / "claims.json", RESULTS.dump_json(merged, indent=1))
         settings = dict.fromkeys(result.setting for result in merged)
         page = Page("What tutorials claim, tested", f"Setting: {'; '.join(settings)}.")
         if not all(result.tutorial_setting for result in merged):
@@ -67,7 +71,7 @@ def write_claims(study: Study, results: list[ClaimResult], order: list[str]) -> 
             ),
             Group("section", [Text(METHOD)], "How a claim is decided", "method"),
         ]
-        page.write(study.path, "claims")
+        write_all(study, page.files("claims"))
     return study.path / "claims.html"
 
 

@@ -10,6 +10,7 @@ from ..analysis.compare.results import Entry
 from ..analysis.measure.findings import MEANINGS
 from ..core.data.info import DataInfo
 from ..core.files import publish
+from ..core.outputs import Outputs
 from ..core.store.records import History, Measurements
 from ..core.store.study import Run
 from ..core.values import show
@@ -29,16 +30,18 @@ if TYPE_CHECKING:
 
 def write_run_report(source: "Run | Diagnosis", path: str | os.PathLike[str] | None = None) -> Path:
     """Write one HTML file: by default report.html, in the run's folder or else the current one."""
+    if isinstance(source, Run) and not path:  # the run's folder is condlab's own
+        target, write = source.path / "report.html", publish
+    else:
+        target, write = Path(path or "report.html"), Outputs.anywhere().write
+        Outputs.anywhere().check(target)
     with styled():
         if isinstance(source, Run):
-            page, target = _run_page(Entry.read(source)), Path(path or source.path / "report.html")
+            page = _run_page(Entry.read(source))
         else:
-            page, target = (
-                Page(f"Your model on {source.data.name}", describe_data(source.data)),
-                Path(path or "report.html"),
-            )
+            page = Page(f"Your model on {source.data.name}", describe_data(source.data))
             page.blocks += _measured(source.measurements, source.gallery, source.data, None)
-    publish(target, page.html())
+    write(target, page.html())
     return target
 
 
@@ -101,14 +104,13 @@ def _measured(
 
 
 def _opening(record: Measurements, gallery: Gallery, data: DataInfo, entry: Entry | None) -> Block:
-    name = "quality" if "quality" in record.metrics else "coverage"
     drawing, following = (entry.drawing_command, entry.next_command) if entry else (None, None)
     samples: list[Block] = [
         samples_of(gallery, data, "samples", 6),
         *([Code(drawing)] if drawing else []),
     ]
     quality = [
-        *quality_beside_real(record.metrics[name], record, name),
+        *quality_beside_real(record.metrics[record.score], record, record.score),
         Text(mistaken([record], data.attributes[0])),
     ]
     steps: list[Block] = []

@@ -14,14 +14,14 @@ from ..analysis.compare.grouping import experiments
 from ..analysis.compare.results import Entry, read_entries
 from ..analysis.measure.metrics import METRICS, metric_of
 from ..core.errors import InputError, suggest
-from ..core.files import digest, publish
+from ..core.files import digest
 from ..core.store.records import Record
-from ..core.store.study import Study, lock
+from ..core.store.study import REPORT, Study, lock
 from ..core.values import number, show, word
-from .csv_files import as_csv, write_tables
 from .paper_tables import COSTS, effects_table, latex_files
 from .render.drawing import Drawers
 from .render.page import Page
+from .study_files import as_csv, result_tables, write_all
 from .view import View
 
 MAX_MB = 15.0
@@ -55,6 +55,7 @@ def write_report(
         raise InputError(f"--max-mb should be above 0 and at most 1000, not {size:g}")
     folder = Study(Study.open(study).path.absolute())
     with lock(folder.path / "locks" / "report"):
+        folder.check_outputs(REPORT)
         entries = read_entries(folder)
         found = experiments(folder, entries)
         for key, value in (baseline or {}).items():
@@ -88,26 +89,26 @@ def write_report(
             and all((folder.path / f).exists() for f in old.files)
         )
         if force or not kept:
-            write_tables(folder, entries)
-            files = [
-                *_draw(folder, entries, found, chosen, shown, workers, size),
-                "results.csv",
-                "per_class.csv",
-            ]
-            for path in (
-                path for part in ("figures", "tables") for path in folder.path.glob(f"{part}/*")
-            ):
+            files = _draw(folder, entries, found, chosen, shown, workers, size)
+            files |= result_tables(entries)
+            whole = write_all(folder, files)
+            for path in (*folder.path.glob("figures/*"), *folder.path.glob("tables/*")):
                 name = path.relative_to(folder.path).as_posix()
                 if old and name in old.files and name not in files:
-                    path.unlink()
-            Stamp(signature=signature, files=files).write(folder.path / ".report.json")
+                    path.unlink()  # it has been checked to be ours
+            stamp = Stamp(signature=signature if whole else "", files=list(files))
+            stamp.write(folder.path / ".report.json")
     return folder.path / "report.html"
 
 
-def views_of(study: Study, found: list[Experiment], margins: dict[str, float]) -> list[View]:
+def _first_started(view: View) -> float:
+    return view.experiment.manifest.first_started if view.experiment.manifest else 0
+
+
+def views_of(found: list[Experiment], margins: dict[str, float]) -> list[View]:
     views, taken = [View(experiment, margins) for experiment in found], set[str]()
     # The oldest keeps the plain name, so that links to it last when another sweep joins.
-    for view in sorted(views, key=lambda view: study.first_trial(view.experiment.manifest)):
+    for view in sorted(views, key=_first_started):
         x = view.experiment
         own = digest(
             [x.manifest and x.manifest.sweep_id, x.data.fingerprint, x.model, x.config.is_saved]
@@ -139,22 +140,20 @@ def _draw(
     columns: list[str],
     workers: int | None,
     max_mb: float,
-) -> list[str]:
-    views = views_of(study, found, margins)
+) -> dict[str, bytes | str]:
+    views = views_of(found, margins)
     planned = {run_id for manifest in study.manifests() for run_id in manifest.planned}
     waiting = len(planned - {entry.run.id for entry in entries})
     tables = latex_files(views, columns) | {
         "effects.csv": as_csv(effects_table(views)),
         "grid_effects.csv": as_csv(effects_table(views, whole_grid=True)),
     }
-    for name, text in tables.items():
-        publish(study.path / name, text)
     shown = {entry for x in found for entry in (*x.entries, *x.confirming.values())}
     claimed = study.claim_runs()
     own = [entry for entry in entries if entry in shown or entry.run.id not in claimed]
     page = page_of(own, views, workers, waiting, max_mb)
     page.subtitle += " The runs of the claims are in claims.html." * (len(own) < len(entries))
-    return [*tables, *page.write(study.path, "report")]
+    return {**tables, **page.files("report")}
 
 
 def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:

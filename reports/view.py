@@ -14,6 +14,8 @@ from ..analysis.compare.experiments import Experiment
 from ..analysis.compare.results import Entry
 from ..analysis.compare.selection import evenly_spaced
 from ..analysis.measure.metrics import margin_of
+from ..core.store import migrations
+from ..core.store.records import BLENDS, STYLES
 from ..core.values import show
 from .render.text import counted, listed
 
@@ -21,7 +23,7 @@ MOST_SHOWN = 6
 
 
 def gallery_of(entry: Entry) -> dict[str, Any]:
-    return safetensors.numpy.load_file(entry.run.samples)
+    return migrations.gallery(safetensors.numpy.load_file(entry.run.samples), STYLES, BLENDS)
 
 
 def link_to(cell: Cell) -> str:

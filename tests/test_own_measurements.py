@@ -43,7 +43,8 @@ def test_faulty_samples_are_found_and_missing_classes_named(digits):
     for samples, expected in [
         ((images, labels), "memorisation"),
         ((images[::40].repeat(40, 0), labels), "mode_collapse"),
-        ((images, (labels + 1) % 10), "label_ignored"),
+        ((images, (labels + 1) % 10), "labels_permuted"),
+        ((images, np.arange(400) % 10), "label_ignored"),
     ]:
         assert expected in diagnose(samples=samples, dataset="digits").findings
     found = diagnose(samples=(images[:323], labels[:323]), dataset="digits")

@@ -9,7 +9,7 @@ from ...core.errors import InputError
 from ...core.models.vocabulary import common_name
 from ...core.settings import EXTRA
 from ...core.store.records import History
-from ...core.store.study import Run, Study
+from ...core.store.study import TABLES, Run, Study
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..execute.progress import Progress, say
@@ -33,8 +33,8 @@ def train(
 
     `pins` has more settings, for those of your model that are named like an option here.
     """
-    from ...reports.csv_files import write_tables
     from ...reports.run_report import write_run_report
+    from ...reports.study_files import write_tables
 
     options = Options(out, data_dir, device, wandb, None, full)
     named = {common_name(key, EXTRA): value for key, value in (settings | dict(pins or {})).items()}
@@ -47,6 +47,7 @@ def train(
         say(f"note: {name} does not apply to this run")
     check_metrics(metrics, config, data_dir)
     study = Study.at(out, config.data.name)
+    study.check_outputs(TABLES, figures=False)
     run = study.run(config.run_id)
 
     def show_epoch(history: History) -> None:

@@ -4,7 +4,7 @@ import dataclasses
 import os
 
 from ...analysis.compare.results import Entry, read_entries
-from ...core.store.study import Study
+from ...core.store.study import REPORT, Study
 from ...reports.study_report import write_report
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
@@ -22,6 +22,7 @@ def analyze(
 ) -> dict[str, str]:
     """Measure again and redraw the report. Returns why, for each run that could not be measured."""
     folder = Study(Study.open(study).path.absolute())
+    folder.check_outputs(REPORT)
     options = Options(data_dir=data_dir, workers=workers, full=full)
     problems = measure_again(folder, options, stale_only=stale_only, trust_code=trust_code)
     write_report(folder, workers=workers)

@@ -13,7 +13,7 @@ from ...core.errors import InputError
 from ...core.models.vocabulary import as_references, common_name
 from ...core.settings import DATA_SETTINGS, EXTRA
 from ...core.store.records import Trial
-from ...core.store.study import Study, lock
+from ...core.store.study import REPORT, Study, lock
 from ...core.values import show
 from ...reports.study_report import write_report
 from ..execute.executor import Executor
@@ -166,6 +166,7 @@ def sweep(
     pins = as_references(with_dataset(given, dataset, options))
     plans = _plans(sources, pins, trials, shard, options)
     for plan, _ in plans:
+        plan.configs.versions.study.check_outputs(REPORT)
         _check_objectives(plan, plan.sweep.options_under(options))
     looks = [
         [] if settle is None else looks_for(plan, settle, shared=bool(shard or storage))
@@ -198,7 +199,7 @@ def sweep(
             ended = _run(plan, jobs, executor, tracker, command, shard, storage)
             if steps:
                 study.store_manifest(plan.manifest(command, steps))
-                add_seeds(plan, executor, tracker)
+                add_seeds(plan, executor, tracker, steps[-1])
         ids = [run_id for trial in ended if trial.status == "failed" for run_id in trial.run_ids]
         failed += [run_id for run_id in ids if study.run(run_id).outcome().status != "complete"]
         failed += sorted(executor.errors.keys() - {*failed})  # as where only a new metric failed

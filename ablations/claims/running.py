@@ -15,10 +15,9 @@ from ...core.models.vocabulary import Vocabulary
 from ...core.settings import BASE_DATASETS
 from ...core.store.config import Config
 from ...core.store.records import ClaimResult
-from ...core.store.study import Study
+from ...core.store.study import CLAIMS_REPORT, Study
 from ...core.values import show
-from ...reports.claims_report import write_claims
-from ...reports.csv_files import write_tables
+from ...reports.claims_report import stored_claims, write_claims
 from ...reports.sections.claim_pictures import (
     ROWS,
     draw_by_class,
@@ -27,6 +26,7 @@ from ...reports.sections.claim_pictures import (
     draw_stored,
 )
 from ...reports.sections.every_setting import tally
+from ...reports.study_files import write_tables
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..schedule.listed_runs import Listed, train_listed
@@ -62,12 +62,13 @@ def _train(
     claims: list[Claim],
     runs: Callable[[str, int], list[Config]],
     looks: list[int],
+    most: int,
     executor: Executor,
     tracker: Tracker,
 ) -> MeasuredArms:
     """At each look after the first, only the claims that are still open get more seeds."""
     study, arms = executor.study, dict[str, list[Config]]()
-    for seeds in looks:
+    for seeds in (look for look in looks if look <= most):
         arms |= {arm: runs(arm, seeds) for arm in ARMS if any(arm in c.arms for c in claims)}
         for config in (config for some in arms.values() for config in some):
             study.mark_claim_run(config.run_id)
@@ -76,7 +77,7 @@ def _train(
         )
         entries = {arm: [Entry.read(study.run(c.run_id)) for c in arms[arm]] for arm in arms}
         evidence = MeasuredArms(entries, runs("CVAE", 1)[0].data, executor.options)
-        if seeds == looks[-1]:
+        if seeds == most:
             break
         claims = [
             claim
@@ -121,7 +122,7 @@ def check_claims(
     if settle is not None and count("--settle", settle, MAX_REPEATS) < repeats:
         raise InputError(f"--settle is the most seeds that a claim gets, so give {repeats} or more")
     looks = plan_looks(repeats, settle) if settle else [repeats]
-    configs = Configs(options.data_dir)
+    configs = Configs(options.data_dir, out=options.out)
     data = configs(base)[0].data
     study = Study.at(options.out, data.name)
     arms = {
@@ -133,14 +134,20 @@ def check_claims(
         firsts = [arms[arm][0].run_id for arm in claim.arms if arms[arm]]
         if len(set(firsts)) < len(firsts):
             raise InputError(f"with these settings, {claim.id} would compare a model with itself")
+    study.check_outputs(CLAIMS_REPORT)
+    most = looks[-1]
+    if settle:  # a look that was taken has used its part of the error rate
+        planned = {config.run_id for some in arms.values() for config in some}
+        earlier = [one for one in stored_claims(study).values() if planned & {*one.runs}]
+        looks = sorted({*looks, *(n for one in earlier for n in one.looks if n >= repeats)})
     with Executor(study, options) as executor, Tracker(study, options.wandb, {}) as tracker:
         evidence = _train(
-            chosen, lambda arm, n: _runs(arm, base, n, configs), looks, executor, tracker
+            chosen, lambda arm, n: _runs(arm, base, n, configs), looks, most, executor, tracker
         )
     changed = {
         k: v for k, v in base.items() if k != "dataset" and k != "epochs" and TAUGHT.get(k) != v
     }
-    seeds = f"{looks[0]} to {looks[-1]}" if looks[1:] else looks[0]
+    seeds = f"{looks[0]} to {most}" if most > looks[0] else most
     setting = f"{data.name}, {base['epochs']} epochs, {seeds} seeds" + "".join(
         f", {k}={show(v)}" for k, v in changed.items()
     )
@@ -217,6 +224,7 @@ def _result_of(
             arm: words for arm in claim.arms if (words := tally(Cell({}, evidence.arms[arm])))
         },
         picture=reading,
+        looks=looks if looks[1:] else [],
         transcript=[line for attempt in attempts for line in (f"# {attempt.title}", *attempt.log)],
         command=shlex.join(["condlab", "claims", claim.id, *flags]),
     )

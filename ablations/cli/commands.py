@@ -3,12 +3,13 @@
 import shlex
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument
 
 from ...core.errors import InputError, suggest
 from ...core.files import publish
+from ...core.outputs import Outputs
 from ..execute.options import Options
 from .app import RUN, SHARING, WANDB, app, tell_failures, tell_outcome, tell_unmeasured
 from .flags import (
@@ -25,9 +26,6 @@ from .flags import (
     option,
     pairs,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 @app.command(rich_help_panel=RUN)
@@ -160,12 +158,14 @@ def data(
     from ...core.data.loading import load_data
 
     chosen: dict[str, Any] = {"image_size": image_size, "labels": labels}
+    if out:
+        Outputs.anywhere().check(Path(out))
     found = load_data(dataset, data_dir=data_dir, **chosen)
     print(found.summary(), flush=True)
     from ...reports.contact_sheet import contact_sheet
 
-    figure = contact_sheet(found)
-    publish(target := Path(out or f"{found.name}-sheet.png"), figure.png)
+    figure, target = contact_sheet(found), Path(out or f"{found.name}-sheet.png")
+    Outputs.anywhere().write(target, figure.png)
     print(f"{target}: {figure.reading}")
     return 0
 

@@ -10,7 +10,7 @@ from ...core.data.dataset import Split
 from ...core.data.sheets import encode, square_sheet
 from ...core.data.writing import check_free, write_labelled
 from ...core.errors import InputError
-from ...core.files import publish
+from ...core.outputs import Outputs
 from .flags import pairs
 
 
@@ -32,11 +32,13 @@ def write_samples(
     # A class's own name may hold an equals sign.
     named = [t if "=" in t and t not in first.classes else f"{first.name}={t}" for t in labels]
     asked = pairs("--label", named)
-    images = generate(run, asked, **options)
     words = [run.id, *asked.values(), *filter(None, [options["prior"]]), f"seed{options['seed']}"]
     target = Path(out or re.sub(r"[^\w-]+", "_", "-".join(words))[:120] + ".png")
     if suffix == ".png":
-        publish(target, encode(square_sheet(images), "png"))
+        Outputs.anywhere().check(target)
+    images = generate(run, asked, **options)
+    if suffix == ".png":
+        Outputs.anywhere().write(target, encode(square_sheet(images), "png"))
     else:
         write_labelled(target, Split(images, labels_for(data, asked, len(images))), data)
     return target

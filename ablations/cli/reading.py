@@ -1,11 +1,12 @@
 """The commands that read a study, or use its models."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument
 
 from ...core.errors import InputError
+from ...core.outputs import Outputs
 from .app import READ, app, tell_unmeasured
 from .flags import (
     DataDir,
@@ -18,9 +19,6 @@ from .flags import (
     option,
     pairs,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 @app.command(rich_help_panel=READ)
@@ -104,6 +102,7 @@ def diagnose(
     samples: Annotated[str, Argument(help="labelled images, in any form that a dataset takes")],
     dataset: Annotated[str, option("the real images: a built-in name or a path", "X")],
     metrics: Annotated[list[str] | None, option("a metric of your own", "FILE.py:NAME")] = None,
+    classes: Annotated[str | None, option("the classes, as the samples number them", "A,B")] = None,
     image_size: ImageSize = None,
     labels: Labels = None,
     out: Annotated[str | None, option("the page (SAMPLES-diagnosis.html)", "FILE.html")] = None,
@@ -114,12 +113,18 @@ def diagnose(
     page = Path(out or f"{Path(samples).absolute().stem}-diagnosis.html")
     if page.suffix.lower() != ".html":
         raise InputError(f"--out takes the .html file to write, not '{out}'")
+    Outputs.anywhere().check(page)
     from ...analysis import diagnosis
     from ...reports.run_report import write_run_report
 
     data: dict[str, Any] = {"dataset": dataset, "image_size": image_size, "labels": labels}
     found = diagnosis.diagnose(
-        samples=samples, metrics=metrics or (), data_dir=data_dir, full=full, **data
+        samples=samples,
+        classes=classes,
+        metrics=metrics or (),
+        data_dir=data_dir,
+        full=full,
+        **data,
     )
     table = found.per_class.filter(
         ["attribute", "class", "samples", *found.measurements.class_columns()]

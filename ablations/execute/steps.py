@@ -17,6 +17,7 @@ from ...analysis.measure.own_metrics import from_code
 from ...analysis.measure.real_images import Reference, reference_for
 from ...analysis.measure.trained_run import data_of, measure_run, objective_of
 from ...core.data.dataset import Data
+from ...core.data.labelled import as_trained_on
 from ...core.data.loading import data_for
 from ...core.errors import DISK_FULL, CodeFailed, InputError
 from ...core.settings import Settings
@@ -104,8 +105,8 @@ def _failure(error: BaseException, step: Step, *, on_lane: bool) -> Failed:
 
 
 @lru_cache(maxsize=2)
-def _loaded(settings: Settings, data_dir: Path | None, _fingerprint: str) -> Data:
-    return data_for(settings, data_dir)
+def _loaded(settings: Settings, data_dir: Path | None, fingerprint: str) -> Data:
+    return as_trained_on(data_for(settings, data_dir), fingerprint)
 
 
 def _data(step: RunStep) -> Data:

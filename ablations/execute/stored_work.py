@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ...analysis.measure.freshness import comparable, up_to_date
 from ...analysis.measure.own_metrics import digests
+from ...core.checksums import is_whole
 from ...core.store.config import Config
 from ...core.store.study import Run, Study
 from ...core.user_code.code import Code
@@ -15,7 +16,8 @@ def finished(run: Run, full: bool, metrics: Iterable[Code] = ()) -> bool:
         return False
     if status == "complete":
         found = comparable(run, config.data.fingerprint)
-        whole = run.weights.exists() or config.loop == "user"  # which need not keep any
+        # A user's loop need not keep any weights.
+        whole = is_whole(run.weights) if run.weights.exists() else config.loop == "user"
         return whole and found is not None and up_to_date(found, full=full, own=digests(metrics))
     return status == "diverged"
 

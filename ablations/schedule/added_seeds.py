@@ -38,11 +38,11 @@ def looks_for(plan: Plan, settle: int, *, shared: bool) -> list[int]:
     return plan_looks(own, settle)
 
 
-def _next_runs(plan: Plan, executor: Executor) -> Iterator[Listed]:
+def _next_runs(plan: Plan, executor: Executor, most: int) -> Iterator[Listed]:
     own, study = _own_seeds(plan), executor.study
     jobs = {job.configs[0].setting: job for job in plan.jobs}
     for experiment in experiments(study, read_entries(study), [plan.sweep_id]):
-        wanted = wanted_seeds(experiment, margin_of(experiment.primary, {}))
+        wanted = wanted_seeds(experiment, margin_of(experiment.primary, {}), most)
         for cell in experiment.cells:
             if job := jobs.get(cell.entries[0].setting):
                 more = {k: v for k, v in job.params.items() if k == "variant"}
@@ -56,12 +56,12 @@ def _next_runs(plan: Plan, executor: Executor) -> Iterator[Listed]:
                     )
 
 
-def add_seeds(plan: Plan, executor: Executor, tracker: Tracker) -> None:
+def add_seeds(plan: Plan, executor: Executor, tracker: Tracker, most: int) -> None:
     """Each step follows from the stored results alone, so the same command resumes."""
     tried: set[str] = set()
     while runs := [
         run
-        for run in _next_runs(plan, executor)
+        for run in _next_runs(plan, executor, most)
         if run.config.run_id not in tried
         and run.config.run_id not in executor.errors
         and not executor.finished(run.config)

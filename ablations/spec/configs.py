@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from ...analysis.measure.own_metrics import try_out
+from ...core.checksums import is_whole
+from ...core.data.dataset import Data
 from ...core.data.info import DataInfo
+from ...core.data.labelled import with_sorted_classes
 from ...core.data.loading import Where, data_for, load_data
 from ...core.files import digest
 from ...core.models.family import Allowance, Family, allowances_of, default_model, parse_settings
@@ -70,7 +73,7 @@ class Configs:
             if settings.script and settings.code:
                 self._infos[key] = DataInfo.unread(file_of(settings.code.name).stem)
             elif self.load or settings.dataset not in DATASETS:
-                data = data_for(settings, self.data_dir)
+                data = _as_the_study_has_it(data_for(settings, self.data_dir), self.out)
                 self._infos[key] = data.info
                 say(data.summary())
             else:  # a listing is no reason to download
@@ -89,6 +92,12 @@ class Configs:
             setting: self.versions.current(code).model_copy(update={"allows": allows})
             for setting, (code, allows) in named.items()
         }
+
+
+def _as_the_study_has_it(data: Data, out: Where) -> Data:
+    """A study that has trained on these classes in sorted order goes on with that."""
+    earlier = with_sorted_classes(data)
+    return earlier if Study.at(out, data.name).judge(earlier.info.fingerprint).exists() else data
 
 
 def read_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], Vocabulary]:
@@ -114,8 +123,10 @@ def with_dataset(settings: dict[str, Any], dataset: Any, options: Options) -> di
     if dataset is None or isinstance(dataset, str | Path):
         return settings if dataset is None else settings | {"dataset": str(dataset)}
     data = load_data(dataset, image_size=settings.get("image_size"), labels=settings.get("labels"))
+    data = _as_the_study_has_it(data, options.out)
     path = Study.at(options.out, data.name).data(data.info.fingerprint)
-    if not path.exists():
+    # Formats 1 and 2 left the known copies out of the file.
+    if not is_whole(path) or data.known_copies is not None:
         data.write(path)
     applied = {name: None for name in ("image_size", "labels") if name in settings}
     return settings | applied | {"dataset": str(path)}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...analysis.compare.results import Entry
+from ...core.checksums import remove_checked
 from ...core.errors import InputError
 from ...core.settings import EXTRA
 from ...core.store.records import History, TrainingLog
@@ -202,7 +203,7 @@ def _log_every_epoch(executor: Executor, job: Job, sweep: SweepFile, live: _Live
             live.curves([study.run(c.run_id).training().history[:epoch] for c in job.configs])
         live.objective(epoch, value)
         for training in (one for one in kept if not shared and epoch - 1 not in kept[one]):
-            training.snapshot(epoch - 1).unlink(missing_ok=True)
+            remove_checked(training.snapshot(epoch - 1))
         return False  # the server stops a trial by itself
 
     executor.stopped_early(job.configs, sweep.hosted_objective.name, None, log, live.on_epoch)

@@ -16,7 +16,7 @@ def log_study(tracker: Tracker, sweep_ids: list[str], workers: int | None) -> No
     everything = read_entries(study)
     found = experiments(study, everything, sweep_ids)
     own = {entry for x in found for entry in (*x.entries, *x.confirming.values())}
-    entries, views = [entry for entry in everything if entry in own], views_of(study, found, {})
+    entries, views = [entry for entry in everything if entry in own], views_of(found, {})
 
     def log() -> bool:
         import wandb

@@ -131,9 +131,8 @@ class Experiment:
 
     @cached_property
     def headline(self) -> str:
-        """`quality`, unless a run was measured before condlab had it."""
-        older = (e.metrics for e in self.entries if "coverage" in e.metrics)
-        return "quality" if all("quality" in metrics for metrics in older) else "coverage"
+        """The score that all its runs have. Those that are not measured again keep an older one."""
+        return min((e.measured.score for e in self.entries if e.measured), default="quality")
 
     @property
     def primary(self) -> str:

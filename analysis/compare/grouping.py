@@ -75,8 +75,8 @@ def experiments(
     """`only` has the ids of the sweeps to look at."""
     sweeps, kept = _sweeps(study, entries), list[_Sweep]()
 
-    def started(sweep: _Sweep) -> int:
-        return study.started(sweep.manifest) if sweep.manifest else 0
+    def started(sweep: _Sweep) -> float:
+        return sweep.manifest.started if sweep.manifest else 0
 
     for sweep in sorted(sweeps, key=lambda sweep: (-len(sweep.settings), -started(sweep))):
         wanted = only is None or (sweep.manifest and sweep.manifest.sweep_id in only)
@@ -132,15 +132,16 @@ def _codes(entries: list[Entry]) -> dict[tuple[str, str], set[str]]:
 
 def _looks(sweep: _Sweep, sweeps: list[_Sweep]) -> list[int]:
     """Seeds that were added until a verdict came need the same care in any other sweep."""
-    if sweep.manifest and sweep.manifest.looks:
-        return sweep.manifest.looks
-    for other in (one for one in sweeps if one.manifest and one.manifest.looks):
+    looks = set(sweep.manifest.looks if sweep.manifest else ())
+    for other in sweeps:
+        if other is sweep or not (other.manifest and other.manifest.looks):
+            continue
         planned = other.ids | sweep.ids
         added = {entry.setting for entry in other.entries if entry.run.id not in planned}
-        if other.manifest and len(added & sweep.settings) > 1:
+        if len(added & sweep.settings) > 1:
             own = len({e.settings["seed"] for e in sweep.entries if e.run.id in sweep.ids})
-            return [own, *(look for look in other.manifest.looks if look > own)]
-    return []
+            looks |= {min(looks, default=own), *(n for n in other.manifest.looks if n > own)}
+    return sorted(looks)
 
 
 def _by_data_and_model(sweep: _Sweep) -> list[list[Entry]]:
@@ -171,8 +172,8 @@ def best_of(found: list[Experiment]) -> Run | None:
 def best_run(study: Study) -> Run | None:
     """On the terms of the sweep that was started last. Saved runs and scripts keep no weights."""
 
-    def started(experiment: Experiment) -> int:
-        return study.started(experiment.manifest) if experiment.manifest else 0
+    def started(experiment: Experiment) -> float:
+        return experiment.manifest.started if experiment.manifest else 0
 
     entries = [e for e in read_entries(study) if not (e.config.is_saved or e.config.script)]
     current = [x for x in experiments(study, entries) if not x.superseded]

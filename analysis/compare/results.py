@@ -103,9 +103,7 @@ class Entry:
         """Whether it is no usable conditional model, as the validation images show."""
         if not (found := self.measured):
             return False
-        return not found.conditional or bool(
-            found.findings if found.val_findings is None else found.val_findings
-        )
+        return not found.conditional or bool(found.val_findings)
 
     @property
     def epochs_trained(self) -> int | None:

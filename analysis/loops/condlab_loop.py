@@ -8,18 +8,18 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from ...core.checksums import is_whole, publish_checked, remove_checked
 from ...core.data.dataset import Data
-from ...core.files import publish
 from ...core.models.building import (
     as_bytes,
     build_model,
     fit_sampler,
-    has_weights,
     read_tensors,
     rebuild_model,
     stored_model,
 )
 from ...core.models.model import Model
+from ...core.store import migrations
 from ...core.store.config import Config
 from ...core.store.records import History, Measurements
 from ...core.store.study import Run
@@ -44,15 +44,15 @@ class CondlabLoop:
 
     def train(self, request: Request) -> None:
         run, config = self.run, self.config
-        if has_weights(run):
+        if is_whole(run.weights):
             return
         run.end("unfinished")
-        run.sampler.unlink(missing_ok=True)  # it was fitted to weights that are gone
-        # A run that was pulled, or stored in format 1, has its weights but no training.
+        remove_checked(run.sampler)  # it was fitted to weights that are gone
+        # A run that was pulled has its weights but no training.
         twin = run.study.run(config.plainly_sampled.run_id)
-        if has_weights(twin):
+        if is_whole(twin.weights):
             run.store(twin.training())
-            publish(run.weights, twin.weights.read_bytes())
+            publish_checked(run.weights, twin.weights.read_bytes())
             return
 
         workspace = workspace_to_train(run.study, config)
@@ -62,10 +62,7 @@ class CondlabLoop:
         with training.lock():
             for draft in training.path.glob(".*.part"):
                 draft.unlink()
-            older = run.path / training.checkpoint.name  # where format 1 keeps it
-            if older.exists():
-                publish(training.checkpoint, older.read_bytes())
-                older.unlink()
+            migrations.move_checkpoint(run.path, training.checkpoint)
             try:
                 trainer, weights = self._fit(request, workspace)
             finally:  # a checkpoint rests on these files too
@@ -77,7 +74,7 @@ class CondlabLoop:
             reason = f"the loss stopped being finite in epoch {len(trainer.history)}"
             run.end("diverged", f"{reason}; try learning_rate={calmer:g}")
         elif request.until is None:
-            publish(run.weights, weights)
+            publish_checked(run.weights, weights)
 
     def _fit(self, request: Request, workspace: Workspace) -> tuple[Trainer, bytes]:
         config, data, study = self.config, self.data(), self.run.study
@@ -127,7 +124,7 @@ class CondlabLoop:
     def load_midway(self, epoch: int) -> ModelUnderTest | None:
         """None if the training did not come so far."""
         snapshot = self.run.study.training(self.config).snapshot(epoch)
-        if not snapshot.exists():
+        if not is_whole(snapshot):
             return None
         workspace = workspace_to_load(self.run.study, self.config, trust_code=self.trust_code)
         weights, proof = read_tensors(snapshot), log_in(snapshot).proof
@@ -142,7 +139,7 @@ class CondlabLoop:
         for finding in found.findings:
             finding.change = self.model.settings.remedy(finding.symptom, self.config.data)
         if self.model.sampler:
-            publish(self.run.sampler, safetensors.torch.save(self.model.sampler))
+            publish_checked(self.run.sampler, safetensors.torch.save(self.model.sampler))
 
     def _untrained_losses(self) -> dict[str, float]:
         data = self.data()

@@ -8,7 +8,6 @@ from pathlib import Path
 import yaml
 
 from ...core.errors import CodeFailed, InputError
-from ...core.files import publish
 from ...core.store.config import Config
 from ...core.store.inputs import changed_meanwhile
 from ...core.store.study import Run
@@ -57,5 +56,4 @@ def run_script(run: Run, config: Config, request: Request) -> None:
     if not (result.path / "status.json").exists():
         raise NeverRecords(f"{config.title} ended without calling record.")
     keep_inputs(run.study, result.config(), workspace)
-    for path in result.files():
-        publish(run.path / path.name, path.read_bytes())
+    run.copy_from(result)

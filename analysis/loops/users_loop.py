@@ -12,11 +12,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ...core.checksums import is_whole, publish_checked
 from ...core.data.dataset import Data
 from ...core.errors import InputError, suggest
 from ...core.files import publish
 from ...core.models import kernels
-from ...core.models.building import as_bytes, has_weights, read_tensors
+from ...core.models.building import as_bytes, read_tensors
 from ...core.models.function_family import family_of_function
 from ...core.models.proof import INPUTS, OtherModel, check_proof, some_of, take_proof
 from ...core.store.config import Config
@@ -55,13 +56,13 @@ class UsersLoop:
         if pointer.exists() and pointer.read_text().isalnum():
             ids.append(pointer.read_text())
         for source in map(study.run, ids):
-            if has_weights(source) and _proof_of(source):
+            if is_whole(source.weights) and _proof_of(source):
                 try:
                     tested = self._loaded(source, self.config, request.device)
                 except Exception:  # training again gives the right model, or the error in full
                     return None
                 if source != self.run:
-                    publish(self.run.weights, source.weights.read_bytes())
+                    publish_checked(self.run.weights, source.weights.read_bytes())
                     self.run.store(source.training())
                 return tested
         return None
@@ -133,7 +134,7 @@ class UsersLoop:
         """With no proof yet, so that nothing takes these weights for a finished model."""
         self.run.store(self._log(task))
         if task.kept and task.history:
-            publish(self.run.weights, as_bytes(task.weights()))
+            publish_checked(self.run.weights, as_bytes(task.weights()))
 
     def load(self, sampling: Mapping[str, Any]) -> ModelUnderTest:
         run, config = self.run, self.config

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...core.store.records import Finding, History
 
@@ -21,6 +21,7 @@ TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must rea
 # From cause to symptom: a run with several findings is shown as the first.
 MEANINGS = {
     "unstable_training": "means that the loss exploded.",
+    "labels_permuted": "means that each label draws one class, but not the one that it names.",
     "label_leakage": (
         "means that the inner code z holds a class, which often wins over the one that you ask for."
     ),
@@ -38,6 +39,9 @@ ON_PRIOR = ("label_leakage", "poor_samples")
 # These name no setting, since they also serve models that condlab did not train.
 ADVICE = {
     "unstable_training": "The learning rate is too high.",
+    "labels_permuted": (
+        "If the model numbers its classes in another order, give that order with `classes`."
+    ),
     "posterior_collapse": "Using z costs the model more than it gains.",
     "label_leakage": "It has to cost the model more to carry the label in z.",
     "label_ignored": "The label has to reach every network, and training has to last long enough.",
@@ -168,6 +172,19 @@ def find(values: Values, by_class: Mapping[str, Values], *, conditional: bool) -
     for finding in found:
         finding.doubtful = finding.name in ON_JUDGE and weak_judge(v["judge_accuracy"], classes)
     return found
+
+
+def with_permutation(
+    found: list[Finding], names: Sequence[str], drawn: Sequence[int]
+) -> list[Finding]:
+    """`drawn` has the class that each label draws. That explains all that rests on the labels."""
+    moved = [f"{i} is {names[c]}, not {names[i]}" for i, c in enumerate(drawn) if i != c]
+    evidence = f"By what it draws, the model's label {'; '.join(moved[:12])}"
+    evidence += f"; and {len(moved) - 12} more differ." if moved[12:] else "."
+    permuted = _finding("labels_permuted", evidence)
+    if len(names) <= 100:
+        permuted.advice += f" It is {','.join(names[c] for c in drawn)}."
+    return [permuted, *(f for f in found if f.name in ("posterior_collapse", "mode_collapse"))]
 
 
 def blame_prior_or_decoder(

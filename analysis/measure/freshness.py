@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from ...core.checksums import is_whole
 from ...core.store.records import Measurements
 from ...core.store.study import Run, judge_hash
 from . import metrics
@@ -17,7 +18,7 @@ def _hash_of(path: Path, _changed: int) -> str:
 def comparable(run: Run, fingerprint: str) -> Measurements | None:
     """The measurements, if the study's judges made them under definitions that still hold."""
     found = run.measurements()
-    if not (found and run.samples.exists() and found.version >= metrics.OLDEST_COMPARABLE):
+    if not (found and is_whole(run.samples) and found.version >= metrics.OLDEST_COMPARABLE):
         return None
     for fraction, used in ((0.0, found.judge), (found.val_fraction, found.val_judge)):
         judge = run.study.judge(fingerprint, fraction)

@@ -5,15 +5,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ...core.checksums import is_whole, publish_checked
 from ...core.data.dataset import Data, Split
 from ...core.data.info import DataInfo
-from ...core.files import cache_dir, publish
+from ...core.files import cache_dir
 from ...core.models import kernels
 from ...core.models.layers import Dense, halved
 from ...core.store.study import UNSEEN_BY_JUDGE, Study, judge_hash, lock
@@ -79,14 +79,12 @@ def train_judge(data: DataInfo, split: Split, device: Device = "cpu") -> Judge:
 
 
 def _load(path: Path, data: DataInfo) -> Judge | None:
-    try:
-        content = path.read_bytes()
-        state = safetensors.torch.load(content)
-    except (FileNotFoundError, safetensors.SafetensorError):
+    if not is_whole(path):
         return None
+    content = path.read_bytes()
     with kernels.repeatable(0):
         judge = Judge(data).eval()
-    judge.load_state_dict(state)
+    judge.load_state_dict(safetensors.torch.load(content))
     judge.hash = judge_hash(content)
     return judge
 
@@ -95,7 +93,7 @@ def keep_judge(path: Path, content: bytes, data: DataInfo) -> Judge:
     """Stores this judge in a study unless it has one, and returns the one that it then has."""
     with lock(path.parent.parent / "locks" / path.name):
         while not (judge := _load(path, data)):
-            publish(path, content)
+            publish_checked(path, content)
     return judge
 
 
@@ -114,7 +112,7 @@ def judge_for(
         while not (judge := _load(path, data.info)):
             kept, _ = data.hold_out(max(val_fraction, UNSEEN_BY_JUDGE))
             state = train_judge(data.info, data.train[kept], device).state_dict()
-            publish(path, safetensors.torch.save(state))
+            publish_checked(path, safetensors.torch.save(state))
     if study:
         return keep_judge(study.judge(fingerprint, val_fraction), path.read_bytes(), data.info)
     return judge

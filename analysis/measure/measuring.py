@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from ...core.data.dataset import Indices
 from ...core.store.records import Finding, Measurements
 from . import findings
+from .class_order import permutation_in
 from .gallery import Gallery, collect
 from .metrics import METRICS, VERSION, Metric
 from .model_outputs import Evidence, Labelling, Learners, Samples
@@ -172,8 +173,7 @@ def measure(
         own_metrics={metric.name: metric.code or "" for metric in own},
         notes=list(_notes(test)),
         confusion={
-            name: [np.bincount(s.seen, minlength=len(a.classes)).tolist() for s in a.samples]
-            for name, a in zip(names, test.attributes, strict=True)
+            name: a.confusion.tolist() for name, a in zip(names, test.attributes, strict=True)
         },
     )
     return record, gallery
@@ -239,7 +239,13 @@ def _findings_of(a: Labelling, scores: Scores) -> list[Finding]:
         pooled = a.pooled()
         overall["quality"] = math.sqrt(math.prod(pooled.mixing))
         overall |= {"precision": pooled.precision, "recall": pooled.recall}
-    return findings.find(overall, by_class, conditional=tested.conditional)
+    found = findings.find(overall, by_class, conditional=tested.conditional)
+    # A model that condlab built has the dataset's own order.
+    if found and tested.conditional and not tested.likelihood and not a.index:
+        drawn = permutation_in(a.confusion, overall["judge_accuracy"])
+        if drawn is not None and tested.numbers is None:
+            return findings.with_permutation(found, names, drawn.tolist())
+    return found
 
 
 def _findings(evidence: Evidence, scores: list[Scores]) -> list[Finding]:

@@ -187,6 +187,11 @@ class Labelling:
             drawn.append(Samples(real, images, keep=self.evidence.learners.keep_samples))
         return drawn
 
+    @property
+    def confusion(self) -> Indices:
+        """A row for each class that was asked for, and a column for each that the judge saw."""
+        return np.stack([np.bincount(s.seen, minlength=len(self.classes)) for s in self.samples])
+
     def decoded(self, real: RealClass) -> Samples:
         """In place of samples, what the decoder makes of the z of training images."""
         tested, rows = self.evidence.tested, np.resize(real.train_rows, len(real.rows))

@@ -16,6 +16,7 @@ from ...core.data.samples import read_samples
 from ...core.errors import InputError
 from ...core.models.kernels import plain_random
 from ...core.models.model import Model
+from .class_order import their_numbers
 from .distances import Floats
 from .eval_mode import in_eval_mode
 from .pixel_range import check_range
@@ -42,6 +43,7 @@ class ModelUnderTest:
     samples: Split | None = None  # in place of a decoder
     learned_prior: Callable[..., Any] | None = None  # the mean and log-variance of p(z | y)
     prior_known: bool = True  # else it is only assumed to be standard normal
+    numbers: Indices | None = None  # what the model calls each class of the first attribute
     dtype: torch.dtype = field(default_factory=torch.get_default_dtype)  # that it was built with
 
     @classmethod
@@ -54,14 +56,16 @@ class ModelUnderTest:
         latent_dim: int | None = None,
         prior: Callable[..., Any] | None = None,
         samples: Any = None,
+        classes: Any = None,
         conditional: bool = True,
         device: torch.device | str | None = None,
     ) -> "ModelUnderTest":
         """From what a user gives `diagnose`, or returns from a training function."""
+        numbers = None if classes is None else their_numbers(classes, data)
         if samples is not None:
             if any(part is not None for part in (decode, encode, prior)) or not conditional:
                 raise InputError("give either samples with their labels, or decode and its kin")
-            return cls(data, 0, None, samples=read_samples(samples, data))
+            return cls(data, 0, None, samples=read_samples(samples, data, numbers))
         if not callable(decode):
             raise InputError("give decode(z, labels) and latent_dim, or else samples")
         if not isinstance(latent_dim, int | np.integer) or not 1 <= latent_dim <= MAX_LATENT:
@@ -74,6 +78,7 @@ class ModelUnderTest:
             encode,
             conditional=conditional,
             device=where,
+            numbers=numbers,
             learned_prior=prior,
             prior_known=prior is not None,
         ).inside(in_eval_mode)
@@ -108,6 +113,8 @@ class ModelUnderTest:
     def _call(
         self, function: Callable[..., Any], x: Floats | None, labels: Indices, *more: Floats
     ) -> Any:
+        if self.numbers is not None:
+            labels = np.column_stack([self.numbers[labels[:, 0]], labels[:, 1:]])
         labels = labels[:, 0] if labels.shape[1] == 1 else labels
         # Copies, since a user's function may write into its arguments.
         given = [torch.tensor(a, device=self.device) for a in (x, labels, *more) if a is not None]

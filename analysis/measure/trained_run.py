@@ -5,11 +5,13 @@ from pathlib import Path
 
 import safetensors.numpy
 
+from ...core.checksums import publish_checked
 from ...core.data.dataset import Data
+from ...core.data.labelled import as_trained_on
 from ...core.data.loading import Where, data_for
 from ...core.errors import InputError
-from ...core.files import publish
 from ...core.models import kernels
+from ...core.settings import DATASETS
 from ...core.store.records import Measurements
 from ...core.store.study import Run
 from ..loops.protocol import Loop
@@ -22,7 +24,7 @@ from .real_images import Reference, reference_for
 
 
 def store(run: Run, measurements: Measurements, gallery: Gallery) -> None:
-    publish(run.samples, safetensors.numpy.save(gallery))
+    publish_checked(run.samples, safetensors.numpy.save(gallery))
     run.store(measurements)
     run.end("complete")
 
@@ -61,9 +63,9 @@ def objective_of(
 def data_of(run: Run, data_dir: Where) -> Data:
     """What a run was trained on, also after it has moved along with the study."""
     config = run.config()
-    if (copy := run.study.data(config.data.fingerprint)).exists():
+    settings, copy = config.data_settings, run.study.data(config.data.fingerprint)
+    if copy.exists() and settings.dataset not in DATASETS:
         return Data.read(copy)
-    settings = config.data_settings
     names = [settings.dataset]
     if (path := Path(settings.dataset)).is_absolute():
         tails = [Path(*path.parts[start:]) for start in range(1, len(path.parts))]
@@ -76,6 +78,7 @@ def data_of(run: Run, data_dir: Where) -> Data:
         except InputError as error:
             problems.append(str(error))
             continue
+        data = as_trained_on(data, config.data.fingerprint)
         if data.info.fingerprint == config.data.fingerprint:
             return data
         problems.append(

@@ -13,7 +13,8 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from ..files import publish
+from ..checksums import is_whole, publish_checked
+from ..errors import InputError
 from .info import Attribute, DataInfo
 
 Pixels = NDArray[np.uint8]
@@ -114,10 +115,13 @@ class Data:
 
     def write(self, path: Path) -> None:
         about = {"info": self.info.model_dump_json(), "notes": json.dumps(self.notes)}
-        publish(path, safetensors.numpy.save(self._arrays(), about))
+        known = {} if self.known_copies is None else {"known_copies": self.known_copies}
+        publish_checked(path, safetensors.numpy.save(self._arrays() | known, about))
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        if not is_whole(path):
+            raise InputError(f"{path} is damaged, or is not a dataset that condlab stored")
         with safetensors.safe_open(path, "np") as stored:
             info = DataInfo.model_validate_json(stored.metadata()["info"])
             notes = tuple(json.loads(stored.metadata().get("notes", "[]")))
@@ -126,7 +130,7 @@ class Data:
             Split(arrays[f"{name}_images"], arrays[f"{name}_labels"], arrays.get(f"{name}_copies"))
             for name in ("train", "test")
         )
-        return cls(info.name, info.attributes, train, test, notes=notes)
+        return cls(info.name, info.attributes, train, test, arrays.get("known_copies"), notes)
 
 
 def rows_by_class(column: Indices, classes: int) -> list[Indices]:

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,7 @@ class Labelled:
     notes: list[str] = field(default_factory=list)  # what was skipped, or taken as a split
     typed: bool = True  # in cells, where `nan` means that a label is missing
     raw: bool = False  # as decoded: see `completed`
+    orders: list[Sequence[str]] = field(default_factory=list)  # the source's lists of classes
 
 
 def split_name(word: str) -> str | None:
@@ -68,7 +69,7 @@ def completed(found: Labelled, where: str) -> Labelled:
         notes.append(f"{dropped.sum():,} images have no label, and are left out.")
         images, splits = images[~dropped], splits[~dropped]
         columns = {name: np.asarray(column)[~dropped] for name, column in columns.items()}
-    return Labelled(images, columns, splits, notes, found.typed)
+    return Labelled(images, columns, splits, notes, found.typed, orders=found.orders)
 
 
 def named(labels: NDArray[Any], names: Sequence[str] | None, where: str) -> NDArray[Any]:
@@ -123,6 +124,7 @@ def joined(parts: Sequence[tuple[str, str | None, Labelled]], where: str) -> Lab
         np.concatenate(splits),
         list(dict.fromkeys([*notes, *(note for _, part in kept for note in part.notes)])),
         raw=any(part.raw for _, part in kept),
+        orders=kept[0][1].orders,
     )
 
 
@@ -247,7 +249,42 @@ def assemble(name: str, found: Labelled, where: str, *, from_files: bool = True)
     for attribute, column in zip(attributes, whole.labels[train].T, strict=True):
         for missing in np.setdiff1d(range(len(attribute.classes)), column):
             raise InputError(f"{where}: class '{attribute.classes[missing]}' has no training image")
-    return Data(name, attributes, _packed(whole[train]), _packed(whole[test]), notes=tuple(notes))
+    data = Data(name, attributes, _packed(whole[train]), _packed(whole[test]), notes=tuple(notes))
+    # Last, so that the splits do not depend on it. A model may go by the source's own numbers.
+    return _in_order(data, [_order_of(attribute, found.orders) for attribute in attributes])
+
+
+def _order_of(attribute: Attribute, orders: list[Sequence[str]]) -> Sequence[str]:
+    for order in orders:
+        own = [name for name in dict.fromkeys(map(class_name, order)) if name in attribute.classes]
+        if len(own) == len(attribute.classes):
+            return own
+    return attribute.classes
+
+
+def _in_order(data: Data, orders: Sequence[Sequence[str]]) -> Data:
+    pairs = list(zip(data.attributes, orders, strict=True))
+    if all(attribute.classes == tuple(order) for attribute, order in pairs):
+        return data
+    numbers = [np.array([order.index(name) for name in a.classes]) for a, order in pairs]
+
+    def renumbered(split: Split) -> Split:
+        columns = [new[column] for new, column in zip(numbers, split.labels.T, strict=True)]
+        return replace(split, labels=np.stack(columns, 1).astype(np.int64))
+
+    attributes = tuple(Attribute(name=a.name, classes=tuple(order)) for a, order in pairs)
+    return replace(
+        data, attributes=attributes, train=renumbered(data.train), test=renumbered(data.test)
+    )
+
+
+def with_sorted_classes(data: Data) -> Data:
+    """As formats 1 and 2 read it, whose runs have that fingerprint."""
+    return _in_order(data, [sorted(a.classes, key=_natural) for a in data.attributes])
+
+
+def as_trained_on(data: Data, fingerprint: str) -> Data:
+    return data if data.info.fingerprint == fingerprint else with_sorted_classes(data)
 
 
 def _packed(split: Split) -> Split:

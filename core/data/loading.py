@@ -3,14 +3,13 @@
 import dataclasses
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 
+from ..checksums import is_whole, remove_checked
 from ..errors import InputError, suggest
 from ..files import cache_dir, data_folder, digest
 from ..models.family import parse_settings
@@ -25,7 +24,7 @@ from .readers.in_memory import from_python
 from .readers.on_disk import reader_for
 from .readers.pictures import SUFFIXES
 
-DECODER = 4  # raise it when the same files would decode to other data
+DECODER = 5  # raise it when the same files would decode to other data
 Where = str | os.PathLike[str] | None
 
 
@@ -110,7 +109,7 @@ def _from_disk(path: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:
     if suffix == ".safetensors":  # arrays from Python, as a study keeps them
         try:
             return _adapt(Data.read(path), size, wanted)
-        except (safetensors.SafetensorError, KeyError, TypeError):
+        except (KeyError, TypeError):
             raise InputError(f"{path} is not a dataset that condlab stored") from None
     return _cached(name, path, [size, wanted], *reader_for(path, size, wanted))
 
@@ -143,10 +142,10 @@ def _cached(
     folder = cache_dir() / "decoded" / digest([str(path), options])
     cached = folder / f"{digest([DECODER, listing, stamps])}.safetensors"
     with lock(folder / ".lock"):
-        with suppress(FileNotFoundError, safetensors.SafetensorError):
+        if is_whole(cached):
             return dataclasses.replace(Data.read(cached), name=name)
         data = assemble(name, read(), str(path))
         for outdated in folder.glob("*.safetensors"):
-            outdated.unlink()
+            remove_checked(outdated)
         data.write(cached)
         return data

@@ -11,14 +11,19 @@ from .labelled import Columns, class_name, completed, content_order, undo_one_ho
 from .loading import read_labelled
 
 
-def read_samples(source: Any, data: DataInfo) -> Split:
-    """All of them, whatever their split, in an order that their names have no part in."""
+def read_samples(source: Any, data: DataInfo, numbers: Indices | None = None) -> Split:
+    """All of them, whatever their split, in an order that their names have no part in.
+
+    `numbers` has the samples' own number for each class of the first attribute.
+    """
     found = completed(read_labelled(source, (data.shape[1], data.shape[2]), "samples"), "samples")
     images = found.images
     if images.shape[1] > data.shape[0]:
         raise InputError(f"the samples are in colour, but the images of {data.name} are grey")
     columns = _columns_for(data, found.columns)
-    labels = np.stack([_indices(*pair) for pair in zip(columns, data.attributes, strict=True)], 1)
+    others = zip(columns[1:], data.attributes[1:], strict=True)
+    first = _indices(columns[0], data.attributes[0], numbers)
+    labels = np.stack([first, *(_indices(*pair) for pair in others)], 1)
     images = np.broadcast_to(images, (len(images), *data.shape))
     return Split(images, labels)[content_order(images, labels)]
 
@@ -38,11 +43,13 @@ def _columns_for(data: DataInfo, columns: Columns) -> list[Any]:
     return list(columns.values())
 
 
-def _indices(column: Any, attribute: Attribute) -> Indices:
+def _indices(column: Any, attribute: Attribute, numbers: Indices | None = None) -> Indices:
     """From class names or, where no class is named by a number, from their positions."""
     values, inverse = np.unique(np.asarray(column).astype(str), return_inverse=True)
     positions = {name: index for index, name in enumerate(attribute.classes)}
-    if not any(name.isdigit() for name in attribute.classes):
+    if numbers is not None and all(class_name(value).isdigit() for value in values):
+        positions = {str(number): index for index, number in enumerate(numbers)}
+    elif not any(name.isdigit() for name in attribute.classes):
         positions |= {str(index): index for index in range(len(attribute.classes))}
     for name in (name for name in map(class_name, values) if name not in positions):
         raise InputError(

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
+from ..checksums import is_whole
 from ..data.dataset import Data
 from ..errors import InputError
 from ..store.config import Config
@@ -78,18 +78,9 @@ def as_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = No
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        return safetensors.torch.load_file(path)
-    except safetensors.SafetensorError:
-        raise InputError(f"{path} is damaged. Delete it and run its sweep again.") from None
-
-
-def has_weights(run: Run) -> bool:
-    try:
-        with safetensors.safe_open(run.weights, "np"):
-            return True
-    except (FileNotFoundError, safetensors.SafetensorError):
-        return False
+    if not is_whole(path):
+        raise InputError(f"{path} is damaged. Run its sweep, or `condlab pull`, again.")
+    return safetensors.torch.load_file(path)
 
 
 def stored_model(run: Run, workspace: Workspace, sampling: Mapping[str, Any]) -> Model:
@@ -99,7 +90,7 @@ def stored_model(run: Run, workspace: Workspace, sampling: Mapping[str, Any]) ->
     config, weights = own.changed(**sampling), read_tensors(run.weights)
     with workspace.active():
         model = rebuild_model(config, workspace, weights, run.training().proof)
-    if model.settings.fits_sampler and config.run_id == own.run_id and run.sampler.exists():
+    if model.settings.fits_sampler and config.run_id == own.run_id and is_whole(run.sampler):
         model.sampler = read_tensors(run.sampler)
     return model
 

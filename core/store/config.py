@@ -1,16 +1,17 @@
 """What a run is, and what identifies it."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
 from ..data.info import DataInfo
 from ..files import digest
 from ..models.family import Allowance, Family, defaults, families, parse_settings
 from ..settings import DATA_SETTINGS
 from ..user_code.code import Script, label_of, title_in
-from .records import FORMAT, MATHEMATICS, Record
+from . import migrations
+from .records import MATHEMATICS, Record
 
 
 class UserCode(BaseModel):
@@ -46,20 +47,7 @@ class Config(Record):
     declared: Declared | None = None
     script: Script | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_earlier_formats(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or not given.keys() & {"source", "external"}:
-            return given
-        user, text = given.get("user") or {}, given.get("source")
-        code, own_loop = {}, given.get("external") or user.get("is_function")
-        if user:
-            code["model"] = {"name": user.get("name"), "version": user.get("code")}
-        if text is not None:
-            name = given.get("source_name") or given["settings"]["conditioning"]
-            code["conditioning"] = {"name": name, "version": digest(text), "text": text}
-        loop = "user" if own_loop else "condlab"
-        return given | {"format": FORMAT, "loop": loop, "code": code, "declared": user or None}
+    migration: ClassVar = migrations.config
 
     @classmethod
     def of(cls, settings: Family, data: DataInfo, code: Mapping[str, UserCode] = {}) -> Self:

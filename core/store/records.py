@@ -1,15 +1,18 @@
 """What a study stores as JSON. Reading a record needs neither torch nor a user's code."""
 
+import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import InputError
 from ..files import digest, publish
 from ..values import show
+from . import migrations
 
-FORMAT = 3  # of the files. Earlier ones lack some fields, and `Config` migrates as it is read
+FORMAT = 3  # of the files. `migrations` has the way here from the earlier ones
 MATHEMATICS = 1  # of training: raise it when the same settings would train another model
 # A dimension is active when its posterior mean varies more (Burda et al. 2016).
 ACTIVE_VARIANCE = 0.01
@@ -26,6 +29,8 @@ class Record(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="strings", defer_build=True)
 
     format: int = FORMAT
+    # From an earlier format. Most records only lack fields that have a default.
+    migration: ClassVar[Callable[[dict[str, Any], Path], dict[str, Any]] | None] = None
 
     def write(self, path: Path) -> None:
         publish(path, self.model_dump_json())
@@ -35,10 +40,15 @@ class Record(BaseModel):
         """None for a file that is missing or damaged: its work counts as not done."""
         try:
             content = path.read_bytes()
-            if Record.model_validate_json(content).format > FORMAT:
+            stored = Record.model_validate_json(content).format
+            if stored > FORMAT:
                 raise InputError(f"{path} was written by a newer condlab; please upgrade")
-            return cls.model_validate_json(content)
-        except (FileNotFoundError, NotADirectoryError, ValidationError):
+            if stored < FORMAT and cls.migration:
+                content = json.dumps(cls.migration(json.loads(content), path)).encode()
+            record = cls.model_validate_json(content)
+            record.format = FORMAT
+            return record
+        except (FileNotFoundError, NotADirectoryError, ValidationError, KeyError):
             return None
 
 
@@ -117,7 +127,9 @@ class Measurements(Record):
     real: dict[str, float]  # the same measurements with real images in place of samples
     per_class: list[dict[str, Any]]
     findings: list[Finding]
-    val_findings: list[str] | None = None  # the same rules, on validation images
+    val_findings: list[str] = []  # the same rules, on validation images
+    score: str = "quality"  # the measurement that a report leads with
+    probe: str = "probe_z_balanced"  # the one by which leakage was judged
     weak_judge: bool
     conditional: bool = True
     unvalidated: list[str] = []  # classes scored on test images, but too small for validation
@@ -125,6 +137,8 @@ class Measurements(Record):
     confusion: dict[str, list[list[int]]] = {}
     own_metrics: dict[str, str] = {}  # the digest of each user's metric
     notes: list[str] = []  # on how far the figures can be trusted
+
+    migration: ClassVar = migrations.measurements
 
     def class_columns(self) -> list[str]:
         """The measurements that a table of the classes shows."""
@@ -183,6 +197,10 @@ class Manifest(Record):
     looks: list[int] = []  # the counts of seeds at which `--settle` tries its verdicts
     missing: dict[str, list[str]] = {}  # a hosted sweep's points that have no result, by the cause
     finish: str = ""  # the command that trains them here
+    first_started: float = 0.0  # in seconds since 1970. A file's own time changes in a copy
+    started: float = 0.0  # when it last became the study's latest sweep
+
+    migration: ClassVar = migrations.manifest
 
     def missing_sentences(self) -> list[str]:
         return [
@@ -229,4 +247,5 @@ class ClaimResult(Record):
     findings: dict[str, str] = {}  # in the seeds of each model that has any
     picture: str | None  # how to read figures/claim-<id>.png
     transcript: list[str]
+    looks: list[int] = []  # the counts of seeds at which `--settle` has tried it
     command: str

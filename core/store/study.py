@@ -3,20 +3,30 @@
 import hashlib
 import json
 import os
+import tempfile
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from ..checksums import is_whole, publish_checked
 from ..errors import InputError
 from ..files import digest, publish
+from ..outputs import Outputs
 from ..user_code.code import Code
+from . import migrations
 from .config import Config
 from .records import Inputs, Manifest, Measurements, Midway, Outcome, Status, TrainingLog, Trial
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+TABLES = ("results.csv", "per_class.csv")
+REPORT = (*TABLES, "effects.csv", "grid_effects.csv", "report.html", "report.md")
+CLAIMS_REPORT = (*TABLES, "claims.json", "claims.html", "claims.md")
 UNSEEN_BY_JUDGE = 0.1  # of the training split: the default validation images
 
 
@@ -24,7 +34,25 @@ def lock(path: Path) -> "BaseFileLock":
     """An OS lock, which ends with its process however that dies."""
     from filelock import FileLock  # slow to import, and `status` takes no lock
 
+    if os.name == "posix":
+        _check_locks_work(path.absolute().parent)
     return FileLock(path)
+
+
+@cache
+def _check_locks_work(folder: Path) -> None:
+    """Where they do not, filelock would use a file that a killed process leaves behind."""
+    import fcntl
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            raise InputError(
+                f"the file system of {folder} has no locks ({error.strerror}), and condlab needs "
+                "them. Use a folder on another one. Lustre has them if it is mounted with -o flock."
+            ) from None
 
 
 def judge_hash(content: bytes) -> str:
@@ -76,6 +104,16 @@ class Run:
     def output(self) -> Path:
         """What a user's script printed."""
         return self.path / "output.log"
+
+    def is_whole(self) -> bool:
+        """Whether none of its files of tensors is damaged."""
+        stored = (self.weights, self.sampler, self.samples)
+        return all(is_whole(path) for path in stored if path.exists())
+
+    def copy_from(self, other: "Run") -> None:
+        for path in other.files():
+            write = publish_checked if path.suffix == ".safetensors" else publish
+            write(self.path / path.name, path.read_bytes())
 
     def files(self) -> list[Path]:
         """What makes up the run. The status comes last, as it vouches for the rest."""
@@ -186,6 +224,22 @@ class Study:
         path = self.path.absolute()
         return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
+    def outputs(self) -> Outputs:
+        """Its reports, tables and figures."""
+        outputs = Outputs(self.path / "written")
+        migrations.adopt_outputs(self.path, outputs)
+        return outputs
+
+    def check_outputs(self, names: Iterable[str], *, figures: bool = True) -> None:
+        """Before any work, refuses a folder in which writing these would replace a user's file."""
+        outputs, is_new = self.outputs(), not self.runs()
+        for name in names:
+            outputs.check(self.path / name)
+        # The figures' names are not known yet, but a study that has drawn them has marked them.
+        for path in (*self.path.glob("figures/*"), *self.path.glob("tables/*")) if figures else ():
+            if is_new or outputs.has_written(path):
+                outputs.check(path)
+
     def claim_runs(self) -> set[str]:
         """The ids of the runs that the claims have asked for."""
         marks = {path.name for path in self.path.glob("claim-runs/*")}
@@ -246,15 +300,6 @@ class Study:
         found = map(Manifest.read, sorted(self.path.glob("sweeps/*/manifest.json")))
         return [manifest for manifest in found if manifest]
 
-    def started(self, manifest: Manifest) -> int:
-        """When this sweep was last run."""
-        return (self.sweep(manifest.sweep_id) / "manifest.json").stat().st_mtime_ns
-
-    def first_trial(self, manifest: Manifest | None) -> int:
-        """When the oldest of its trials ended."""
-        files = self.sweep(manifest.sweep_id).glob("trials/*.json") if manifest else ()
-        return min((path.stat().st_mtime_ns for path in files), default=0)
-
     def trials(self, sweep_id: str) -> list[Trial]:
         found = map(Trial.read, self.sweep(sweep_id).glob("trials/*.json"))
         return sorted((trial for trial in found if trial), key=lambda trial: trial.number)
@@ -267,12 +312,20 @@ class Study:
         return [run_id for trial in trials for run_id in trial.run_ids]
 
     def store_manifest(self, manifest: Manifest) -> None:
-        path = self.sweep(manifest.sweep_id) / "manifest.json"
-        old = Manifest.read(path)
+        """Makes it the latest sweep."""
+        others = {one.sweep_id: one for one in self.manifests()}
+        old = others.pop(manifest.sweep_id, None)
+        latest = max((one.started for one in others.values()), default=0.0)
+        now = max(time.time(), latest + 1)  # clocks differ between machines
         # A grid that is run again with fewer trials still has the others.
         kept = old if old and len(old.planned) > len(manifest.planned) else manifest
-        looks = manifest.looks or (old.looks if old else [])
-        kept.model_copy(update={"looks": looks}).write(path)
+        lasting = {
+            # A look that was taken has used its part of the error rate, whatever the plan is now.
+            "looks": sorted({*manifest.looks, *(old.looks if old else ())}),
+            "first_started": old.first_started if old else now,
+            "started": old.started if old and old.started > latest else now,
+        }
+        kept.model_copy(update=lasting).write(self.sweep(manifest.sweep_id) / "manifest.json")
 
     def store_trial(self, sweep_id: str, trial: Trial) -> None:
         trial.write(self.sweep(sweep_id) / "trials" / f"{trial.key}.json")

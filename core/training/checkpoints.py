@@ -9,7 +9,7 @@ from typing import Any
 import safetensors
 import safetensors.torch
 
-from ..files import publish
+from ..checksums import is_whole, publish_checked, remove_checked
 from ..models.building import as_bytes
 from ..models.proof import outputs_of, take_proof
 from ..store.records import History, TrainingLog
@@ -22,7 +22,7 @@ def log_in(path: Path) -> TrainingLog:
     try:
         with safetensors.safe_open(path, "pt") as stored:
             return TrainingLog.model_validate_json(stored.metadata()["training"])
-    except (FileNotFoundError, safetensors.SafetensorError):
+    except (FileNotFoundError, safetensors.SafetensorError, KeyError, ValueError):
         return TrainingLog()
 
 
@@ -40,7 +40,8 @@ def fit(
     if resumable:
         stored = [*map(training.snapshot, training.kept()), training.checkpoint]
     epochs = {path: len(log_in(path).history) for path in stored}
-    start = max((p for p in stored if 0 < epochs[p] <= until), key=epochs.__getitem__, default=None)
+    latest_first = sorted(stored, key=lambda path: -epochs[path])
+    start = next((p for p in latest_first if 0 < epochs[p] <= until and is_whole(p)), None)
     if start:
         _restore(trainer, start)
     # A checkpoint that lies further on belongs to a longer run, which was interrupted.
@@ -54,7 +55,7 @@ def fit(
             _prove(trainer)
             _store(trainer, training.snapshot(done))
             if owns_checkpoint:
-                training.checkpoint.unlink(missing_ok=True)
+                remove_checked(training.checkpoint)
         elif owns_checkpoint and done < until and due:
             _store(trainer, training.checkpoint)
             saved = time.monotonic()
@@ -82,7 +83,7 @@ def _prove(trainer: Trainer) -> None:
 def _store(trainer: Trainer, path: Path) -> None:
     content = as_bytes(trainer.state(), {"training": trainer.log.model_dump_json()})
     with trainer.engine.aside():
-        publish(path, content)
+        publish_checked(path, content)
 
 
 def _restore(trainer: Trainer, path: Path) -> None:

@@ -40,10 +40,14 @@ def _hook(event: str, given: tuple[Any, ...]) -> None:
     elif event == "os.rename":
         _on_file(given[0], "write")
         _on_file(given[1], "write")
-    elif event in ("os.truncate", "shutil.rmtree") or (
-        event in ("os.remove", "os.rmdir") and given[1] == -1
-    ):
+    elif _destroys(event, given):
         _on_file(given[0], "write")
+
+
+def _destroys(event: str, given: tuple[Any, ...]) -> bool:
+    if event in ("os.remove", "os.rmdir"):
+        return bool(given[1] == -1)  # else the name is one inside a tree that is being removed
+    return event in ("os.truncate", "shutil.rmtree")
 
 
 def _on_file(name: Any, action: str) -> None:

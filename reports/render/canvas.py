@@ -36,6 +36,7 @@ STATES = {
     "label_leakage": ("#D55E00", "^"),
     "posterior_collapse": ("#0072B2", "v"),
     "label_ignored": ("#CC79A7", "s"),
+    "labels_permuted": ("#7A51A8", "h"),
     "mode_collapse": ("#E69F00", "D"),
     "memorisation": ("#56B4E9", "P"),
     "poor_samples": ("#8C6D31", "*"),

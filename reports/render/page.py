@@ -9,7 +9,6 @@ from pathlib import Path
 import jinja2
 
 from ...core.data.sheets import data_uri
-from ...core.files import publish
 from . import text
 from .blocks import Block, Code, Figure, Group, Heading, Samples, Text, Widget, every
 
@@ -46,18 +45,15 @@ class Page:
     def html(self) -> str:
         return self._render("page.html")
 
-    def write(self, folder: Path, stem: str) -> list[str]:
-        """Both forms, with the figures beside them. Returns the files written."""
+    def files(self, stem: str) -> dict[str, bytes | str]:
+        """Both forms, with the figures beside them."""
         files: dict[str, bytes | str] = {}
         for block in every(self.blocks):
             if isinstance(block, Figure | Samples):
                 files[f"figures/{block.name}.png"] = block.png
             if isinstance(block, Figure) and block.pdf:
                 files[f"figures/{block.name}.pdf"] = block.pdf
-        files |= {f"{stem}.md": self._render("page.md"), f"{stem}.html": self.html()}
-        for name, content in files.items():
-            publish(folder / name, content)
-        return list(files)
+        return files | {f"{stem}.md": self._render("page.md"), f"{stem}.html": self.html()}
 
 
 def plain_text(blocks: Iterable[Block]) -> str:

@@ -9,7 +9,6 @@ from matplotlib.patches import Rectangle
 from ...analysis.compare.results import Entry
 from ...core.data.dataset import Pixels
 from ...core.data.info import DataInfo
-from ...core.files import publish
 from ...core.store.study import Study
 from ..render.canvas import FAINT, Canvas, as_figure, canvas, ramp, show_grid, styled, tick_labels
 from ..render.grids import GRIDS, SCATTER, draw_scatter, grid_panels
@@ -36,7 +35,7 @@ def picture_path(study: Study, claim: str) -> Path:
 
 def _save(drawn: Canvas, study: Study, claim: str, reading: str) -> str:
     figure = as_figure(drawn, "", "", reading, ())
-    publish(picture_path(study, claim), figure.png)
+    study.outputs().write(picture_path(study, claim), figure.png)
     return figure.reading
 
 

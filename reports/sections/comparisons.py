@@ -128,7 +128,7 @@ def models(views: list[View]) -> Iterator[Block]:
             "test."
         )
         name = "models" + f"-{number + 1}" * bool(number)
-        headline = min(view.experiment.headline for view in some.values())  # coverage, if any has
+        headline = min(view.experiment.headline for view in some.values())
         yield from _compared(
             named, [headline, "label_accuracy", "class_fid"], name, "The models compared", reading
         )

@@ -15,7 +15,7 @@ from ..render.canvas import HEALTHY, STATES, as_figure, canvas, legible, state_o
 from ..render.text import listed
 from ..view import View, link_to
 
-MARKS = {"label_leakage": "leaks", "posterior_collapse": "collapsed"}
+MARKS = {"label_leakage": "leaks", "posterior_collapse": "collapsed", "labels_permuted": "order"}
 MARKS |= {"label_ignored": "ignored", "mode_collapse": "one mode", "memorisation": "copies"}
 MARKS |= {"poor_samples": "poor", "weak_classes": "weak", "unstable_training": "unstable"}
 MOST_COLUMNS, MOST_ROWS = 12, 12

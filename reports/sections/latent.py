@@ -134,7 +134,7 @@ def collapse(view: View) -> Iterator[Block]:
 def leakage(view: View) -> Iterator[Block]:
     entries = [entry for cell in view.line for entry in cell.measured]
     chance, judge = (entries[0].metrics[name] for name in ("probe_baseline", "judge_accuracy"))
-    probe = "probe_z" if any(entry.outdated for entry in entries) else "probe_z_balanced"
+    probe = min(entry.measured.probe for entry in entries if entry.measured)
     if probe == "probe_z_balanced":
         chance = float(np.mean([1 / len(a.classes) for a in view.experiment.data.attributes]))
     drawn, panels = canvas(3, 3.4)

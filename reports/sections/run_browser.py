@@ -124,9 +124,9 @@ def run_browser(entries: list[Entry], groups: dict[str, tuple[str, list[str]]]) 
     varying = [key for (key, _), values in by_model.items() if len(values) > 1 and key != "seed"]
     varying = list(dict.fromkeys([*varying, "seed"]))
     own = (name for e in entries if e.measured for name in e.measured.own_metrics)
-    older = ["coverage"] * any("quality" not in e.metrics for e in entries if e.measured)
+    scores = sorted({entry.measured.score for entry in entries if entry.measured})
     metrics = [
-        n for n in dict.fromkeys([*older, *METRICS, *own]) if any(n in e.metrics for e in entries)
+        n for n in dict.fromkeys([*scores, *METRICS, *own]) if any(n in e.metrics for e in entries)
     ]
     runs = [
         _run(e, {k: row[k] for k in varying if k in row}, metrics)

@@ -44,7 +44,7 @@ def seed_warning(view: View) -> Iterator[Block]:
 
 def judge_warning(view: View) -> Iterator[Block]:
     weak = next((e for e in view.measured if e.measured and e.measured.weak_judge), None)
-    if weak and view.has("coverage"):
+    if weak and view.has(view.experiment.headline):
         accuracy = rounded(
             min(v for k, v in weak.metrics.items() if k.startswith("judge_accuracy"))
         )

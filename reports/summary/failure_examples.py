@@ -33,15 +33,13 @@ def _examples(view: View) -> list[tuple[str, Cell, Entry]]:
 
 
 def _to_try(view: View, chosen: list[tuple[str, Cell, Entry]]) -> Widget:
-    """Runs that were measured by an earlier release have no blends, and give their swaps."""
     galleries = [gallery_of(entry) for *_, entry in chosen]
-    blended, real = all("blend" in one for one in galleries), galleries[0]["swap"][:STYLES, :1]
-    frames = [one["blend"] if blended else one["swap"][:STYLES, 1:] for one in galleries]
+    real, frames = galleries[0]["swap"][:STYLES, :1], [one["blend"] for one in galleries]
     data = {
         "size": real.shape[:-3:-1],
         "classes": view.experiment.data.attributes[0].classes[: frames[0].shape[1]],
         "styles": len(real),
-        "steps": BLENDS if blended else 1,
+        "steps": BLENDS,
         "real": data_uri(encode(sheet(real), "png")),
         "models": [
             {

@@ -119,7 +119,7 @@ def _fails(view: View) -> Iterator[Block]:
     counts = Counter(name for entry in view.measured for name in entry.findings)
     ended = [entry for entry in view.experiment.entries if entry.ended]
     failing, total = sum(bool(e.findings) or e.lost for e in ended), counted(len(ended), "run")
-    if not view.has("coverage"):
+    if not view.has(view.experiment.headline):
         yield Text("No class has enough test images to measure its samples.")
     elif failing:
         yield Text(f"{failing} of {total} {'shows' if failing == 1 else 'show'} a failure.")

@@ -76,7 +76,7 @@ def where_it_breaks(view: View) -> Iterator[str]:
             among = [e for e in among if e in hit or {*e.findings} <= {*SYMPTOMS}]
         others = "Where no other failure explains it, " * (len(among) < len(view.measured))
         yield f"{others}{_where(view, among, hit, what)}."
-    if not view.has("coverage"):
+    if not view.has(view.experiment.headline):
         yield "No class has enough test images to measure its samples."
     elif not found:
         which = "run of the search itself" if view.experiment.confirming else "measured run"

@@ -177,7 +177,8 @@ def _from_npz(
     }
     if all(labels.shape[1:] == (len(names),) for _, labels in pairs.values()):
         pairs = {k: (x, dict(zip(names, y.T, strict=True))) for k, (x, y) in pairs.items()}
-    return dataclasses.replace(from_pairs(pairs, size, wanted, str(path)), notes=notes)
+    found = from_pairs(pairs, size, wanted, str(path))
+    return dataclasses.replace(found, notes=notes, orders=[classes or ()])
 
 
 def read_idx_folder(folder: Path, paths: list[Path | None], size: Size) -> Labelled:
@@ -194,7 +195,8 @@ def read_idx_folder(folder: Path, paths: list[Path | None], size: Size) -> Label
         )
     arrays[1::2] = [named(labels, names, str(folder)) for labels in arrays[1::2]]
     pairs = {"train": arrays[:2]} | ({"test": arrays[2:]} if arrays[2:] else {})
-    return dataclasses.replace(from_pairs(pairs, size, None, str(folder)), notes=notes)
+    found = from_pairs(pairs, size, None, str(folder))
+    return dataclasses.replace(found, notes=notes, orders=[names or ()])
 
 
 def _emnist_names(mapping: Path) -> list[str] | None:

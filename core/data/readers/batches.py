@@ -27,12 +27,18 @@ def read_cifar(path: Path, size: Size, wanted: Sequence[str] | None) -> Labelled
     for labels in (one for one in CIFAR_LABELS if length and not length % (pixels + len(one))):
         rows = np.memmap(path, np.uint8, "r").reshape(-1, pixels + len(labels))
         if rows[:, : len(labels)].max() < 100:
+            names = [class_names(path.parent / file) for file in labels.values()]
             columns = {
-                title: named(np.array(rows[:, index]), class_names(path.parent / names), str(path))
-                for index, (title, names) in enumerate(labels.items())
+                title: named(np.array(rows[:, index]), names[index], str(path))
+                for index, title in enumerate(labels)
             }
             images = to_pixels([rows[:, len(labels) :].reshape(-1, *CIFAR_SHAPE)], size, str(path))
-            return Labelled(images, choose(columns, wanted, str(path)), ["train"] * len(rows))
+            return Labelled(
+                images,
+                choose(columns, wanted, str(path)),
+                ["train"] * len(rows),
+                orders=[order for order in names if order],
+            )
     raise refusal(path, "is no whole CIFAR batch")
 
 

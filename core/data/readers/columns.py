@@ -10,14 +10,15 @@ from ...values import word
 from ..labelled import UNLABELLED, Columns, choose, class_name, split_in, split_name
 
 SPLIT = r"(data_?|eval_?)?(split|partition)"
-MAYBE_SPLIT = r"(data_?|sub)?set|usage|phase|stage"
+SET = r"(data_?|sub)?set|usage"
+MAYBE_SPLIT = rf"{SET}|phase|stage"
 FLAG = r"(is_?)?(?P<split>train(ing)?|val(id(ation)?)?|test(ing)?)(_(image|img|set))?|is_?hold_?out"
 NO_LABEL = r"(k|cv)?_?fold(_id)?"
 NUMBERING = r"(.*_)?(id|index|idx)|unnamed.*"
 SWITCHES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
-def _splits(title: str, cells: pd.Series, where: str) -> pd.Series | None:
+def _splits(title: str, cells: pd.Series, where: str, may_be_label: bool) -> pd.Series | None:
     """Each row's split, if this column gives it."""
     name, counts = word(title), cells.value_counts()
     texts = {cell: class_name(cell).lower() for cell in counts.index[:20]}
@@ -27,6 +28,11 @@ def _splits(title: str, cells: pd.Series, where: str) -> pd.Series | None:
         declared or re.fullmatch(MAYBE_SPLIT, name) or (all(plain) and len(plain) > 1)
     ):
         return cells.map(found)
+    listed = [split_name(part) for part in re.split("[_/]", name)]  # as in Train_Val_Test
+    for first in (0, 1) if all(listed) and len(listed) == 3 else ():
+        numbered = {str(first + index): split for index, split in enumerate(listed)}
+        if {*texts.values()} == {*numbered}:
+            return cells.map({cell: numbered[text] for cell, text in texts.items()})
     flag = re.fullmatch(FLAG, name)
     if flag and {*texts.values()} <= {*SWITCHES}:
         marked = cells.map({cell: SWITCHES[text] for cell, text in texts.items()})
@@ -35,6 +41,12 @@ def _splits(title: str, cells: pd.Series, where: str) -> pd.Series | None:
     if declared and {*texts.values()} == {"0", "1", "2"} and texts[counts.index[0]] == "0":
         return cells.map(
             {cell: ("train", "val", "test")[int(text)] for cell, text in texts.items()}
+        )
+    coded = (all(listed) and listed[1:]) or re.fullmatch(SET, name)
+    if coded and may_be_label and {*texts.values()} <= {*"0123"}:
+        raise InputError(
+            f"{where}: '{title}' may be a label, or give the split in numbers. Write train, val "
+            "and test in it, or name the label columns with the setting `labels`."
         )
     if declared or (re.fullmatch(MAYBE_SPLIT, name) and any(found.values())):
         line = cells.index[cells.map(found).isna()][0]
@@ -75,7 +87,7 @@ def sort_columns(
     for title, cells in table.items():
         if title.lower() in asked:
             labels[title] = cells
-        elif (given := _splits(title, cells, where)) is not None:
+        elif (given := _splits(title, cells, where, not wanted)) is not None:
             if ((splits != "train") & (given != "train") & (splits != given)).any():
                 raise InputError(f"{where}: '{title}' and an earlier column give different splits")
             splits = splits.where(given == "train", given)

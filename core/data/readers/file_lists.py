@@ -53,6 +53,10 @@ class _Files:
 
     def paths(self, cells: pd.Series) -> list[str]:
         names = cells.str.replace("\\", "/", regex=False)
+        # As in CheXpert, the paths may start with the table's own folder.
+        own = f"{self.table.absolute().parent.name}/"
+        if names.str.startswith(own).all() and not (self.table.parent / own).exists():
+            names = names.str.removeprefix(own)
         direct = [os.path.join(self.table.parent, name) for name in names]  # noqa: PTH118 - far faster
         missing = [not os.path.isfile(path) for path in direct]  # noqa: PTH113
         if not any(missing):
@@ -130,6 +134,17 @@ def _start(table: TextTable, files: _Files) -> tuple[int, list[int]]:
             i for i in columns if 2 * len(set(below[i])) >= len(below[i]) or below[i][1:] == []
         ]:
             return index, ids
+    crowded = [i for cells in rows[1:2] for i, cell in enumerate(cells) if len(cell.split()) >= 25]
+    if crowded and rows[0][crowded[0] :]:
+        title = rows[0][crowded[0]]
+        raise refusal(
+            table.path,
+            f"has all the pixels of an image in one cell, under {title}",
+            f"import pandas as pd; t = pd.read_csv({str(table.path)!r}, sep={table.separator!r}); "
+            f"images = np.array([cell.split() for cell in t.pop({title!r})], float); "
+            "side = int(images.shape[1] ** 0.5); images = images.reshape(-1, side, side); "
+            "labels = np.array(t.iloc[:, 0].tolist())",
+        )
     raise refusal(
         table.path,
         "has neither pixels nor names of images that lie in its folder",
@@ -189,6 +204,18 @@ def list_table(table: TextTable, wanted: Sequence[str] | None) -> Listing:
     if path.name.startswith("list_attr") and (beside := next(filter(Path.is_file, places), None)):
         listed, parts = _frame(TextTable(beside), files)
         others["partition"] = names.map(dict(zip(listed, parts.iloc[:, 0], strict=True))).fillna("")
+    return list_rows(path, names, others, wanted, files)
+
+
+def list_rows(
+    path: Path,
+    names: pd.Series,
+    others: pd.DataFrame,
+    wanted: Sequence[str] | None,
+    files: _Files | None = None,
+) -> Listing:
+    """From a table's column of files, and its other columns."""
+    files = files or _Files(path)
     paths = files.paths(names)
     labels, splits, notes = sort_columns(others, wanted, str(path))
     if not labels:

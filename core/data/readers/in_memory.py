@@ -23,9 +23,11 @@ def from_python(source: Any, size: Size, wanted: Wanted) -> Labelled:
     def read(pairs: Mapping[str, Any]) -> Labelled:
         # A Subset has no class names of its own, but its sibling may have.
         classes = next((part.classes for part in pairs.values() if hasattr(part, "classes")), ())
-        return from_pairs(
+        found = from_pairs(
             {k: _pair(part, size, classes) for k, part in pairs.items()}, size, wanted, WHERE
         )
+        found.orders = [list(map(str, classes))]
+        return found
 
     if isinstance(source, Mapping) and not any(split_name(str(key)) for key in source):
         return from_keys(source, read, WHERE)

@@ -14,9 +14,10 @@ from ..pixels import Size, check_size
 from .arrays import Wanted, read_idx_folder, read_npz
 from .batches import read_cifar, read_mat
 from .conversion import refusal
-from .file_lists import list_table
+from .file_lists import list_rows, list_table
 from .folders import Listing, entries, list_folder, subfolders
 from .idx import find_idx
+from .label_tables import FOLDER, metadata_files, read_json_lines, refuse_table_of
 from .pictures import is_image, read_pictures
 from .pixel_tables import has_pixels, read_pixel_table
 from .rows import read_parquet
@@ -62,6 +63,8 @@ def _of_listing(listing: Listing, size: Size, where: Path) -> Reader:
 def _of_file(path: Path, size: Size, wanted: Wanted) -> Reader:
     if reader := READERS.get(path.suffix.lower()):
         return Reader([path, *_beside(path)], lambda: reader(path, size, wanted))
+    if path.name.lower() == "metadata.jsonl":
+        return _of_listing(list_rows(path, *read_json_lines(path), wanted), size, path)
     if not path.name.lower().endswith(TABLE_SUFFIXES):
         raise refusal(path, "is in no form that condlab reads")
     if has_pixels(table := TextTable(path)):
@@ -121,7 +124,9 @@ def _of_data_files(folder: Path, files: list[Path], size: Size, wanted: Wanted) 
 def reader_for(path: Path, size: Size, wanted: Wanted) -> Reader:
     if not path.is_dir() or (path / LABELS_FILE).is_file():
         return _of_file(path / LABELS_FILE if path.is_dir() else path, size, wanted)
-    if files := _data_files(path):
+    if wanted and [name.lower() for name in wanted] == [FOLDER]:
+        return _of_listing(list_folder(path), size, path)
+    if files := _data_files(path) or metadata_files(path):
         return _of_data_files(path, files, size, wanted)
     if wanted:
         raise InputError(f"labels picks columns, and the folder {path} has none")
@@ -139,4 +144,6 @@ def reader_for(path: Path, size: Size, wanted: Wanted) -> Reader:
             "holds pickles, which could run code. The built-in name cifar10 checks and reads them",
             loader,
         )
-    return _of_listing(list_folder(path), size, path)
+    listing = list_folder(path)
+    refuse_table_of(listing.paths, path)
+    return _of_listing(listing, size, path)

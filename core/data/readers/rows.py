@@ -101,7 +101,7 @@ def from_rows(
     )
     if skipped := [str(title) for title in first if title not in (image, *kept)]:
         notes.append(f"These columns are no labels, and are skipped: {', '.join(skipped)}.")
-    return Labelled(pixels, columns, splits, notes, raw=raw)
+    return Labelled(pixels, columns, splits, notes, raw=raw, orders=[names[t] for t in declared])
 
 
 def _is_single(cell: Any) -> bool:

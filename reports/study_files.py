@@ -1,0 +1,48 @@
+"""Writes a study's reports and tables."""
+
+import sys
+from collections.abc import Mapping
+
+import pandas as pd
+
+from ..analysis.compare.results import Entry, per_class_table, read_entries, results_table
+from ..core.store.study import Study, lock
+from ..core.values import spreadsheet
+
+
+def write_all(study: Study, files: Mapping[str, bytes | str]) -> bool:
+    """Whether all were written. One that is open in another program must not cost the others."""
+    outputs, whole = study.outputs(), True
+    for name in files:
+        outputs.check(study.path / name)
+    for name, content in files.items():
+        try:
+            outputs.write(study.path / name, content)
+        except PermissionError:
+            if not (study.path / name).exists():
+                raise
+            whole = False
+            print(
+                f"{study.path / name} could not be replaced, and is out of date. Close it if it "
+                "is open, as in Excel, and run the command again.",
+                file=sys.stderr,
+            )
+    return whole
+
+
+def result_tables(entries: list[Entry]) -> dict[str, str]:
+    return {
+        "results.csv": as_csv(results_table(entries)),
+        "per_class.csv": as_csv(per_class_table(entries)),
+    }
+
+
+def write_tables(study: Study) -> None:
+    with lock(study.path / "locks" / "report"):
+        write_all(study, result_tables(read_entries(study)))
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    words = table.select_dtypes(exclude="number").columns
+    table[words] = table[words].map(spreadsheet)
+    return str(table.rename(columns=spreadsheet).to_csv(index=False, float_format="%.10g"))
