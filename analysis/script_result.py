@@ -30,9 +30,10 @@ class ScriptResult:
         found = self.diagnosis = diagnose(
             **{"halve_test": not keywords.get("val_fraction"), **keywords}
         )
-        self.settings = {"dataset": found.data.name, "val_fraction": found.val_fraction}
-        if isinstance(keywords.get("dataset"), str | os.PathLike):
-            given = parse_settings({name: keywords.get(name) for name in DATA_SETTINGS})
+        # Arrays are the user's own, whatever they are called.
+        self.settings = {"dataset": f"./{found.data.name}", "val_fraction": found.val_fraction}
+        if isinstance(keywords.get("dataset"), str | os.PathLike | None):
+            given = parse_settings({k: keywords[k] for k in DATA_SETTINGS if keywords.get(k)})
             self.settings |= {k: v for k, v in given.resolved().items() if k in DATA_SETTINGS}
             if given.dataset not in DATASETS:
                 self.settings["dataset"] = str(Path(given.dataset).expanduser().absolute())

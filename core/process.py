@@ -6,6 +6,9 @@ import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+# The main thread waits in slices of so many seconds. On Windows, and for a stop that W&B asks
+# for, nothing would wake it otherwise.
+WAKING = 0.2
 TEMPORARY = "CONDLAB_TEMPORARY"  # names a worker's own folder, which goes when the worker does
 
 

@@ -1,6 +1,9 @@
 """Field types that read values as people, YAML and the W&B server write them."""
 
 import re
+import shlex
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -87,3 +90,18 @@ def spreadsheet(value: object) -> object:
     return (
         f"'{value}" if risky and not re.fullmatch(r"-\d+(\.\d+)?(e-?\d+)?", str(value)) else value
     )
+
+
+def command_text(words: Sequence[str]) -> str:
+    """As this system's shell takes them. cmd.exe knows only double quotes."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(map(_for_cmd, words))
+
+
+def _for_cmd(word: str) -> str:
+    if re.fullmatch(r"[\w@+=:./\\-]+", word):
+        return word
+    # A quote is doubled, so that cmd.exe stays inside the text. It reads %NAME% even there.
+    inner = re.sub(r'(\\+)(?=["%]|$)', r"\1\1", word).replace('"', '""').replace("%", '"^%"')
+    return f'"{inner}"'

@@ -9,7 +9,7 @@ from itertools import chain
 from ..analysis.compare.results import Entry
 from .render.blocks import Block, Code, Figure, Group, Heading, Text, Widget, every, folded
 from .render.drawing import Drawers, Section
-from .render.grids import best_samples, side_by_side
+from .render.grids import WITHHELD, best_samples, side_by_side
 from .render.page import Page
 from .render.text import counted, listed
 from .sections import classes, comparisons, factor_effects, latent
@@ -90,6 +90,10 @@ def _warnings(
             "failures. Run condlab analyze to measure again without training."
         )
         yield Text(words, warning=True)
+    withheld = [entry for entry in entries if entry.measured and entry.measured.pictures_withheld]
+    if withheld:
+        cure = " `condlab analyze --trust-code` draws them from the images on this machine."
+        yield Text(WITHHELD + (cure if withheld[0].run.weights.exists() else ""), small=True)
     manifests = {m.sweep_id: m for view in views if (m := view.experiment.manifest) and m.missing}
     for manifest in manifests.values():
         words = " ".join(manifest.missing_sentences())

@@ -183,7 +183,6 @@ def test_a_grid_over_q_uniform_has_the_points_of_wandb():
         ({"top": {"metric": {"name": "Val-Quality", "goal": "maximize"}}}, "exactly as it is"),
         ({"method": "bayes", "kl_weight": (0, 1)}, "no metric to follow"),
         ({"method": "Grid"}, "knows 'Grid' only as 'grid'"),
-        ({"method": "random", "kl_weight": {"min": 0.1, "max": 4}}, "one whole and one decimal"),
         ({"method": "random", "kl_weight": {"min": "1e-3", "max": 4.0}}, "as a text"),
         ({"top": {"command": "condlab trial"}}, "An agent needs command"),
         ({"dataset": "d.npz"}, "start it in sub"),

@@ -101,6 +101,7 @@ def test_a_users_conditioning_competes_but_never_runs_unasked(tasks):
     table = sweep(grid, out="s").results.set_index("conditioning")
     run = Study(Path("s")).run(table.loc["own.py:Bias", "run_id"])
     Path("executed").unlink()
+    importing.recorded.clear()  # as in another process
     assert "--trust-code" in analyze("s")[run.id]
     assert "own.py:Bias" in Path("s/report.md").read_text()
     with pytest.raises(InputError, match="--trust-code"):
@@ -258,7 +259,7 @@ def test_a_sweeps_id_follows_its_content_and_not_its_place():
         return Plan(sweepfile.load(name, {}), Configs(None)).sweep_id
 
     assert identity("a") == identity("b")
-    assert len({identity("c"), identity("d", OWN + "#"), identity("e", weight=64)}) == 3
+    assert len({identity("c"), identity("d", OWN + "x = 1"), identity("e", weight=64)}) == 3
 
 
 def test_a_search_whose_objective_no_run_would_have_is_refused(tasks):

@@ -30,6 +30,7 @@ def server(monkeypatch, tmp_path):
     monkeypatch.setenv("WANDB_BASE_URL", server.url)
     monkeypatch.setenv("WANDB_API_KEY", "k" * 40)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("CONDLAB_SOONEST_STOP", "0")  # as this server looks at once
     yield server
     print("operations with no answer:", server.unknown)
     server.shutdown()

@@ -3,9 +3,11 @@
 import gzip
 import itertools
 import json
+import math
 import re
 import sys
 import threading
+import time
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote, urlparse
@@ -65,6 +67,12 @@ class Server(ThreadingHTTPServer):
         self.down = False
         self.failing = set()  # operations that are refused
         self.stops = lambda run: False  # whether the server stops a run, as its Hyperband does
+        self.tells_stops = False  # in the reply to the file stream, and not through the agent
+        self.looks_after = 0  # seconds of a run before which no stop comes
+        self.most_calls = None  # (calls, seconds): any beyond that are refused and counted
+        self.calls, self.refused = [], 0
+        self.deleted = set()  # runs that are still listed, but gone when they are asked for
+        self.ended = False  # the sweep, whatever is still waiting
         self.page, self.expected, self.sweeps, self.downloads = 50, 0, 0, 0
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -87,12 +95,20 @@ class Server(ThreadingHTTPServer):
         if path.endswith("/file_stream"):
             return 200, self.stream(self.runs[path.split("/")[-2]], request)
         name = re.search(r"(?:query|mutation)\s+(\w+)", request["query"])[1]
+        self.calls.append((time.monotonic(), name))
+        calls, seconds = self.most_calls or (math.inf, 0)
+        if sum(when > time.monotonic() - seconds for when, _ in self.calls) > calls:
+            self.refused += 1
+            return 429, {"errors": [{"message": "rate limit exceeded"}]}
+        self.query, given = request["query"], request.get("variables") or {}
+        if self.deleted & {given.get("run"), given.get("name")}:
+            return 200, {"data": {"project": {"run": None}}}
         if name in self.failing:
             return 400, {"errors": [{"message": "not now"}]}
         if not hasattr(self, name):
             self.unknown.add(name)
             return 200, {"data": {}}
-        return 200, {"data": getattr(self, name)(request.get("variables") or {})}
+        return 200, {"data": getattr(self, name)(given)}
 
     def stream(self, run, request):
         lines = {
@@ -112,7 +128,15 @@ class Server(ThreadingHTTPServer):
                 self.waiting.insert(0, run["order"] | {"type": "resume"})
             else:
                 run["state"] = "failed" if run["exit"] else "finished"
-        return {"exitcode": None, "limits": {}}
+        return {
+            "exitcode": None,
+            "limits": {},
+            "stopped": self.tells_stops and self.is_stopped(run),
+        }
+
+    def is_stopped(self, run):
+        age = time.monotonic() - run.setdefault("began", time.monotonic())
+        return age >= self.looks_after and bool(self.stops(run))
 
     def Viewer(self, _):
         user = {"id": "u", "name": "u", "username": "u", "email": "u@example.org", "entity": "team"}
@@ -151,7 +175,7 @@ class Server(ThreadingHTTPServer):
             "method": "grid",
         }
         sweep |= {
-            "state": "RUNNING" if self.waiting else "FINISHED",
+            "state": "RUNNING" if self.waiting and not self.ended else "FINISHED",
             "description": "",
             "bestLoss": None,
             "config": self.sweep,
@@ -175,7 +199,11 @@ class Server(ThreadingHTTPServer):
 
     def Heartbeat(self, given):
         running = json.loads(given.get("runState") or "{}")
-        commands = [{"type": "stop", "run_id": n} for n in running if self.stops(self.runs[n])]
+        commands = [
+            {"type": "stop", "run_id": n}
+            for n in running
+            if not self.tells_stops and self.is_stopped(self.runs[n])
+        ]
         if not running:
             commands = [{"type": "exit"}]
             if self.waiting:
@@ -216,7 +244,7 @@ class Server(ThreadingHTTPServer):
     def RunStoppedStatus(self, given):
         """Only for the trial's own question, so that the agent's signal is what stops a run."""
         asked = self.runs.get(given.get("run"))
-        return {"project": {"run": {"stopped": bool(asked and self.stops(asked))}}}
+        return {"project": {"run": {"stopped": bool(asked and self.is_stopped(asked))}}}
 
     def CreateRunFiles(self, given):
         files = [
@@ -272,7 +300,11 @@ class Server(ThreadingHTTPServer):
         run = self.runs[name]
         node = {"id": name, "name": name, "sweepName": run["sweep"], "state": run.get("state")}
         config = json.dumps({key: {"value": value} for key, value in run["config"].items()})
-        return node | {"tags": [], "createdAt": WHEN, "config": config, "projectId": "1"}
+        node |= {"config": config} if re.search(r"\bconfig\b", self.query) else {}
+        return node | {"tags": [], "createdAt": WHEN, "projectId": "1"}
+
+    def Run(self, given):
+        return {"project": {"run": self.node(given["name"])}}
 
     def Runs(self, given):
         sweep = re.search(r"s\d+", given["filters"])[0]
@@ -286,13 +318,14 @@ class Server(ThreadingHTTPServer):
     def RunOutputArtifacts(self, given):
         blank = dict.fromkeys(("description", "metadata", "historyStep", "commitHash", "updatedAt"))
         blank |= {"__typename": "Artifact", "versionIndex": 0, "ttlDurationSeconds": 0, "size": 0}
-        blank |= {"ttlIsInherited": False, "tags": [], "aliases": [], "state": "COMMITTED"}
+        blank |= {"ttlIsInherited": False, "tags": [], "aliases": []}
         blank |= {"fileCount": 1, "createdAt": WHEN, "digestAlgorithm": "MANIFEST_MD5"}
         nodes = [
             blank
             | {
                 "id": name,
                 "digest": made["digest"],
+                "state": "COMMITTED" if made.get("committed") else "PENDING",
                 "artifactType": {"name": made["artifactTypeName"]},
             }
             | {
@@ -308,6 +341,8 @@ class Server(ThreadingHTTPServer):
         return {"project": {"run": {"artifacts": connection(nodes)}}}
 
     def FetchArtifactManifest(self, given):
+        if f"/manifest/{given['id']}" not in self.files:
+            return {"artifact": {"currentManifest": None}}
         return {
             "artifact": {
                 "currentManifest": {"file": {"directUrl": f"{self.url}/manifest/{given['id']}"}}

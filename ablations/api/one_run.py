@@ -61,7 +61,8 @@ def train(
         executor.start([config])
         with Progress(config.epochs or 1, 0, "epochs") as progress:
             # A user's function may log every step, and prints what it likes.
-            executor.finish(config, show_epoch if config.loop == "condlab" else None)
+            on_epoch = show_epoch if config.loop == "condlab" else None
+            executor.each(lambda one: executor.finish(one, on_epoch), [config])
         tracker.log_each([Entry.read(run)], ())
     write_tables(study)
     write_run_report(run)

@@ -29,13 +29,19 @@ def analyze(
     return problems
 
 
+def _lacks_pictures(entry: Entry) -> bool:
+    """And they can be drawn without running a user's code."""
+    return bool(entry.measured and entry.measured.pictures_withheld and not entry.config.code)
+
+
 def measure_again(
     folder: Study, options: Options, *, stale_only: bool, trust_code: bool = False
 ) -> dict[str, str]:
     entries = [
         e
         for e in read_entries(folder)
-        if e.stale or (e.run.weights.exists() and (e.outdated or not stale_only))
+        if e.stale
+        or (e.run.weights.exists() and (e.outdated or _lacks_pictures(e) or not stale_only))
     ]
     entries = [e for e in entries if e.outcome.status != "diverged"]
     problems: dict[str, str] = {}

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -14,7 +13,7 @@ from ...core.models.vocabulary import as_references, common_name
 from ...core.settings import DATA_SETTINGS, EXTRA
 from ...core.store.records import Trial
 from ...core.store.study import REPORT, Study, lock
-from ...core.values import show
+from ...core.values import command_text, show
 from ...reports.study_report import write_report
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
@@ -195,7 +194,7 @@ def sweep(
         ):
             studies[study] = tracker, [*studies.get(study, (0, []))[1], plan.sweep_id]
             executor.variables = tracker.for_scripts() if plan.sweep.script else {}
-            command = shlex.join(["condlab", "sweep", named, *words])
+            command = command_text(["condlab", "sweep", named, *words])
             ended = _run(plan, jobs, executor, tracker, command, shard, storage)
             if steps:
                 study.store_manifest(plan.manifest(command, steps))

@@ -1,6 +1,5 @@
 """`condlab claims`: trains the runs that the claims share, and judges each claim."""
 
-import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ from ...core.settings import BASE_DATASETS
 from ...core.store.config import Config
 from ...core.store.records import ClaimResult
 from ...core.store.study import CLAIMS_REPORT, Study
-from ...core.values import show
+from ...core.values import command_text, show
 from ...reports.claims_report import stored_claims, write_claims
 from ...reports.sections.claim_pictures import (
     ROWS,
@@ -226,5 +225,5 @@ def _result_of(
         picture=reading,
         looks=looks if looks[1:] else [],
         transcript=[line for attempt in attempts for line in (f"# {attempt.title}", *attempt.log)],
-        command=shlex.join(["condlab", "claims", claim.id, *flags]),
+        command=command_text(["condlab", "claims", claim.id, *flags]),
     )

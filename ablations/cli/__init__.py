@@ -1,5 +1,6 @@
 """The `condlab` command: from words to a call, and from errors to messages and exit statuses."""
 
+import io
 import os
 import re
 import sys
@@ -47,6 +48,8 @@ def _as_pins(words: list[str]) -> list[str]:
 
 def main(argv: list[str] | None = None) -> int:
     collect_seldom()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     # --kl_weight, as W&B's own command lines write it, is --kl-weight.
     given = sys.argv[1:] if argv is None else argv
     words = [re.sub(r"^--[\w-]+", lambda m: m[0].replace("_", "-"), word) for word in given]

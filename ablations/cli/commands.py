@@ -1,6 +1,5 @@
 """The commands that train. Each returns its exit status, and imports late, for a quick --help."""
 
-import shlex
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,6 +9,7 @@ from typer import Argument
 from ...core.errors import InputError, suggest
 from ...core.files import publish
 from ...core.outputs import Outputs
+from ...core.values import command_text
 from ..execute.options import Options
 from .app import RUN, SHARING, WANDB, app, tell_failures, tell_outcome, tell_unmeasured
 from .flags import (
@@ -109,7 +109,7 @@ def train(
     lines = entry.measured.sentences() if entry.measured else []
     if command := entry.next_command:
         lines.append(
-            f"Next: {command} {shlex.join(['--data-dir', data_dir]) if data_dir else ''}".strip()
+            f"Next: {command} {command_text(['--data-dir', data_dir]) if data_dir else ''}".strip()
         )
     print(*lines, f"Report: {run.path / 'report.html'}", sep="\n")
     return code

@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 from ...analysis.compare.same_model import SeedWatch
 from ...core.errors import InputError
 from ...core.files import data_folder
+from ...core.process import WAKING
 from ...core.store.config import Config
 from ...core.store.study import Study
 from ...core.user_code.code import Code
@@ -75,6 +76,9 @@ class Executor:
 
     def start(self, configs: Iterable[Config]) -> None:
         """Gets the judges, the workers and the GPUs ready for these runs, all at the same time."""
+        self.each(self._start, [configs])
+
+    def _start(self, configs: Iterable[Config]) -> None:
         waiting = [config for config in configs if not self.finished(config)]
         self.devices.prepare(waiting, [c for c in waiting if not trained(self.study, c)])
         gpus, waiting = self.devices.gpus, [c for c in waiting if c.data.is_read]
@@ -246,9 +250,11 @@ class Executor:
         """Calls it for `width` items at a time. The first error, or Ctrl-C, stops them all."""
         with ThreadPoolExecutor(self.width) as threads:
             try:
-                futures = [threads.submit(function, item) for item in items]
-                for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-                    future.result()
+                waiting = {threads.submit(function, item) for item in items}
+                while waiting:
+                    done, waiting = wait(waiting, WAKING, FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
             except BaseException as error:
                 self._cause = self._cause or error  # the others only follow from it
                 threads.shutdown(wait=False, cancel_futures=True)

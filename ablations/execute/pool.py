@@ -39,7 +39,13 @@ MALLOC = {"hugetlb": 1, "mxfast": 0, "trim_threshold": 128 << 20, "mmap_threshol
 
 
 def worker_environment() -> dict[str, str]:
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    counts = (
+        "OMP_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+    )
+    one_thread = dict.fromkeys(counts, "1")
     tunables = ":".join(f"glibc.malloc.{name}={value}" for name, value in MALLOC.items())
     return {"GLIBC_TUNABLES": tunables} | dict(os.environ) | one_thread
 

@@ -4,6 +4,7 @@ import datetime
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Self
 
 import rich.console
@@ -11,7 +12,8 @@ import rich.progress
 
 
 def say(text: str) -> None:
-    sys.stderr.write(text + "\n")
+    with suppress(OSError):  # the terminal has been closed
+        sys.stderr.write(text + "\n")
 
 
 class Progress:

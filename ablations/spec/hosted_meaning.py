@@ -29,10 +29,6 @@ NUMBERS = (
 WORDS = ("method", "distribution", "type")
 
 
-def _section(given: Mapping[str, Any], key: str) -> Any:
-    return next((value for name, value in given.items() if word(name) == key), None)
-
-
 def is_steered(sweep: SweepFile) -> bool:
     """Whether the metric decides what is trained."""
     has_target = sweep.hosted_objective.target is not None
@@ -70,9 +66,6 @@ def _spelling(where: str, given: Mapping[str, Any]) -> Iterator[str]:
             yield from _spelling(f"{name}: ", value)
         for inner, spec in value.items() if name == "parameters" else ():
             yield from _spelling(f"{inner}: ", spec)
-    kinds = {type(_section(given, end)) for end in ("min", "max")}
-    if kinds == {int, float} and not _section(given, "distribution"):
-        yield f"{where}W&B refuses one whole and one decimal bound. Give both a point."
 
 
 def _paths(sweep: SweepFile) -> Iterator[str]:

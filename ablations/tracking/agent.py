@@ -16,23 +16,26 @@ from ...core.store.records import History, TrainingLog
 from ...core.store.study import Study
 from ...core.user_code.code import Code
 from ...core.values import word
+from ..execute.devices import core_seconds
 from ..execute.executor import Executor
 from ..execute.messages import OnEpoch
 from ..execute.options import Options
+from ..execute.progress import say
 from ..schedule.scheduler import entries_of
 from ..spec import sweepfile
 from ..spec.configs import Configs, check_metrics, read_settings
 from ..spec.plan import Job
 from ..spec.space import tidy
 from ..spec.sweepfile import MAX_REPEATS, SweepFile
-from .hosted_sweep import is_still_wanted, of_this_agent
+from .hosted_sweep import is_stopped, of_this_agent
 from .interruptions import Interruptions
+from .requeue import PROGRESS, requeue, requeue_from_outside
 from .tracker import Tracker
 
 if TYPE_CHECKING:
     import wandb
 
-PROGRESS = ("requeued/rows", "requeued/epoch")  # in the summary of a trial that is to go on
+SOONEST_STOP = 120  # seconds: the hosted Hyperband looks at the trials only every few minutes
 
 
 def flattened(given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -67,7 +70,7 @@ class _Live:
 
     def __init__(self, tracker: Tracker, job: Job, varied: list[str]) -> None:
         self.tracker, self.varied, self.histories = tracker, varied, [History()]
-        self.training = tracker.study.training(job.configs[0])
+        self.training = tracker.previews_of(job.configs[0])
         self.locked = job.params if "WANDB_SWEEP_ID" in os.environ else {}
         # Several seeds are logged as their mean, once they have all ended.
         self.on_epoch: OnEpoch = None if job.configs[1:] else lambda history: self.curves([history])
@@ -101,15 +104,12 @@ class _Live:
             self.watched = epoch
             self._attempt(lambda run: log_objective(run, epoch, self.tracker.objective, value))
 
-    def requeue(self) -> None:
-        """Only a run that is marked so, and then fails, is handed out again."""
-
-        def end(run: "wandb.Run") -> None:
-            run.summary.update(dict(zip(PROGRESS, (self.logged, self.watched), strict=True)))
-            run.mark_preempting()
-            run.finish(exit_code=1)
-
-        self._attempt(end)
+    def requeue(self, *, client_works: bool) -> None:
+        progress = self.logged, self.watched
+        if client_works and self._attempt(lambda run: requeue(run, progress)):
+            return
+        if self.locked and self.mode == "online" and not requeue_from_outside(progress):
+            say("W&B could not be told, so it will not hand this trial out again.")
 
     def finish(self, entries: list[Entry]) -> None:
         tracker = self.tracker
@@ -152,17 +152,18 @@ def trial(text: str, options: Options) -> list[Entry]:
             live = _Live(tracker, job, list(hosted.sweep.varied if hosted else job.params))
             try:
                 with interruptions.allowed():
-                    _train(executor, job, hosted.sweep if hosted else None, live)
+                    sweep = hosted.sweep if hosted else None
+                    executor.each(lambda job: _train(executor, job, sweep, live), [job])
             except KeyboardInterrupt:
                 executor.pool.close()
-                # The agent passes on a stop as SIGTERM, which is also how a machine shuts down.
-                terminated = interruptions.received == signal.SIGTERM and under_agent
-                by_hyperband = hosted and hosted.sweep.hyperband
-                if not (
-                    interruptions.stopped
-                    or (terminated and (by_hyperband or not is_still_wanted()))
-                ):
-                    live.requeue()
+                asks = live.mode == "online" and under_agent and not interruptions.stopped
+                stopped = is_stopped() if asks else interruptions.stopped
+                # The agent passes on a stop of Hyperband's as SIGTERM, with no other sign.
+                by_hyperband = hosted and hosted.sweep.hyperband and stopped is not None
+                if not (stopped or (by_hyperband and interruptions.received == signal.SIGTERM)):
+                    live.requeue(client_works=stopped is not None)
+                    if stopped is None:
+                        _leave_without_wandb()
                     raise
                 _end_as_stopped(study, job, live)
             entries = entries_of(study, job)
@@ -170,6 +171,12 @@ def trial(text: str, options: Options) -> list[Entry]:
                 hosted.record(entries)
             live.finish(entries)
     return entries
+
+
+def _leave_without_wandb() -> None:
+    """As Python ends, W&B's client would look for its helper process and print tracebacks."""
+    say("condlab: interrupted. The same command goes on from here.")
+    os._exit(130)
 
 
 def _end_as_stopped(study: Study, job: Job, live: _Live) -> None:
@@ -185,8 +192,19 @@ def _end_as_stopped(study: Study, job: Job, live: _Live) -> None:
 
 def _train(executor: Executor, job: Job, sweep: SweepFile | None, live: _Live) -> None:
     if sweep and sweep.hyperband and not all(map(executor.finished, job.configs)):
-        _log_every_epoch(executor, job, sweep, live)
+        if _can_be_stopped(job):
+            _log_every_epoch(executor, job, sweep, live)
+        else:
+            say("note: this trial ends before W&B could stop it, so it is measured only once.")
     executor.each(lambda config: executor.finish(config, live.on_epoch), job.configs)
+
+
+def _can_be_stopped(job: Job) -> bool:
+    """How long a user's own code takes is not known."""
+    soonest = float(os.environ.get("CONDLAB_SOONEST_STOP", SOONEST_STOP))
+    return (
+        any(config.code for config in job.configs) or sum(map(core_seconds, job.configs)) > soonest
+    )
 
 
 def _log_every_epoch(executor: Executor, job: Job, sweep: SweepFile, live: _Live) -> None:

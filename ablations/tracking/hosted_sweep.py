@@ -1,6 +1,7 @@
 """A sweep that W&B hosts, as the study records it: its manifest and its trials."""
 
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -70,10 +71,14 @@ def of_this_agent(study: Study) -> HostedSweep | None:
     return hosted
 
 
-def is_still_wanted() -> bool:
-    """Whether W&B says that it has not stopped this agent's run. Its client has no call for it."""
+def is_stopped() -> bool | None:
+    """Whether W&B has stopped this agent's run, or None if it cannot be asked.
+
+    Its client has no call for this.
+    """
     import wandb
 
+    time.sleep(0.5)  # for a signal that is meant for every process to reach W&B's helper too
     query = """query RunStoppedStatus($entity: String, $project: String, $run: String!) {
         project(name: $project, entityName: $entity) { run(name: $run) { stopped } } }"""
     given = {
@@ -84,6 +89,6 @@ def is_still_wanted() -> bool:
         answer: Any = within(
             5, lambda: wandb.Api()._service_api.execute_graphql(query, variables=given)
         )
-        return answer["project"]["run"]["stopped"] is False
-    except Exception:  # then the run is recorded as stopped, which `pull` lists
-        return False
+        return bool(answer["project"]["run"]["stopped"])
+    except Exception:  # its helper process is gone, or the server does not answer
+        return None

@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
+# A closed terminal sends SIGHUP, a cluster warns with SIGUSR1 or SIGUSR2, and on Windows an agent
+# passes Ctrl-C on as SIGBREAK.
+NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGBREAK")
+
 
 class Interruptions:
-    """A signal is held back until W&B can be told of it. A second one is not."""
+    """A signal is held back until W&B can be told of it. A second Ctrl-C is not."""
 
     def __init__(self) -> None:
         self.received: int | None = None
@@ -16,7 +20,10 @@ class Interruptions:
         self._allowed = False
 
     def __enter__(self) -> Self:
-        self._before = {n: signal.signal(n, self._handle) for n in (signal.SIGINT, signal.SIGTERM)}
+        numbers = [getattr(signal, name) for name in NAMES if hasattr(signal, name)]
+        # Under nohup, a closed terminal is meant to change nothing.
+        heard = [n for n in numbers if n == signal.SIGINT or signal.getsignal(n) != signal.SIG_IGN]
+        self._before = {number: signal.signal(number, self._handle) for number in heard}
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -25,8 +32,10 @@ class Interruptions:
 
     def _handle(self, number: int, _: Any) -> None:
         again, self.received = self.received is not None, self.received or number
-        # W&B may stop a run twice over, through its client and through the agent.
-        if self._allowed or (again and number == self.received and not self.stopped):
+        # Any other signal may come twice: from its sender, and again through the agent.
+        if self._allowed or (
+            again and number == self.received == signal.SIGINT and not self.stopped
+        ):
             self._allowed = False
             raise KeyboardInterrupt
 

@@ -1,15 +1,18 @@
 """What a W&B run is given: curves, measurements, pictures, tables and the run folders."""
 
+import tempfile
 import uuid
+from pathlib import Path
 from typing import Any
 
 import wandb
 
 from ...analysis.compare.results import Entry
+from ...core.checksums import checksum_file, is_whole
 from ...core.data.sheets import sheet
 from ...core.store.records import History
-from ...core.store.study import Training
-from ...reports.view import gallery_of
+from ...core.store.study import Run, Training
+from .outgoing import copy_run, pictures_of
 
 ARTIFACT_TYPE = "condlab-run"
 
@@ -39,8 +42,13 @@ def log_objective(run: wandb.Run, epoch: float | None, name: str, value: float) 
     return True
 
 
-def log_curves(run: wandb.Run, histories: list[History], start: int, training: Training) -> int:
-    """Each row from `start` on, averaged over the seeds. Returns the count that is now logged."""
+def log_curves(
+    run: wandb.Run, histories: list[History], start: int, training: Training | None
+) -> int:
+    """Each row from `start` on, averaged over the seeds. Returns the count that is now logged.
+
+    The samples that `training` has drawn on its way go with them.
+    """
     count = min(map(len, histories))
     for index in range(start, count):
         means = _means([history[index] for history in histories])
@@ -48,8 +56,8 @@ def log_curves(run: wandb.Run, histories: list[History], start: int, training: T
         # The prefix keeps a curve apart from the final measurement of the same name.
         row: dict[str, Any] = {f"train/{name}": value for name, value in means.items()}
         row |= {f"val/{name[4:]}": v for name, v in means.items() if name.startswith("val_")}
-        if (preview := training.preview(int(epoch))).exists():
-            row["train/samples"] = wandb.Image(str(preview))
+        if training and training.preview(int(epoch)).exists():
+            row["train/samples"] = wandb.Image(str(training.preview(int(epoch))))
         run.log({"epoch": epoch} | row)
     return max(start, count)
 
@@ -69,11 +77,14 @@ def log_summary(run: wandb.Run, entries: list[Entry], objective: str) -> bool:
 def log_folders(run: wandb.Run, entries: list[Entry]) -> bool:
     for entry in entries:
         artifact = wandb.Artifact(f"condlab-{entry.run.id}", ARTIFACT_TYPE)
-        for path in entry.run.files():
-            fixed = path == entry.run.weights  # they never change, so they need no second copy
-            artifact.add_file(
-                str(path), policy="immutable" if fixed else "mutable", skip_cache=True
-            )
+        with tempfile.TemporaryDirectory() as scratch:
+            copy_run(entry, copy := Run(Path(scratch)))
+            for path in copy.files():
+                artifact.add_file(str(path), skip_cache=True)
+        if is_whole(entry.run.weights):  # they never change, so they need no second copy
+            artifact.add_file(str(entry.run.weights), policy="immutable", skip_cache=True)
+            if checksum_file(entry.run.weights).exists():
+                artifact.add_file(str(checksum_file(entry.run.weights)), skip_cache=True)
         # `pull` cannot measure a user's model again, so its measurements need their judges.
         for path in entry.run.judges() if entry.config.code else ():
             artifact.add_file(str(path), f"judges/{path.name}", policy="immutable", skip_cache=True)
@@ -97,7 +108,7 @@ def _media(entries: list[Entry]) -> dict[str, Any]:
     measured = [(entry, entry.measured) for entry in entries if entry.measured]
     if not measured:
         return {}
-    gallery = gallery_of(measured[0][0])
+    gallery = pictures_of(measured[0][0])
     rows = [{"seed": e.settings["seed"]} | row for e, m in measured for row in m.per_class]
     columns: list[Any] = list(dict.fromkeys(key for row in rows for key in row))
     confusion = [

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import tempfile
 from collections import Counter
@@ -16,19 +15,21 @@ from pydantic import Field
 from ...analysis.compare.results import Entry
 from ...core.errors import DISK_FULL, InputError
 from ...core.files import publish
-from ...core.models.family import parse_settings
 from ...core.process import environment
 from ...core.store.config import Config
-from ...core.store.records import Inputs, Record
-from ...core.store.study import Run, Study
+from ...core.store.records import Record
+from ...core.store.study import REPORT, Run, Study
 from ...core.store.versions import Versions
 from ...core.user_code.code import file_of
+from ...core.values import command_text
 from ...reports.study_report import write_report
 from ..api.remeasuring import measure_again
 from ..execute.options import Options, Where
 from ..execute.progress import say
+from .fetched_runs import keep, restore_class_means
 from .hosted_sweep import HostedSweep, sweep_id_of
 from .missing_points import ABSENT, QUEUED, RUNNING, STOPPED, Remote, missing_points
+from .pacing import Pace
 from .study_run import log_study
 from .tracker import Tracker, cause_of, is_wandbs, patience, persistently, wandb_variables
 
@@ -76,18 +77,16 @@ def pull(
     hosted = HostedSweep(study, path, sweep.config)
     study.store_manifest(hosted.manifest)
     problems = measure_again(study, Options(data_dir=data_dir, workers=workers), stale_only=True)
+    restore_class_means(study, data_dir)
     for remote in (remote for remote in remotes.values() if remote.run_ids):
         hosted.record([Entry.read(study.run(run_id)) for run_id in remote.run_ids])
+    ended = sweep.state.upper() not in ("RUNNING", "PENDING", "PAUSED")
     missing = _account(hosted, remotes, sweep.expected_run_count)
-    coming = (
-        RUNNING,
-        QUEUED,
-        STOPPED,
-        *[ABSENT] * (sweep.state.upper() in ("RUNNING", "PENDING", "PAUSED")),
-    )
-    problems |= {
-        p: cause for cause, points in missing.items() for p in points if cause not in coming
-    }
+    coming = [RUNNING, STOPPED] if ended else [RUNNING, STOPPED, QUEUED, ABSENT]
+    for cause in missing.keys() - {*coming}:
+        problems |= dict.fromkeys(missing[cause], cause)
+    if ended and QUEUED in missing:
+        say(f"The sweep has ended. For agents to take these, run: wandb sweep --resume {path}")
     write_report(study, workers=workers)
     entity, project, _ = path.split("/")
     with Tracker(
@@ -112,8 +111,14 @@ def _account(
             file,
             yaml.safe_dump({"name": hosted.sweep.name} | hosted.sweep.written, sort_keys=False),
         )
-        manifest.finish = shlex.join(
-            ["condlab", "sweep", os.path.relpath(file), "--out", os.path.relpath(study.path)]
+        manifest.finish = command_text(
+            [
+                "condlab",
+                "sweep",
+                str(Path(study.typed, file.relative_to(study.path))),
+                "--out",
+                study.typed,
+            ]
         )
     study.store_manifest(manifest)
     if manifest.missing:
@@ -134,43 +139,55 @@ def _earlier(path: str, out: Where) -> tuple[Study | None, Pulled]:
 def _fetch(path: str, out: Where, scratch: Path) -> tuple[Any, Study | None, dict[str, Remote]]:
     import wandb
 
-    sweep = persistently(lambda: wandb.Api(timeout=int(patience())).sweep(path), patience())
+    def ask() -> tuple[Any, list[Any]]:
+        api, (place, _, name) = wandb.Api(timeout=int(patience())), path.rpartition("/")
+        # Not lazily, as each run's config would then be a call of its own.
+        return api.sweep(path), list(api.runs(place, {"sweep": name}, lazy=False))
+
+    if out:
+        Study.at(out, "").check_outputs(REPORT)
+    sweep, runs = persistently(ask, 10 * patience())
     (study, pulled), remotes, count = _earlier(path, out), {}, 0
-    versions: Versions | None = None
-    for run in persistently(lambda: list(sweep.runs), 10 * patience()):
+    versions, pace = study and Versions(study), Pace()
+    for run in runs:
         known = pulled.runs.get(run.id)
-        if (
-            study
-            and known
-            and known.state == run.state
-            and all(study.run(i).outcome().status != "unfinished" for i in known.run_ids)
-        ):
+        if study and known and known.state == run.state and _is_here(study, known):
             remotes[run.id] = known
             continue
+        remotes[run.id] = remote = Remote(state=run.state, params=_params(run))
+        folder = Path(tempfile.mkdtemp(dir=scratch))
         try:
-            params, fetched = persistently(partial(_download, run, scratch), 10 * patience())
-        except Exception as error:
-            if not is_wandbs(error) or getattr(error, "errno", None) in DISK_FULL:
+            fetched = persistently(partial(_download, run, folder, pace), 10 * patience())
+        except InputError:  # a newer condlab has written it
+            raise
+        except Exception as error:  # the client raises plain ones too, and one run is not all
+            if getattr(error, "errno", None) in DISK_FULL:
                 raise
             say(f"The W&B run {run.id} could not be downloaded: {cause_of(error)}.")
-            remotes[run.id] = Remote(state="could not be downloaded", params=_params(run))
+            remote.state = "could not be downloaded"
             continue
-        remotes[run.id] = remote = Remote(state=run.state, params=params)
         if fetched:
-            study = study or Study.at(out, _study_name(fetched[0].config()))
-            versions = versions or Versions(study)
-            configs = sorted(
-                (_keep(one, versions) for one in fetched), key=lambda c: c.settings["seed"]
-            )
+            if not (study and versions):
+                study = Study.at(out, _study_name(fetched[0].config()))
+                study.check_outputs(REPORT)
+                versions = Versions(study)
+            configs = [keep(one, remote.params, versions) for one in fetched]
+            configs.sort(key=lambda config: config.settings["seed"])
             remote.run_ids = list(dict.fromkeys(config.run_id for config in configs))
             count += len(remote.run_ids)
             pulled.runs |= {run.id: remote} if run.state in ("finished", "failed") else {}
             if len(pulled.runs) % 20 == 0:  # so that an interrupted pull goes on from here
                 pulled.write(study.sweep(sweep_id_of(path)) / "pulled.json")
+        shutil.rmtree(folder)
     if study:
         pulled.write(study.sweep(sweep_id_of(path)) / "pulled.json")
         say(f"Pulled {count} new runs.")
     return sweep, study, remotes
+
+
+def _is_here(study: Study, remote: Remote) -> bool:
+    runs = map(study.run, remote.run_ids)
+    return all(run.outcome().status != "unfinished" and run.is_whole() for run in runs)
 
 
 def _study_name(config: Config) -> str:
@@ -182,33 +199,21 @@ def _params(run: Any) -> dict[str, Any]:
     return {key: value for key, value in run.config.items() if key != "used"}
 
 
-def _download(run: Any, scratch: Path) -> tuple[dict[str, Any], list[Run]]:
+def _download(run: Any, scratch: Path, pace: Pace) -> list[Run]:
     from .logged_content import ARTIFACT_TYPE  # imports wandb
 
-    artifacts = [a for a in run.logged_artifacts() if a.type == ARTIFACT_TYPE]
+    pace.wait(1)
+    ours = [a for a in run.logged_artifacts() if a.type == ARTIFACT_TYPE]
+    whole = [artifact for artifact in ours if artifact.state == "COMMITTED"]
+    if ours and not whole:
+        raise ValueError("its upload was not finished")
     # A script may record more than once, and then its last result counts.
-    artifacts.sort(key=lambda artifact: int(artifact.version.removeprefix("v")))
-    latest = {artifact.name.partition(":")[0]: artifact for artifact in artifacts}.values()
-    folders = [a.download(tempfile.mkdtemp(dir=scratch), skip_cache=True) for a in latest]
-    return _params(run), [Run(Path(folder)) for folder in folders]
-
-
-def _keep(fetched: Run, versions: Versions) -> Config:
-    config, study = fetched.config(), versions.study
-    if not config.declared:
-        parse_settings(config.settings)
-    if config.code:  # the same code may be another version here, or the same under another name
-        for setting, code in config.code.items():
-            read = Inputs.read(fetched.path / f"{setting}.inputs.json") or Inputs()
-            config.code[setting] = versions.adopt(code, read)
-        fetched.store(config := config.changed())
-    for judge in fetched.path.glob("judges/*.safetensors"):
-        if not (study.path / "judges" / judge.name).exists():
-            publish(study.path / "judges" / judge.name, judge.read_bytes())
-    run = study.run(config.run_id)
-    with run.lock():
-        if run.outcome().status not in ("complete", "diverged"):
-            for source in fetched.files():
-                publish(run.path / source.name, source.read_bytes())
-    shutil.rmtree(fetched.path)
-    return config
+    whole.sort(key=lambda artifact: int(artifact.version.removeprefix("v")))
+    fetched = []
+    for artifact in {artifact.name.partition(":")[0]: artifact for artifact in whole}.values():
+        pace.wait(2)
+        one = Run(Path(artifact.download(tempfile.mkdtemp(dir=scratch), skip_cache=True)))
+        if not (Config.read(one.path / "config.json") and one.is_whole()):
+            raise ValueError("its files are damaged")
+        fetched.append(one)
+    return fetched

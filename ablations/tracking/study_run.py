@@ -1,11 +1,41 @@
 """The study itself as one W&B run, with its tables and its report."""
 
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
 from ...analysis.compare.grouping import experiments
-from ...analysis.compare.results import read_entries, results_table
+from ...analysis.compare.results import Entry, read_entries, results_table
 from ...core.files import digest
+from ...core.store.study import Study
 from ...reports.paper_tables import effects_table
 from ...reports.study_report import page_of, views_of
+from ...reports.view import View
+from .outgoing import copy_study, is_all_public
 from .tracker import Tracker
+
+
+def _tables(entries: list[Entry], views: list[View]) -> dict[str, Any]:
+    return {
+        "results": results_table(entries),
+        "effects": effects_table(views),
+        "grid_effects": effects_table(views, whole_grid=True),
+    }
+
+
+def _drawn_anew(
+    study: Study, entries: list[Entry], sweep_ids: list[str], workers: int | None
+) -> tuple[str, dict[str, Any]]:
+    """The page and the tables, from what may leave the machine."""
+    manifests = [one for one in study.manifests() if one.sweep_id in sweep_ids]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch).resolve()
+        copy = copy_study(study, entries, manifests, folder / "STUDY")
+        with chdir(folder):  # so that the commands on the page name no folder
+            entries = read_entries(copy)
+            views = views_of(experiments(copy, entries, sweep_ids), {})
+            return page_of(entries, views, workers).html(), _tables(entries, views)
 
 
 def log_study(tracker: Tracker, sweep_ids: list[str], workers: int | None) -> None:
@@ -16,18 +46,16 @@ def log_study(tracker: Tracker, sweep_ids: list[str], workers: int | None) -> No
     everything = read_entries(study)
     found = experiments(study, everything, sweep_ids)
     own = {entry for x in found for entry in (*x.entries, *x.confirming.values())}
-    entries, views = [entry for entry in everything if entry in own], views_of(found, {})
+    entries = [entry for entry in everything if entry in own]
 
     def log() -> bool:
         import wandb
 
-        whole = len(own) == len(everything) and (report := study.path / "report.html").exists()
-        html = report.read_text("utf-8") if whole else page_of(entries, views, workers).html()
-        tables = {
-            "results": results_table(entries),
-            "effects": effects_table(views),
-            "grid_effects": effects_table(views, whole_grid=True),
-        }
+        report = study.path / "report.html"
+        if entries == everything and report.exists() and is_all_public(study, entries):
+            html, tables = report.read_text("utf-8"), _tables(entries, views_of(found, {}))
+        else:
+            html, tables = _drawn_anew(study, entries, sweep_ids, workers)
 
         def send() -> bool:
             run = tracker.start(

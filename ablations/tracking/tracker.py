@@ -11,17 +11,31 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from ...analysis.compare.results import Entry
 from ...core.errors import DISK_FULL, InputError
 from ...core.files import digest, publish
-from ...core.process import environment
+from ...core.process import WAKING, environment
 from ...core.store.config import Config
-from ...core.store.study import Study
+from ...core.store.study import Study, Training
 from ..execute.progress import say
 from ..spec.plan import describe
+from .outgoing import may_show_images, without_paths
 
 if TYPE_CHECKING:
     import wandb
 
 MODES = ("offline", "online", "disabled")
 MOST_TAG, TRIES = 64, 3
+# Nothing about the machine or the command line, which may hold a password.
+QUIET: dict[str, Any] = {
+    "silent": True,
+    "console": "off",
+    "disable_git": True,
+    "disable_code": True,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+    "program": "condlab",
+    "host": "condlab",
+}
 Result = TypeVar("Result")
 
 
@@ -41,7 +55,9 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
 
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
-    thread.join(seconds)
+    deadline = time.monotonic() + seconds
+    while thread.is_alive() and time.monotonic() < deadline:
+        thread.join(WAKING)
     result, error = outcome[0] if outcome else (None, TimeoutError(f"no answer in {seconds:g} s"))
     if error:
         raise error
@@ -118,6 +134,10 @@ class Tracker:
         own = {f"WANDB_{name.upper()}": str(value) for name, value in given.items() if value}
         return own | wandb_variables(self.study)
 
+    def previews_of(self, config: Config) -> Training | None:
+        """Nobody has checked that the samples from the middle of a training are no copies."""
+        return self.study.training(config) if may_show_images(config) else None
+
     def attempt(self, call: Callable[[], Result]) -> Result | None:
         """None if it failed. If W&B did, it steps down for good: online to offline, then off."""
         if self.mode == "disabled":
@@ -146,7 +166,7 @@ class Tracker:
     ) -> "wandb.Run":
         from . import logged_content
 
-        settings = config.settings | dict(more)
+        settings = without_paths(config.settings | dict(more))
         cell = {name: settings[name] for name in varied if name in settings and name != "seed"}
         group = digest(
             [
@@ -161,7 +181,7 @@ class Tracker:
             config={k: v for k, v in settings.items() if k not in locked}
             | {"run_id": config.run_id}
             # W&B shows a locked parameter as the sweep has it, even where the variant changes it.
-            | ({"used": config.settings} if "variant" in locked else {}),
+            | ({"used": without_paths(config.settings)} if "variant" in locked else {}),
             # W&B hands an interrupted trial out again under the same id.
             resume="allow" if locked and self.mode == "online" else None,
         )
@@ -177,17 +197,9 @@ class Tracker:
             mode=self.mode,  # type: ignore[arg-type]
             tags=[tag[:MOST_TAG] for tag in (*self.tags, *tags)] or None,
             reinit="create_new",
-            # Nothing about the machine or the command line, which may hold a password.
             settings=wandb.Settings(
-                silent=True,
+                **QUIET,
                 stop_fn=self.on_stop,
-                console="off",
-                disable_git=True,
-                disable_code=True,
-                x_disable_meta=True,
-                x_disable_stats=True,
-                x_disable_machine_info=True,
-                x_save_requirements=False,
                 init_timeout=patience() / 2,
                 finish_timeout=patience(),
                 finish_timeout_raises=True,
@@ -262,7 +274,7 @@ class Tracker:
         """Logs the curves from row `logged` on, and all else."""
         from .logged_content import log_curves
 
-        mode, training = self.mode, self.study.training(entries[0].config)
+        mode, training = self.mode, self.previews_of(entries[0].config)
         histories = [entry.training.history for entry in entries]
         self.attempt(lambda: log_curves(run, histories, logged, training))
         if self.mode == mode:

@@ -2,7 +2,6 @@
 
 import operator
 import os
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -21,7 +20,7 @@ from ...core.store.config import Config
 from ...core.store.records import RESERVED, Manifest, Measurements, Outcome, TrainingLog
 from ...core.store.study import Run, Study
 from ...core.user_code.code import is_reference, label_of
-from ...core.values import number, show
+from ...core.values import command_text, number, show
 from ..measure.freshness import comparable, up_to_date
 from ..measure.metrics import metric_of
 
@@ -145,14 +144,14 @@ class Entry:
                     if config.declared and name not in (*COMMON, "model")
                     else flag
                 )
-        return shlex.join(["condlab", "train", *words, "--out", self.run.study.typed])
+        return command_text(["condlab", "train", *words, "--out", self.run.study.typed])
 
     @property
     def drawing_command(self) -> str | None:
         if not (self.measured and self.run.weights.exists()):
             return None
         trust = ["--trust-code"] * bool(self.config.code)
-        return shlex.join(
+        return command_text(
             ["condlab", "generate", self.run.id, "--study", self.run.study.typed, *trust]
         )
 

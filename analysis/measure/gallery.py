@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
+from ...core.data.dataset import Pixels
 from ...core.data.sheets import GAP
 from ...core.store.records import BLENDS, STYLES
 from .distances import Floats
 from .model_outputs import Evidence, Posterior
-from .real_images import floats
+from .real_images import Reference, floats
 
 Gallery = dict[str, NDArray[Any]]
 COLUMNS, SIDE_BY_SIDE = 30, 10  # classes in a grid of samples, and in one that crosses labels
@@ -32,7 +33,6 @@ def collect(e: Evidence) -> Gallery:
         "samples": np.stack([_filled(s.images[:SAMPLES], SAMPLES) for s in samples]),
         "best": np.stack([_filled(images[:EXTREMES], EXTREMES) for images in ranked]),
         "worst": np.stack([_filled(images[-EXTREMES:], EXTREMES) for images in ranked]),
-        "class_means": e.learners.reference.class_means[:columns, None],
     }
     if e.tested.decoder:
         z = e.tested.draw(e.some_labels(SAMPLES), "fixed")
@@ -49,10 +49,16 @@ def collect(e: Evidence) -> Gallery:
         grids["blend"] = e.under_each_label(blended.astype(np.float32), others, few)
         points = e.posterior.z[:POINTS] @ _plane(e.learners.posterior)
         gallery = {"scatter": points.astype(np.float32), "scatter_labels": e.labels[:POINTS, 0]}
+    gallery["class_means"] = class_means(e.learners.reference, columns)
     for name, grid in grids.items():
         images = grid.reshape(*grid.shape[:2], *e.tested.data.shape).swapaxes(0, 1)
         gallery[name] = (255 * images).round().astype(np.uint8)
     return {name: np.ascontiguousarray(array) for name, array in gallery.items()}
+
+
+def class_means(reference: Reference, columns: int) -> Pixels:
+    """As a grid of one row."""
+    return np.asarray((255 * reference.class_means[None, :columns]).round(), np.uint8)
 
 
 def _filled(images: Floats, count: int) -> Floats:

@@ -3,10 +3,11 @@
 import contextlib
 import hashlib
 import http.client
+import shutil
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -96,12 +97,12 @@ def _in_colour(name: str, data_dir: Path) -> tuple[Split, Split]:
     from torchvision.datasets import CIFAR10, SVHN
     from torchvision.datasets.utils import check_integrity
 
-    def read(*, download: bool) -> tuple[Split, Split]:
+    def read(folder: Path, *, download: bool) -> tuple[Split, Split]:
         if name == "svhn":
-            sets = [SVHN(data_dir, split, download=download) for split in ("train", "test")]
+            sets = [SVHN(folder, split, download=download) for split in ("train", "test")]
             parts = [(one.data, one.labels) for one in sets]
         else:
-            sets = [CIFAR10(data_dir, train, download=download) for train in (True, False)]
+            sets = [CIFAR10(folder, train, download=download) for train in (True, False)]
             parts = [(one.data.transpose(0, 3, 1, 2), one.targets) for one in sets]
         train, test = (
             Split(np.ascontiguousarray(x), np.array(y, np.int64)[:, None]) for x, y in parts
@@ -109,25 +110,40 @@ def _in_colour(name: str, data_dir: Path) -> tuple[Split, Split]:
         return train, test
 
     with contextlib.suppress(RuntimeError):  # it is not there
-        return read(download=False)
+        return read(data_dir, download=False)
     published = {file: md5 for _, file, md5 in (SVHN.split_list[s] for s in ("train", "test"))}
     published = published if name == "svhn" else {CIFAR10.filename: CIFAR10.tgz_md5}
     try:
-        with _downloading(data_dir):
-            for file in published:  # torchvision would write over a file that it does not know
-                if (data_dir / file).exists() and not check_integrity(
-                    data_dir / file, published[file]
-                ):
-                    raise InputError(
-                        f"{data_dir / file} is damaged, or is not the published file. Move it away."
-                    )
-            return read(download=True)
+        with _downloading(data_dir), tempfile.TemporaryDirectory(dir=data_dir) as scratch:
+            with contextlib.suppress(RuntimeError):  # unless another process has just fetched it
+                return read(data_dir, download=False)
+            # torchvision writes straight to the final name, and over a file that it does not know.
+            for file, checksum in published.items():
+                if (data_dir / file).exists() and not check_integrity(data_dir / file, checksum):
+                    raise _damaged(data_dir / file)
+                if (data_dir / file).exists():
+                    shutil.copyfile(data_dir / file, Path(scratch, file))
+            if name == "cifar10" and (data_dir / CIFAR10.base_folder).exists():
+                raise _damaged(data_dir / CIFAR10.base_folder)
+            splits = read(Path(scratch), download=True)
+            _move_in(Path(scratch).iterdir(), data_dir)
+            return splits
     except DOWNLOAD_ERRORS as error:
         raise _not_there(name, data_dir, error, f"Put {' and '.join(published)} there.") from None
 
 
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged, or is not what was published. Move it away.")
+
+
+def _move_in(paths: Iterable[Path], folder: Path) -> None:
+    for path in list(paths):
+        if not (folder / path.name).exists():
+            path.rename(folder / path.name)
+
+
 def _not_there(name: str, data_dir: Path, error: Exception, remedy: str) -> InputError:
-    cause = (str(error).strip() or "no answer").splitlines()[-1]
+    cause = " ".join(str(error).split()) or "no answer"  # it has a line for each mirror
     return InputError(
         f"{name} is not in {data_dir}, and downloading it failed ({cause}). {remedy}\n"
         "Or point --data-dir or CONDLAB_DATA at a folder that has it."
@@ -162,8 +178,7 @@ def _download(name: str, home: Path) -> None:
         import torchvision
 
         getattr(torchvision.datasets, TORCHVISION[name])(scratch, download=True)
-        for path in Path(scratch).glob("*/raw/*.gz"):
-            path.replace(home / path.name)
+        _move_in(Path(scratch).glob("*/raw/*.gz"), home)
 
 
 def _pairs(split: Split) -> Split:

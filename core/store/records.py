@@ -136,6 +136,7 @@ class Measurements(Record):
     kl_profile: list[float] = []
     confusion: dict[str, list[list[int]]] = {}
     own_metrics: dict[str, str] = {}  # the digest of each user's metric
+    pictures_withheld: bool = False  # it came from W&B without those of the user's own images
     notes: list[str] = []  # on how far the figures can be trusted
 
     migration: ClassVar = migrations.measurements

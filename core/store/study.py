@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from ..checksums import is_whole, publish_checked
+from ..checksums import checksum_file, is_whole, publish_checked
 from ..errors import InputError
 from ..files import digest, publish
 from ..outputs import Outputs
@@ -106,9 +106,10 @@ class Run:
         return self.path / "output.log"
 
     def is_whole(self) -> bool:
-        """Whether none of its files of tensors is damaged."""
-        stored = (self.weights, self.sampler, self.samples)
-        return all(is_whole(path) for path in stored if path.exists())
+        """Whether none of its files of tensors is damaged, or gone."""
+        stored = [path for path in (self.weights, self.samples) if checksum_file(path).exists()]
+        stored += filter(Path.exists, (self.weights, self.sampler, self.samples))
+        return all(map(is_whole, stored))
 
     def copy_from(self, other: "Run") -> None:
         for path in other.files():

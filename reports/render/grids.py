@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from ...analysis.compare.results import Entry
 from ...core.data.info import DataInfo
 from ..view import MOST_SHOWN, View, gallery_of
-from .blocks import Figure
+from .blocks import Block, Figure, Text
 from .canvas import CLASS_COLOURS, WIDTH, Canvas, as_figure, canvas, short, show_grid
 from .text import rounded
 
@@ -19,6 +19,10 @@ TITLE_WIDTH = 34
 SCATTER = (
     "The sampled z of test images, along the two directions that best separate the classes of the "
     "training images. In a working CVAE the classes overlap."
+)
+WITHHELD = (
+    "Pictures that show your own images are not sent to W&B, so they are missing here. For the "
+    "same reason, a class whose samples may be copies of them is grey."
 )
 GRIDS = {
     "samples": (
@@ -43,7 +47,7 @@ def draw_grid(
     axes: Axes, gallery: Gallery, name: str, data: DataInfo, title: str, room: int = 36
 ) -> None:
     grid, classes, rows = gallery[name], list(data.attributes[0].classes), []
-    if name == "samples":
+    if name == "samples" and "class_means" in gallery:
         grid, rows = np.concatenate([gallery["class_means"], grid]), ["mean"]
     show_grid(
         axes,
@@ -105,8 +109,10 @@ def best_samples(view: View) -> Iterator[Figure]:
     )
 
 
-def side_by_side(view: View, name: str) -> Figure:
+def side_by_side(view: View, name: str) -> Block:
     firsts: list[Entry] = [cell.measured[0] for cell in view.shown]
+    if not all(name in gallery_of(entry) for entry in firsts):
+        return Text(WITHHELD)
     panels = [
         (short(view.name(c), 36), gallery_of(e)) for c, e in zip(view.shown, firsts, strict=True)
     ]

@@ -2,7 +2,6 @@
 
 import json
 import math
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from ...analysis.compare.results import Entry, variant_names
 from ...analysis.compare.selection import evenly_spaced
 from ...core.data.sheets import data_uri, encode, sheet
-from ...core.values import show
+from ...core.values import command_text, show
 from ..render.blocks import Block, Group, Table, Widget
 from ..render.text import rounded
 from ..view import gallery_of
@@ -138,7 +137,7 @@ def run_browser(entries: list[Entry], groups: dict[str, tuple[str, list[str]]]) 
         "settings": varying,
         "metrics": metrics,
         "titles": TITLES,
-        "page": shlex.join(["condlab", "report", entries[0].run.study.typed, "--run"]),
+        "page": command_text(["condlab", "report", entries[0].run.study.typed, "--run"]),
         "classes": {
             e.config.data.fingerprint: e.config.data.attributes[0].classes[:CLASSES]
             for e in entries

@@ -55,7 +55,8 @@ def _to_try(view: View, chosen: list[tuple[str, Cell, Entry]]) -> Widget:
 
 
 def failure_examples(view: View) -> Iterator[Block]:
-    if not (chosen := _examples(view)):
+    chosen = _examples(view)
+    if not (chosen and all("swap" in gallery_of(entry) for *_, entry in chosen)):
         return
     yield Heading("Try it")
     yield _to_try(view, chosen)

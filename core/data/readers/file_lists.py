@@ -134,17 +134,6 @@ def _start(table: TextTable, files: _Files) -> tuple[int, list[int]]:
             i for i in columns if 2 * len(set(below[i])) >= len(below[i]) or below[i][1:] == []
         ]:
             return index, ids
-    crowded = [i for cells in rows[1:2] for i, cell in enumerate(cells) if len(cell.split()) >= 25]
-    if crowded and rows[0][crowded[0] :]:
-        title = rows[0][crowded[0]]
-        raise refusal(
-            table.path,
-            f"has all the pixels of an image in one cell, under {title}",
-            f"import pandas as pd; t = pd.read_csv({str(table.path)!r}, sep={table.separator!r}); "
-            f"images = np.array([cell.split() for cell in t.pop({title!r})], float); "
-            "side = int(images.shape[1] ** 0.5); images = images.reshape(-1, side, side); "
-            "labels = np.array(t.iloc[:, 0].tolist())",
-        )
     raise refusal(
         table.path,
         "has neither pixels nor names of images that lie in its folder",

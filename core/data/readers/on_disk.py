@@ -19,7 +19,7 @@ from .folders import Listing, entries, list_folder, subfolders
 from .idx import find_idx
 from .label_tables import FOLDER, metadata_files, read_json_lines, refuse_table_of
 from .pictures import is_image, read_pictures
-from .pixel_tables import has_pixels, read_pixel_table
+from .pixel_tables import has_pixels, read_pixel_table, refuse_packed_pixels
 from .rows import read_parquet
 from .text_table import TABLE_SUFFIXES, TextTable
 
@@ -67,7 +67,8 @@ def _of_file(path: Path, size: Size, wanted: Wanted) -> Reader:
         return _of_listing(list_rows(path, *read_json_lines(path), wanted), size, path)
     if not path.name.lower().endswith(TABLE_SUFFIXES):
         raise refusal(path, "is in no form that condlab reads")
-    if has_pixels(table := TextTable(path)):
+    refuse_packed_pixels(table := TextTable(path))
+    if has_pixels(table):
         return Reader([path], lambda: read_pixel_table(table, size, wanted))
     return _of_listing(list_table(table, wanted), size, path)
 

@@ -33,6 +33,23 @@ def _first_row(table: TextTable) -> int | None:
     return None
 
 
+def refuse_packed_pixels(table: TextTable) -> None:
+    """As in FER-2013, where one cell has a whole image."""
+    for separator in ",;\t":
+        header, *rows = [cells for _, cells in table.rows(separator)[:2]] or [[]]
+        for title, cell in zip(header, rows[0], strict=False) if rows and header[1:] else ():
+            numbers = cell.split()
+            if len(numbers) >= FEWEST_PIXELS and all(map(NUMBER.fullmatch, numbers)):
+                loader = (
+                    f"import pandas as pd; t = pd.read_csv({str(table.path)!r}, sep={separator!r})"
+                    f"\n  rows = np.array([cell.split() for cell in t.pop({title!r})], float)"
+                    f"\n  images = rows.reshape(len(rows), {math.isqrt(len(numbers))}, -1)"
+                    "\n  labels = t.iloc[:, 0].tolist()"
+                )
+                cause = f"has all the pixels of an image in one cell, under '{title}'"
+                raise refusal(table.path, cause, loader)
+
+
 def has_pixels(table: TextTable) -> bool:
     """A list of files may have forty columns of 0 and 1."""
     if (first := _first_row(table)) is None or any(map(is_image, table.head[first][1])):

@@ -41,13 +41,13 @@ class TextTable:
             lines = file.read(HEAD_SIZE).split("\n", HEAD_LINES)
             self._lines = lines if len(lines) <= HEAD_LINES and not file.read(1) else lines[:-1]
             self.separator = max("\t;|, ", key=self._fit)
-            self.head = self._rows(self.separator)
+            self.head = self.rows(self.separator)
 
     def _open(self) -> Any:
         packed = self.path.suffix.lower() == ".gz"
         return (gzip.open if packed else open)(self.path, "rt", encoding="utf-8-sig")
 
-    def _rows(self, separator: str) -> list[Row]:
+    def rows(self, separator: str) -> list[Row]:
         lines = map(str.strip, self._lines) if separator == " " else self._lines
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         found, line = [], 1
@@ -60,7 +60,7 @@ class TextTable:
         """The right one sets file names apart, or else gives most rows the same width."""
         if separator not in "".join(self._lines):
             return 0, False
-        rows = [cells for _, cells in self._rows(separator)]
+        rows = [cells for _, cells in self.rows(separator)]
         widths = Counter(len(cells) for cells in rows if cells[1:])
         even = 2 * max(widths.values(), default=0) > len(rows)
         return sum(any(map(is_image, cells)) for cells in rows if cells[1:]), even
