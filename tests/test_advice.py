@@ -157,12 +157,15 @@ def test_a_judge_that_another_machine_stored_meanwhile_is_kept(digits, monkeypat
 @pytest.mark.parametrize(
     ("top", "words"),
     [
-        ({"program": "train.py", "command": None}, "asks to run 'train.py'"),
-        ({"program": "a.py", "command": ["python", "${program}", "${args}"]}, "'python a.py"),
+        ({"program": "train.py", "command": None}, "there is no script train.py"),
+        (
+            {"program": "a.py", "command": ["python", "${program}", "${args}"]},
+            "there is no script a.py",
+        ),
         ({"command": ["condlab", "trial", "${args_json}", "--epochs", 3]}, "no option '--epochs'"),
     ],
 )
-def test_another_program_is_refused(top, words):
+def test_a_command_that_cannot_run_is_refused(top, words):
     with pytest.raises(InputError, match=words):
         sweep(definition(top=top))
 

@@ -1,6 +1,7 @@
 """A user's script, swept locally and under an agent."""
 
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -107,6 +108,28 @@ def test_any_parameter_reaches_the_script_and_wandb_config(tasks):
     assert write_report(result.study, workers=1).exists()
     with pytest.raises(InputError, match="parameter named seed"):
         sweep("s.yaml", settle=3)
+
+
+def test_a_study_in_which_every_run_failed_has_a_report_before_and_after_the_cure(tasks):
+    name = sweep_file(noise=[0.1, 0.2], seed=[0, 1], **{"data.seed": [7], "clip": [math.inf]})
+    Path("train.py").write_text(f"{IMPORT}\nraise SystemExit('a typo')\nrecord()")
+    assert len(sweep(name, out="s").failed) == 4 and write_report("s", workers=1).exists()
+    script()
+    assert not sweep(name, out="s", trials=1).failed and write_report("s", workers=1).exists()
+    assert calls() == [["--noise=0.1", "--seed=0", "--data.seed=7", "--clip=inf"]]
+
+
+def test_a_shell_script_and_its_variables_belong_to_the_run(tasks, monkeypatch):
+    script(middle="open('given.txt').read()")
+    Path("run.sh").write_text('echo "$@" > given.txt\nPYTHONPATH=$PYTHONPATH python train.py "$@"')
+    monkeypatch.setenv("K", "1")
+    command = {"command": ["bash", "run.sh", "--k=${envvar:K}", "${args}"]}
+    assert not sweep(sweep_file(command, noise=[0.1, 0.2])).failed and to_train() == 0
+    monkeypatch.setenv("K", "2")
+    assert to_train() == 2
+    monkeypatch.setenv("K", "1")
+    Path("run.sh").write_text(Path("run.sh").read_text() + " --more")
+    assert to_train() == 2
 
 
 def test_every_macro_means_what_it_does_to_wandb(monkeypatch):

@@ -16,6 +16,7 @@ from condlab.ablations.spec.configs import Configs
 from condlab.ablations.spec.plan import Plan
 from condlab.analysis import generate, load_results
 from condlab.core import InputError, Study
+from condlab.core.user_code import importing
 
 RATE = {"distribution": "log_uniform_values", "min": 1e-4, "max": 0.03}
 OWN = """
@@ -108,9 +109,9 @@ def test_a_users_conditioning_competes_but_never_runs_unasked(tasks):
         generate(run, 7)
     assert not Path("executed").exists()
     assert generate(run, 7, trust_code=True).shape == (16, 1, 8, 8)
-    Path("own.py").write_text(OWN + "# edited")
+    Path("own.py").write_text(OWN + "edited = True")
     assert len(sweep(grid, out="s").results) == 3
-    with pytest.raises(InputError, match="no subclass"):
+    with pytest.raises(InputError, match="no function or class Missing"):
         sweep(definition(conditioning="own.py:Missing"), out="s")
 
 

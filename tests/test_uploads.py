@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import definition, sweep_file
+from helpers import definition
 from PIL import Image
 from test_wandb import AGENT, METRIC, server, wandb  # noqa: F401 - a fixture
 
@@ -44,10 +45,15 @@ def fit(task, kind="blurs", logs=Path.cwd() / "logs"):
     return dict(decode=decode, encode=encode, latent_dim=64)
 """
 VARIANTS = (
-    {"name": "ours", "model": "cvae"},
-    {"name": "gated", "model": "cvae", "conditioning": "mine.py:Gate"},
+    {"name": "ours", "epochs": 2, "hidden": [16]},
+    {"name": "gated", "epochs": 2, "hidden": [16], "conditioning": "mine.py:Gate"},
     *({"name": k, "model": "mine.py:fit", "kind": k} for k in ("blurs", "copies", "fails")),
 )
+
+
+def sweep_of(dataset):
+    parameters = {"dataset": {"value": dataset}, "variant": {"values": list(VARIANTS)}}
+    return definition(top=METRIC) | {"parameters": parameters}
 
 
 @pytest.fixture
@@ -95,8 +101,8 @@ def test_agents_send_no_image_code_or_path_and_pull_draws_the_pictures(
     condlab,
     tmp_path,
 ):
-    name = sweep_file(top=METRIC, dataset="ward/scans.npz", variant=VARIANTS)
-    wandb("sweep", "-e", "team", "-p", "lab", name)
+    Path("s.json").write_text(json.dumps(sweep_of("ward/scans.npz")))
+    wandb("sweep", "-e", "team", "-p", "lab", "s.json")
     agents = [subprocess.Popen(AGENT) for _ in range(2)]
     assert [agent.wait(240) for agent in agents] == [0, 0]
     condlab("pull", "team/lab/s1", "--out", "all", "--wandb", "online", expect=1)
@@ -123,7 +129,7 @@ def test_agents_send_no_image_code_or_path_and_pull_draws_the_pictures(
 def test_a_local_sweep_sends_images_only_if_asked(server, private, tasks, tmp_path, monkeypatch):  # noqa: F811
     import wandb as client
 
-    given = definition(dataset=str(tmp_path / "ward/scans.npz"), variant=VARIANTS)
+    given = sweep_of(str(tmp_path / "ward/scans.npz"))
     sweep(given, out=tmp_path / "s", wandb="online", workers=1)
     assert len(server.runs) == 5 and any(b"<html" in body for body in server.bodies)
     assert_nothing_private(server, private, tmp_path)

@@ -57,16 +57,25 @@ def test_a_function_is_called_only_to_train(tasks, capsys):
 
 
 @pytest.mark.parametrize(
-    "line", ["shutil.rmtree({!r})", "open({!r} + '/log.txt', 'w')", "os.remove({!r} + '/log.txt')"]
+    "line",
+    [
+        "shutil.rmtree({0!r})",
+        "open({0!r} + '/log.txt', 'w')",
+        "os.remove({0!r} + '/log.txt')",
+        "torch.save(1, {0!r} + '/log.txt')",
+        "os.system('rm -r ' + {0!r})",
+        "(open({0!r} + '/new.txt', 'w'), shutil.rmtree({0!r}))",
+    ],
 )
-def test_a_load_may_not_destroy_a_file_by_its_whole_path(tasks, line):
-    write(last=f"task.loading and {line.format(str(Path('logs').absolute()))}")
+@pytest.mark.parametrize("logs", ["logs", ".logs"])
+def test_a_load_may_not_destroy_a_file_by_its_whole_path(tasks, line, logs):
+    write(last=f"task.loading and {line.format(str(Path(logs).absolute()))}")
     prepend("import os, shutil")
-    Path("logs").mkdir()
-    Path("logs/log.txt").write_text("precious")
+    Path(logs).mkdir()
+    Path(logs, "log.txt").write_text("precious")
     with pytest.raises(InputError, match=r"if not task\.loading"):
         load(train(**FIT))
-    assert Path("logs/log.txt").read_text() == "precious"
+    assert Path(logs, "log.txt").read_text() == "precious"
 
 
 @pytest.mark.parametrize(
@@ -138,6 +147,58 @@ def test_what_a_function_writes_and_reads_back_is_no_input(tasks):
     prepend("import os")
     for trained in (12, 0):
         assert not sweep(spec(beta=(1, 2, 3))).failed and epochs_run() == trained
+
+
+@pytest.mark.parametrize(
+    ("saving", "reading"),
+    [
+        ("torch.save(beta, 'best')", "torch.load('best')"),
+        ("open('best', 'w').write(str(beta))", "float(open('best').read())"),
+    ],
+)
+def test_keeping_the_best_so_far_fails_no_run_and_trains_none_again(tasks, saving, reading):
+    write(last=f"if not os.path.exists('best') or beta > {reading}: {saving}")
+    prepend("import os")
+    assert not sweep(spec(beta=(2, 1, 3, 4))).failed and epochs_run() == 16
+    Path("best").unlink()
+    assert not sweep(spec(beta=(2, 1, 3, 4))).failed and epochs_run() == 0
+
+
+def test_a_file_that_is_written_back_or_that_appears_later_is_an_input(tasks):
+    last = """settings = json.load(open("a.json"))
+    with open("a.json", "w") as file:
+        json.dump(settings, file, indent=2)
+    with contextlib.suppress(FileNotFoundError):
+        open("override.yaml")"""
+    write(last=last)
+    prepend("import contextlib, json")
+    for file, text, trained in [
+        ("a.json", '{"a": 1}', 4),
+        ("a.json", '{"a":1}', 0),
+        ("a.json", '{"a": "1"}', 4),
+        ("override.yaml", "a: 1", 4),
+        ("override.yaml", "a: 1  # why", 0),
+    ]:
+        Path(file).write_text(text)
+        assert not sweep(spec()).failed and epochs_run() == trained, text
+
+
+def test_a_file_that_only_one_way_of_sampling_reads_is_an_input(tasks):
+    write("way: Annotated[str, SAMPLING] = 'a'", "float(open(way).read())")
+    prepend("from typing import Annotated\nfrom condlab.core import SAMPLING")
+    Path("a").write_text("0.1")
+    for noise in ("0.2", "0.3"):
+        Path("b").write_text(noise)
+        assert not sweep(spec(way=("a", "b"))).failed and epochs_run() == 4
+
+
+def test_a_load_finds_a_large_input_and_explains_a_line_that_needs_the_loop(tasks):
+    Path("large.txt").write_text("0.1\n" * 300_000)
+    write(last="__import__('numpy').loadtxt('large.txt', max_rows=1)")
+    assert load(train(**FIT)).sample([1]).shape == (1, 1, 8, 8)
+    write(last="print(label)")
+    with pytest.raises(InputError, match=r"(?s)empty loop.*print\(label\)"):
+        load(train(**FIT))
 
 
 def test_removing_a_namesake_does_not_hide_an_input(tasks):

@@ -4,6 +4,7 @@ import math
 import os
 import statistics
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -15,6 +16,7 @@ from ...core.errors import InputError
 from ...core.files import data_folder
 from ...core.process import WAKING
 from ...core.store.config import Config
+from ...core.store.inputs import SINCE
 from ...core.store.study import Study
 from ...core.user_code.code import Code
 from ...core.user_code.importing import recorded
@@ -56,6 +58,10 @@ class Executor:
         self.workers = options.worker_count()
         self.pool = Pool(self.workers)
         self.devices = Devices(self.pool, options.device, self.workers)
+        self._always = {
+            "CONDLAB_DATA": str(data_folder(options.data_dir)),
+            SINCE: str(time.time_ns()),
+        }
         self._seeds = SeedWatch(study)
         self._stored_code: set[str] = set()
         self._said = {""}
@@ -198,7 +204,7 @@ class Executor:
             keep=self.lengths if config.allows("shares_lengths") else (),
             watch=watch,
             live=on_epoch is not None,
-            variables={**self.variables, "CONDLAB_DATA": str(data_folder(self.options.data_dir))},
+            variables={**self.variables, **self._always},
             full=self.options.full,
             metrics=self.metrics,
         )

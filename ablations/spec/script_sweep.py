@@ -9,7 +9,7 @@ from ...core.errors import InputError
 from ...core.models.script_family import ScriptVocabulary, setting_for
 from ...core.user_code.code import Code, Script
 from ...core.user_code.importing import read_script, recorded
-from ...core.user_code.scripts import check_records, command_line
+from ...core.user_code.scripts import check_records, command_line, with_variables
 from ...core.values import word
 from . import yaml_file
 from .agent_command import OURS, command_in
@@ -86,8 +86,12 @@ def read(
     """The script's settings, and each one's part of `parameters`."""
     paths: dict[str, list[str]] = {}
     leaves = {}
-    for keys, leaf in leaves_of(definition.get("parameters")):
+    listed = list(leaves_of(definition.get("parameters")))
+    plain_seed = any(keys == ["seed"] for keys, _ in listed)
+    for keys, leaf in listed:
         name = setting_for(keys)
+        if name == "seed" and plain_seed:  # then one such as data.seed is a factor
+            name = ".".join(keys)
         if name in paths:
             raise InputError(f"{'.'.join(paths[name])} and {'.'.join(keys)} are both the {name}")
         paths[name], leaves[name] = keys, leaf
@@ -97,8 +101,7 @@ def read(
         return ScriptVocabulary(script, Code(name=program, main="")), leaves
     program, file, start = _locate(definition, folder)
     script = Script(program=program, folder=str(start), parameters=paths)
-    code = read_script(file, command_in(definition))
-    code.folder = script.folder
+    code = read_script(file, with_variables(command_in(definition)), start)
     command_line(script, code.command, {}, Path())  # which refuses an unknown macro
     check_records(code)
     recorded[code.meaning] = code

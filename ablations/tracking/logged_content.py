@@ -75,19 +75,22 @@ def log_summary(run: wandb.Run, entries: list[Entry], objective: str) -> bool:
 
 
 def log_folders(run: wandb.Run, entries: list[Entry]) -> bool:
+    # Weights never change, so they need no second copy. But online, W&B would learn their path.
+    policy: Any = "immutable" if run.offline else "mutable"
     for entry in entries:
         artifact = wandb.Artifact(f"condlab-{entry.run.id}", ARTIFACT_TYPE)
         with tempfile.TemporaryDirectory() as scratch:
             copy_run(entry, copy := Run(Path(scratch)))
             for path in copy.files():
                 artifact.add_file(str(path), skip_cache=True)
-        if is_whole(entry.run.weights):  # they never change, so they need no second copy
-            artifact.add_file(str(entry.run.weights), policy="immutable", skip_cache=True)
-            if checksum_file(entry.run.weights).exists():
-                artifact.add_file(str(checksum_file(entry.run.weights)), skip_cache=True)
+        weights = entry.run.weights
+        for path in (
+            filter(Path.exists, (weights, checksum_file(weights))) if is_whole(weights) else ()
+        ):
+            artifact.add_file(str(path), policy=policy, skip_cache=True)
         # `pull` cannot measure a user's model again, so its measurements need their judges.
         for path in entry.run.judges() if entry.config.code else ():
-            artifact.add_file(str(path), f"judges/{path.name}", policy="immutable", skip_cache=True)
+            artifact.add_file(str(path), f"judges/{path.name}", policy=policy, skip_cache=True)
         for setting, code in entry.config.code.items():
             with artifact.new_file(f"{setting}.inputs.json") as file:
                 file.write(entry.run.study.inputs(code.version).model_dump_json(exclude={"places"}))

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
 
 from ...analysis.compare.results import Entry
@@ -15,12 +14,11 @@ from ...core.data.sheets import GAP
 from ...core.files import publish
 from ...core.settings import DATASETS
 from ...core.store.config import Config
-from ...core.store.records import Manifest, Outcome, Trial
+from ...core.store.records import DRAWN, Manifest, Outcome, Trial
 from ...core.store.study import Run, Study
 
 ASKED = "CONDLAB_UPLOAD_IMAGES"
 OF_REAL_IMAGES = ("swap", "blend", "class_means")  # the grids that hold them, or reconstruct them
-DRAWN = ("samples", "best", "worst", "fixed_z")
 FAILED = "It failed. `condlab status` says why on the machine that ran it."
 
 
@@ -48,12 +46,8 @@ def pictures_of(entry: Entry) -> dict[str, Any]:
     if may_show_images(entry.config):
         return gallery
     gallery = {name: grid for name, grid in gallery.items() if name not in OF_REAL_IMAGES}
-    rows = entry.measured.per_class if entry.measured else []
-    # A sample may be a training image. A class that is too small to tell counts as if it were.
-    copied = [not row.get("near_copies", 1) <= 0 for row in rows]
-    for name in gallery.keys() & {*DRAWN}:
-        columns = np.flatnonzero(copied[: gallery[name].shape[1]])
-        gallery[name][:, slice(None) if name == "fixed_z" and len(columns) else columns] = GAP
+    for name in gallery.keys() & {*DRAWN}:  # with no word on which are copies, all may be
+        gallery[name][gallery.get(f"{name}.copies", ...)] = GAP
     return gallery
 
 

@@ -56,7 +56,7 @@ def pull(
         raise InputError(f"'{path}' is not ENTITY/PROJECT/SWEEP, as `wandb sweep` prints it")
     with (
         tempfile.TemporaryDirectory() as scratch,
-        environment(wandb_variables(Study(Path(scratch)))),
+        environment(wandb_variables(Study(Path(scratch)), "offline")),
     ):
         try:
             sweep, study, remotes = _fetch(path, out, Path(scratch))

@@ -17,7 +17,7 @@ from ...core.store.config import Config
 from ...core.store.inputs import was_followed
 from ...core.store.study import Study
 from ...core.store.versions import keep_inputs
-from ...core.user_code.code import file_of
+from ...core.user_code.code import Code, file_of
 from ...core.user_code.scripts import settings_of
 from ..execute.progress import say
 from ..spec import sweepfile
@@ -78,7 +78,9 @@ def _config(start: AgentStart, study: Study, hosted: HostedSweep | None) -> Conf
     (family,) = sweep.vocabulary.families
     assert family.code
     if family.code.name == start.code.name:  # with the text that it had when it started
-        family.code = start.code.model_copy(update={"command": family.code.command})
+        wrappers = {k: m for k, m in family.code.modules.items() if k in family.code.command}
+        modules, command = start.code.modules | wrappers, family.code.command
+        family.code = Code(**start.code.model_dump() | {"modules": modules, "command": command})
 
     arguments = {name: spec["value"] for name, spec in given.items()}
     (config,) = Configs(None, sweep.vocabulary, out=study.path)(

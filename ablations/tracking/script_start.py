@@ -52,7 +52,7 @@ def begin() -> AgentStart | None:
         return None
     start, in_time = None, _has_called_nothing()
     if audit.LOG not in os.environ:
-        code = read_script(file, [])
+        code = read_script(file, [], Path.cwd())
         parameters = Path(os.environ["WANDB_SWEEP_PARAM_PATH"]).absolute()
         start = AgentStart(code, Workspace({"model": code}), parameters)
         os.environ.update(start.workspace.variables)

@@ -1,11 +1,13 @@
 """Logs runs to W&B. Whatever W&B does, training goes on and the study stays whole."""
 
 import os
+import tempfile
 import threading
 import time
 import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ...analysis.compare.results import Entry
@@ -94,12 +96,15 @@ def persistently(call: Callable[[], Result], seconds: float) -> Result:
     return within(seconds, call)
 
 
-def wandb_variables(study: Study) -> dict[str, str]:
-    """No crash reports, and files that wait for `wandb sync` stay with the study."""
-    wanted = {
-        "WANDB_ERROR_REPORTING": "false",
-        "WANDB_DATA_DIR": str(study.path / "wandb" / "data"),
-    }
+def wandb_variables(study: Study, mode: str) -> dict[str, str]:
+    """No crash reports, and a folder for the files that wait to be uploaded.
+
+    W&B is told that folder's path, so it is one that says nothing. But what waits for
+    `wandb sync` has to stay with the study.
+    """
+    neutral = Path(tempfile.gettempdir(), f"condlab-{digest(str(Path.home()))}")
+    waiting = neutral if mode == "online" else study.path / "wandb" / "data"
+    wanted = {"WANDB_ERROR_REPORTING": "false", "WANDB_DATA_DIR": str(waiting)}
     return {name: os.environ.get(name, value) for name, value in wanted.items()}
 
 
@@ -121,7 +126,8 @@ class Tracker:
         self._mutex = threading.Lock()
 
     def __enter__(self) -> Self:
-        self._environment = environment(wandb_variables(self.study))
+        self._offline = wandb_variables(self.study, "offline")
+        self._environment = environment(wandb_variables(self.study, self.mode))
         self._environment.__enter__()
         return self
 
@@ -132,7 +138,7 @@ class Tracker:
         """The variables that send a script's own `wandb.init` where this tracker logs."""
         given = self.place | {"mode": self.mode, "dir": self.study.path}
         own = {f"WANDB_{name.upper()}": str(value) for name, value in given.items() if value}
-        return own | wandb_variables(self.study)
+        return own | wandb_variables(self.study, self.mode)
 
     def previews_of(self, config: Config) -> Training | None:
         """Nobody has checked that the samples from the middle of a training are no copies."""
@@ -153,6 +159,7 @@ class Tracker:
                 return None
             online = self.mode == "online"
             self.mode = "offline" if online else "disabled"
+            os.environ.update(self._offline)
             then = "logging offline, for `wandb sync`" if online else "going on without it"
             say(f"W&B failed ({cause_of(error)}); {then}.")
             return None

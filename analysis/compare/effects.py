@@ -80,7 +80,7 @@ def _resolution(cell: Cell, metric: str) -> float:
     """One dimension, or one test image's share. A user's metric may have any scale."""
     if not metric_of(metric):
         return 0.0
-    return 1.0 if "active_units" in metric else 1 / cell.entries[0].config.data.test_size
+    return 1.0 if "active_units" in metric else 1 / max(1, cell.entries[0].config.data.test_size)
 
 
 def mean_difference(pairs: list[Pair], metric: str) -> Estimate:

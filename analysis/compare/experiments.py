@@ -209,7 +209,13 @@ class Experiment:
     @cached_property
     def ranked(self) -> list[Cell]:
         """Best first, by validation alone."""
-        return sorted(self.scores, key=self.rank)
+        numbers = {run_id: trial.number for trial in self.trials for run_id in trial.run_ids}
+
+        def order(cell: Cell) -> tuple[Any, ...]:
+            # A search gives its fresh seeds to the earliest of several equal trials.
+            return self.rank(cell), numbers.get(cell.entries[0].run.id, 0) if self.adaptive else 0
+
+        return sorted(self.scores, key=order)
 
     @property
     def recommended(self) -> Cell | None:

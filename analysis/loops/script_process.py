@@ -24,7 +24,10 @@ def run_script(run: Run, config: Config, request: Request) -> None:
     assert script
     workspace = workspace_to_train(run.study, config, Path(script.folder))
     code, scratch = workspace.codes["model"], workspace.temporary
-    if read_script(Path(config.code["model"].name), code.command).meaning != code.meaning:
+    if (
+        read_script(Path(config.code["model"].name), code.command, workspace.folder).meaning
+        != code.meaning
+    ):
         raise changed_meanwhile(f"the code of {config.title}")
 
     arguments = arguments_of(script, config.settings)
@@ -35,7 +38,8 @@ def run_script(run: Run, config: Config, request: Request) -> None:
     result = Run(scratch / "result")
     result.store(config)
     errand = Errand(study=run.study.path, result=result.path, full=request.full)
-    variables = {**os.environ, **workspace.variables, **request.variables}
+    workspace.variables |= request.variables
+    variables = {**os.environ, **workspace.variables}
     variables |= {ERRAND: errand.model_dump_json(), "PYTHONUNBUFFERED": "1"}
     variables["WANDB_SWEEP_PARAM_PATH"] = str(scratch / "config.yaml")
     words = command_line(script, code.command, arguments, scratch / "arguments.json")

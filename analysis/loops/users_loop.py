@@ -1,9 +1,10 @@
 """A user's function or script: condlab calls it once, and measures what it hands over."""
 
 import inspect
+import sys
 import time
-from collections.abc import Callable, Mapping
-from contextlib import chdir, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from ...core.store.study import Run
 from ...core.store.versions import keep_inputs, workspace_to_load, workspace_to_train
 from ...core.training.loop import versions
 from ...core.training.task import TrainingTask
+from ...core.user_code import audit
+from ...core.user_code.importing import their_traceback
 from ...core.user_code.workspace import Workspace
 from ..measure.model_under_test import ModelUnderTest, default_dtype, device_of, seeded, undisturbed
 from .protocol import Pruned, Request
@@ -40,7 +43,7 @@ class UsersLoop:
         self, run: Run, config: Config, data: Callable[[], Data], trust_code: bool
     ) -> None:
         self.run, self.config, self.data, self.trust_code = run, config, data, trust_code
-        self.trained_in: Workspace | None = None
+        self.called_in: Workspace | None = None
 
     def train(self, request: Request) -> ModelUnderTest | None:
         if self.config.script:
@@ -59,8 +62,10 @@ class UsersLoop:
             if is_whole(source.weights) and _proof_of(source):
                 try:
                     tested = self._loaded(source, self.config, request.device)
-                except Exception:  # training again gives the right model, or the error in full
+                except InputError as error:
+                    print(f"Run {self.run.id} is trained anew, since {error}", file=sys.stderr)
                     return None
+                self.called_in = self.loaded_in  # whose sampler may read files of its own
                 if source != self.run:
                     publish_checked(self.run.weights, source.weights.read_bytes())
                     self.run.store(source.training())
@@ -70,7 +75,7 @@ class UsersLoop:
     def _train(self, request: Request) -> ModelUnderTest:
         run, config = self.run, self.config
         self.data()  # now, so that reading it does not pass for the function's doing
-        self.trained_in = workspace = workspace_to_train(run.study, config)
+        self.called_in = workspace = workspace_to_train(run.study, config)
         workspace.variables |= request.variables
         task, self.start = self._task(request.device), time.perf_counter()
         task.on_row, task.on_loop_end = request.on_epoch, lambda: self._store(task)
@@ -157,7 +162,9 @@ class UsersLoop:
             workspace = workspace_to_load(source.study, config, trust_code=self.trust_code)
             task = self._task(device)
             task.stored = weights
-            tested = _call(workspace, config, task)
+            self.loaded_in = workspace
+            with _announcing_saves(), _explained(workspace):
+                tested = _call(workspace, config, task)
             task.restore()  # what follows the loop may have changed them
             return tested
 
@@ -173,8 +180,38 @@ class UsersLoop:
         return tested if proven.settings == wanted.settings else built(wanted)
 
     def conclude(self, found: Measurements) -> None:
-        if self.trained_in:  # its sampler may have read files too
-            keep_inputs(self.run.study, self.config, self.trained_in)
+        if self.called_in:  # its sampler may have read files too
+            keep_inputs(self.run.study, self.config, self.called_in)
+
+
+@contextmanager
+def _announcing_saves() -> Iterator[None]:
+    """`torch.save` opens its file in C++, where the audit hook cannot guard it."""
+    save = torch.save
+
+    def announced(obj: Any, f: Any, *more: Any, **options: Any) -> None:
+        audit.on_file(f, "write")
+        save(obj, f, *more, **options)
+
+    torch.save = announced
+    try:
+        yield
+    finally:
+        torch.save = save
+
+
+@contextmanager
+def _explained(workspace: Workspace) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            "the function failed when it was called with an empty loop, to load its weights. Put "
+            "what needs the training under `if not task.loading:`.\n"
+            + their_traceback(error, *workspace.codes.values()).rstrip()
+        ) from None
 
 
 def _call(workspace: Workspace, config: Config, task: TrainingTask) -> ModelUnderTest:

@@ -6,16 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
-from ...core.data.dataset import Pixels
+from ...core.data.dataset import Data, Pixels
 from ...core.data.sheets import GAP
-from ...core.store.records import BLENDS, STYLES
-from .distances import Floats
+from ...core.settings import DATASETS
+from ...core.store.records import BLENDS, DRAWN, STYLES
+from .distances import Floats, K
+from .metrics import NEAR_COPY
 from .model_outputs import Evidence, Posterior
-from .real_images import Reference, floats
+from .real_images import Reference, floats, nearest
 
 Gallery = dict[str, NDArray[Any]]
 COLUMNS, SIDE_BY_SIDE = 30, 10  # classes in a grid of samples, and in one that crosses labels
 SAMPLES, EXTREMES, POINTS = 6, 2, 500
+SAME_PIXELS = 0.02  # a typical difference, up to which two images count as one
 
 
 def collect(e: Evidence) -> Gallery:
@@ -49,11 +52,24 @@ def collect(e: Evidence) -> Gallery:
         grids["blend"] = e.under_each_label(blended.astype(np.float32), others, few)
         points = e.posterior.z[:POINTS] @ _plane(e.learners.posterior)
         gallery = {"scatter": points.astype(np.float32), "scatter_labels": e.labels[:POINTS, 0]}
+    data = e.learners.reference.data
+    for name in grids.keys() & {*DRAWN} if data.name not in DATASETS else ():
+        gallery[f"{name}.copies"] = _copies(grids[name], data).T
     gallery["class_means"] = class_means(e.learners.reference, columns)
     for name, grid in grids.items():
         images = grid.reshape(*grid.shape[:2], *e.tested.data.shape).swapaxes(0, 1)
         gallery[name] = (255 * images).round().astype(np.uint8)
     return {name: np.ascontiguousarray(array) for name, array in gallery.items()}
+
+
+def _copies(grid: Floats, data: Data) -> NDArray[np.bool_]:
+    """Which of these samples are near-copies of any real image, and so must not be uploaded."""
+    images, parts = np.ascontiguousarray(grid.reshape(-1, grid.shape[-1]), np.float32), []
+    for split in (data.train, data.test):
+        parts.append(nearest(images, split.images, split.distinct(np.arange(len(split)))))
+    distances = np.sort(np.hstack(parts), 1)[:, :K]
+    limit = np.maximum(NEAR_COPY * distances[:, 1:].mean(1), SAME_PIXELS * images.shape[1] ** 0.5)
+    return np.asarray(distances[:, 0] < limit).reshape(grid.shape[:2])
 
 
 def class_means(reference: Reference, columns: int) -> Pixels:

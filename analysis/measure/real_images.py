@@ -38,6 +38,17 @@ def chunks(count: int) -> list[slice]:
     return [slice(start, min(start + CHUNK, count)) for start in range(0, count, CHUNK)]
 
 
+def nearest(images: Floats, real: Pixels, rows: Indices) -> Floats:
+    """Each image's distances to its K nearest among these rows of the real ones."""
+    x, found = torch.from_numpy(images), []
+    for part in chunks(len(rows)):
+        y = torch.from_numpy(real[rows[part]]).flatten(1) / 255
+        partial = kernels.product(-2 * x, y, torch.linalg.vector_norm(y, dim=1).square())
+        found.append(partial.topk(min(K, len(y)), largest=False).values)
+    squares = torch.cat(found, 1).topk(min(K, len(rows)), largest=False).values
+    return (squares + (x * x).sum(1, True)).clamp(min=1e-3).sqrt().numpy()
+
+
 class RealClass:
     """One class of one attribute in one held-out split."""
 
@@ -95,14 +106,8 @@ class RealClass:
 
         Blur brings an image closer to all its neighbours alike, and so cancels.
         """
-        x, nearest = torch.from_numpy(images), []
-        for part in chunks(len(self.train_rows)):
-            y = torch.from_numpy(self.held.train.images[self.train_rows[part]]).flatten(1) / 255
-            partial = kernels.product(-2 * x, y, torch.linalg.vector_norm(y, dim=1).square())
-            nearest.append(partial.topk(min(K, len(y)), largest=False).values)
-        squares = torch.cat(nearest, 1).topk(K, largest=False).values + (x * x).sum(1, True)
-        distances = squares.clamp(min=1e-3).sqrt()
-        return (distances[:, 0] / distances[:, 1:].mean(1)).numpy()
+        distances = nearest(images, self.held.train.images, self.train_rows)
+        return np.asarray(distances[:, 0] / distances[:, 1:].mean(1))
 
 
 class HeldOut:

@@ -1,5 +1,6 @@
 """A user's script as a family: the parameters of its sweep are its settings."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,6 +29,8 @@ def _as_given(value: Any) -> Any:
         return {str(key): _as_given(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_as_given(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):  # which JSON cannot hold
+        return str(value)
     if isinstance(value, str) and not re.fullmatch(r"-?\d+(\.\d*)?[eE][-+]?\d{1,2}", value):
         return value
     return plain_number(value) if isinstance(value, int | float | str | None) else str(value)

@@ -8,6 +8,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+import yaml
+
+from ..data.builtin import TORCHVISION
 from ..data.loading import data_for
 from ..errors import InputError
 from ..files import cache_dir, data_folder, digest, publish
@@ -21,7 +24,9 @@ from .study import Study, lock
 # A place is a whole path, or starts with one of these, so that a project can move.
 WORKING, BESIDE, DATASET = "working:", "beside:", "dataset:"
 EDITED = "edited"  # the checksum of a file that changed after it was read
-MOST_COPIES, COPY_BYTES = 200, 1_000_000  # of the files that the study keeps
+SINCE = "CONDLAB_SWEEP_BEGAN"  # a variable with that time, in nanoseconds
+MOST_COPIES = 200  # of the small files that the study keeps
+PARSED_BYTES = 50_000
 SCRATCH_BYTES = 500_000_000  # of the other files, which a load copies from where they lie
 STUDY_FOLDERS = ("runs", "trainings", "sweeps", "judges", "code", "locks")
 
@@ -43,8 +48,13 @@ def _path_of(place: str, code: Code, working: Path) -> Path:
 
 @lru_cache(maxsize=1 << 20)
 def _checksum(path: Path, *_stamps: int) -> str:
+    """Of Python, YAML and JSON, it leaves out the comments and the layout."""
     if path.suffix == ".py":
         return meaning_of(path.read_text("utf-8", "replace"))
+    if path.suffix in (".yaml", ".yml", ".json") and path.stat().st_size <= PARSED_BYTES:
+        with suppress(yaml.YAMLError, RecursionError):
+            events = yaml.parse(path.read_bytes(), yaml.SafeLoader)
+            return digest([[repr(e), getattr(e, "style", None)] for e in events])
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
@@ -101,37 +111,54 @@ def _is_text(path: Path) -> bool:
         return b"\0" not in file.read(4096)
 
 
-def _files_read(workspace: Workspace, study: Study) -> Iterator[tuple[Path, bool, bool]]:
-    """Each input, whether it was opened by a relative path, and whether it has changed since."""
+def _opened(
+    workspace: Workspace, study: Study
+) -> Iterator[tuple[Path, bool, list[int] | None, bool]]:
+    """Each file, whether its path was relative, its stamp if it was read first, and if written."""
     lines = [json.loads(line) for line in workspace.log.read_bytes().split(b"\n")[:-1]]
     opened = [line for line in lines if line != audit.MISSED]
-    skipped = {name for name, _, stamp in opened if not stamp}  # the code wrote these
-    skipped |= {m.path for code in workspace.codes.values() for m in code.modules.values()}
+    written = {name for name, _, stamp in opened if not stamp}
+    seen = {module.path for code in workspace.codes.values() for module in code.modules.values()}
     ours = [cache_dir().absolute(), *(study.path / name for name in STUDY_FOLDERS)]
-    if not workspace.folder.is_relative_to(data_folder()):
-        ours.append(data_folder())
+    ours += (data_folder() / name for name in TORCHVISION.values())
     for name, relative, stamp in opened:
         path = Path(name)
-        if name in skipped or not path.is_file() or any(map(path.is_relative_to, ours)):
-            continue
-        skipped.add(name)
-        now = audit.stamp_of(path)
-        # torch.save writes past the hook. A text file that changes is the user's edit.
-        if (now == stamp and now[1] < workspace.started) or _is_text(path):
-            yield path, relative, now != stamp
+        if not (name in seen or path.is_dir() or any(map(path.is_relative_to, ours))):
+            yield path, relative, stamp, name in written
+        seen.add(name)
+
+
+def _is_output(path: Path, stamp: list[int] | None, written: bool, workspace: Workspace) -> bool:
+    """Whether this run has made the file or changed it."""
+    if written:
+        before = audit.copy_before_writing(workspace.log, path)
+        if not (stamp and before.is_file() and path.is_file()):
+            return True
+        return _checksum(before) != _checksum(path, *audit.stamp_of(path))
+    now = audit.stamp_of(path)
+    # torch.save writes past the hook. A text file that changes is the user's edit.
+    return (now != stamp or now[1] >= workspace.started) and path.is_file() and not _is_text(path)
 
 
 def keep_inputs(
     study: Study, version: str, code: Code, workspace: Workspace, dataset: dict[str, object]
 ) -> None:
     """Adds what a run has read. `dataset` has the settings of one that the code itself chose."""
-    found = Inputs(followed=was_followed(workspace))
-    working, small = workspace.folder, []
-    for path, relative, edited in _files_read(workspace, study):
-        place = _place_of(path, relative, code, working)
-        found.add(place, EDITED if edited else _checksum_at(place, code, working))
-        if not edited and path.stat().st_size <= COPY_BYTES and path.name[0] != ".":
-            small.append((not _is_text(path), path, found.checksums[digest(place)]))
+    found, known = Inputs(followed=was_followed(workspace)), study.inputs(version)
+    working, small = workspace.working, []
+    began = int(workspace.variables.get(SINCE, workspace.started))
+    for path, relative, stamp, written in _opened(workspace, study):
+        place, now = _place_of(path, relative, code, working), audit.stamp_of(path)
+        # What another run or a shell script has just made for this one is no input either.
+        fresh = now[1] >= workspace.started or (now[1] >= began and not _is_text(path))
+        if _is_output(path, stamp, written, workspace):
+            found.outputs.add(digest(place))
+        elif now != stamp and not written:
+            found.add(place, EDITED)
+        elif written or not fresh or digest(place) in known.checksums:
+            found.add(place, _checksum_at(place, code, working))
+            if path.is_file() and now[0] <= audit.COPY_BYTES and path.name[0] != ".":
+                small.append((not _is_text(path), path, found.checksums[digest(place)]))
     if dataset:
         named = _place_of(Path(str(dataset["dataset"])), False, code, working)
         place = DATASET + json.dumps(dataset | {"dataset": named})
@@ -143,7 +170,7 @@ def keep_inputs(
 
 
 def contradictions(old: Inputs, new: Inputs) -> list[str]:
-    shared = old.checksums.keys() & new.checksums.keys()
+    shared = (old.checksums.keys() & new.checksums.keys()) - old.outputs - new.outputs
     return sorted(key for key in shared if new.checksums[key] not in (old.checksums[key], EDITED))
 
 
@@ -153,9 +180,13 @@ def add_inputs(study: Study, version: str, new: Inputs) -> None:
         differing = contradictions(old, new)
         if differing:
             raise changed_meanwhile(new.places.get(differing[0], "a file that the code reads"))
+        outputs = old.outputs | new.outputs
         both = Inputs(
-            checksums=new.checksums | old.checksums,
-            places=new.places | old.places,
+            checksums={
+                k: v for k, v in (new.checksums | old.checksums).items() if k not in outputs
+            },
+            places={k: v for k, v in (new.places | old.places).items() if k not in outputs},
+            outputs=outputs,
             followed=new.followed and old.followed,
         )
         if both != old:
@@ -165,15 +196,16 @@ def add_inputs(study: Study, version: str, new: Inputs) -> None:
 def restore_inputs(study: Study, version: str, code: Code, workspace: Workspace) -> None:
     """Fills a scratch folder. The audit hook fetches any other file when the code opens it."""
     inputs, working, room = study.inputs(version), Path(code.folder), SCRATCH_BYTES
-    folders = set()
+    large: list[Path] = []
     for key, place in inputs.places.items():
         path, copy = _path_of(place, code, working), study.input_copy(inputs.checksums[key])
         if copy.is_file():
             workspace.place(path, copy.read_bytes())
-        elif path.is_file() and path.parent not in (working, file_of(code.name).parent):
-            folders.add(path.parent)
-    # A dataset's reader looks whether all its files are there, which the hook does not see.
-    for path in (path for folder in sorted(folders) for path in folder.iterdir()):
+        elif path.is_file():
+            large.append(path)
+    # Code may look whether a file, or all of a dataset's, is there. The hook does not see that.
+    folders = {path.parent for path in large} - {working, file_of(code.name).parent}
+    for path in (*large, *(path for folder in sorted(folders) for path in folder.iterdir())):
         placed = audit.stand_in(workspace.scratch, path).exists()
         if not placed and path.is_file() and path.stat().st_size <= room:
             room -= path.stat().st_size

@@ -18,6 +18,7 @@ MATHEMATICS = 1  # of training: raise it when the same settings would train anot
 ACTIVE_VARIANCE = 0.01
 # A run's blended samples go through the z of so many real images, in so many steps each.
 STYLES, BLENDS = 4, 4
+DRAWN = ("samples", "best", "worst", "fixed_z")  # a run's grids that start from no real image
 
 RESERVED = ("run_id", "status", "parameters", "train_seconds", "findings", "note")  # columns
 
@@ -64,6 +65,7 @@ class Inputs(Record):
 
     checksums: dict[str, str] = {}  # by the digest of each file's place
     places: dict[str, str] = {}  # by the same digests. These never leave the machine
+    outputs: set[str] = set()  # the digests of those that a run has written, which are no inputs
     followed: bool = True  # not if a script may have read files before condlab could see that
 
     def add(self, place: str, checksum: str) -> None:

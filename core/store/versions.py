@@ -118,12 +118,16 @@ def workspace_to_train(study: Study, config: Config, folder: Path | None = None)
     """Refused if a file that the code reads is no longer the one that its other runs had."""
     workspace = Workspace(_codes_of(study, config, trust_code=True))
     workspace.folder = folder or workspace.folder
+    check_inputs(study, config, workspace)
+    return workspace
+
+
+def check_inputs(study: Study, config: Config, workspace: Workspace) -> None:
     for setting, code in workspace.codes.items():
         read = study.inputs(config.code[setting].version)
-        changed = inputs.changed_inputs(read, code, workspace.folder)
+        changed = inputs.changed_inputs(read, code, workspace.working)
         if changed:
             raise inputs.changed_meanwhile(min(changed))
-    return workspace
 
 
 def workspace_to_load(study: Study, config: Config, *, trust_code: bool) -> Workspace:

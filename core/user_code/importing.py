@@ -206,12 +206,15 @@ def record(reference: str) -> Program:
     return program
 
 
-def read_script(file: Path, command: list[str]) -> Code:
+def read_script(file: Path, command: list[str], folder: Path) -> Code:
     """The same text for a script, which is not run, as that would train it."""
     program = _unrun(str(file))
-    program.code.command = command
+    program.code.command, program.code.folder = command, str(folder)
     with program.active():
         program._add_later_imports()
+    for word in command:  # a shell script that starts it, which no audit hook sees
+        if word.endswith((".sh", ".bash", ".bat", ".ps1")) and (folder / word).is_file():
+            program.code.modules[word] = _read(folder / word)
     return program.code
 
 

@@ -41,7 +41,7 @@ def check_records(code: Code) -> None:
     """Refuses a Python script in which no module uses condlab's `record`."""
     if not code.name.endswith(".py"):
         return
-    for module in code.modules.values():
+    for module in (one for one in code.modules.values() if one.path.endswith(".py")):
         try:
             nodes = list(ast.walk(ast.parse(module.text, module.path)))
         except SyntaxError as error:
@@ -80,6 +80,11 @@ def settings_of(script: Script, arguments: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
+def with_variables(command: list[str]) -> list[str]:
+    macro = re.compile(r"\$\{envvar:([A-Z0-9_]*)\}")
+    return [macro.sub(lambda found: os.environ.get(found[1], found[1]), word) for word in command]
+
+
 def command_line(
     script: Script, command: list[str], arguments: Mapping[str, Any], json_file: Path
 ) -> list[str]:
@@ -100,8 +105,7 @@ def command_line(
         "args_json_file": [str(json_file)],
     }
     words = []
-    for written in command:
-        word = re.sub(r"\$\{envvar:([A-Z0-9_]*)\}", lambda m: os.environ.get(m[1], m[1]), written)
+    for word in with_variables(command):
         if word.startswith("PYTHONPATH="):  # it must not push condlab's audit hook out
             words.append(f"{word}{os.pathsep}{STARTUP}")
         elif not (word.startswith("${") and word.endswith("}")):

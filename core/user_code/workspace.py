@@ -25,6 +25,7 @@ class Workspace:
     def __init__(self, codes: Mapping[str, Code], *, loading: bool = False) -> None:
         """`codes` go by the setting that names each. With none, there is nothing to set up."""
         self.codes, self.folder = codes, Path.cwd()
+        self.loading = loading
         self.programs: dict[str, Program] = {}
         self.variables: dict[str, str] = {}  # of the environment in which the code runs
         if not codes:
@@ -64,6 +65,12 @@ class Workspace:
                 for folder in itertools.islice(below, MOST_FOLDERS):
                     audit.stand_in(self.scratch, folder).mkdir(parents=True, exist_ok=True)
         self.variables[audit.SCRATCH] = str(self.scratch)
+
+    @property
+    def working(self) -> Path:
+        """The folder that a scratch folder stands in for."""
+        inside = self.folder.relative_to(self.scratch) if self.loading else self.folder
+        return Path(self.folder.anchor, inside)
 
     def place(self, path: Path, content: bytes) -> None:
         """Puts a file into the scratch folder, where the code will look for `path`."""

@@ -22,7 +22,7 @@ SCATTER = (
 )
 WITHHELD = (
     "Pictures that show your own images are not sent to W&B, so they are missing here. For the "
-    "same reason, a class whose samples may be copies of them is grey."
+    "same reason, a sample that may be a copy of one is grey."
 )
 GRIDS = {
     "samples": (

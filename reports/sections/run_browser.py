@@ -84,8 +84,8 @@ def pictures(entries: list[Entry], budget: int) -> dict[str, dict[str, str]]:
 
 
 def _run(entry: Entry, settings: dict[str, str], metrics: list[str]) -> dict[str, Any]:
-    found, first = entry.measured, entry.config.data.attributes[0].name
-    rows = [row for row in (found.per_class if found else ()) if row["attribute"] == first]
+    found, rows = entry.measured, entry.measured.per_class if entry.measured else []
+    rows = [row for row in rows if row["attribute"] == rows[0]["attribute"]]
     return {
         "id": entry.run.id,
         "status": entry.outcome.status,
@@ -141,6 +141,7 @@ def run_browser(entries: list[Entry], groups: dict[str, tuple[str, list[str]]]) 
         "classes": {
             e.config.data.fingerprint: e.config.data.attributes[0].classes[:CLASSES]
             for e in entries
+            if e.measured
         },
         "groups": {
             key: {"title": title, "runs": [position[i] for i in ids if i in position]}

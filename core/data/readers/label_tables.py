@@ -34,9 +34,7 @@ def metadata_files(root: Path) -> list[Path]:
 def read_json_lines(path: Path) -> tuple[pd.Series, pd.DataFrame]:
     """The column of the files, and the others that have single values. Rows go by their number."""
     try:
-        frame = pd.read_json(
-            path, lines=True, dtype=False, convert_dates=False, encoding="utf-8-sig"
-        )
+        frame = pd.read_json(path, lines=True, dtype=False, encoding="utf-8-sig")
     except ValueError as error:
         raise InputError(f"{path} is not one JSON object on each line: {error}") from None
     if "file_name" not in frame:
@@ -67,14 +65,16 @@ def refuse_table_of(images: Sequence[str], root: Path) -> None:
         and file.name != f"{file.parent.name}_annotations.txt"  # which is read, for Tiny ImageNet
     )
     for table in itertools.islice(tables, MOST_TABLES):
+        names = [Path(image) for image in images]
+        stems = {name.stem for name in names}
         words = {word.strip() for word in re.split(r"[,;|\t\r\n\"'<>/\\]", _start_of(table))}
         words |= {part for word in words for part in word.split()}
-        names = [Path(image) for image in images]
-        listed = sum(name.name in words or name.stem in words for name in names)
-        whole = any(name.name in words for name in names)
-        # Bare numbers may be anything, unless there is one for each image.
-        distinct = whole or len({name.stem for name in names}) == len(names)
-        if distinct and listed >= min(len(images) / 2, ENOUGH_NAMES if whole else len(images)):
+        by_name = sum(name.name in words for name in names)
+        # A bare number may mean anything, unless there is one for each image.
+        by_id = sum(name.stem in words and not name.stem.isdigit() for name in names)
+        if max(by_name, by_id) >= min(len(names) / 2, ENOUGH_NAMES) or (
+            len(stems) == len(names) and stems <= words
+        ):
             way = (
                 "name it"
                 if table.suffix.lower() in TEXTS[:3]
