@@ -21,6 +21,7 @@ from ...core.models import kernels
 from ...core.models.building import as_bytes, read_tensors
 from ...core.models.function_family import family_of_function
 from ...core.models.proof import INPUTS, OtherModel, check_proof, some_of, take_proof
+from ...core.process import environment
 from ...core.store.config import Config
 from ...core.store.records import Measurements, Proof, TrainingLog
 from ...core.store.study import Run
@@ -104,7 +105,7 @@ class UsersLoop:
         settings, here = self.config.settings, Path.cwd()
 
         def data() -> Data:
-            with chdir(here):  # and not in a scratch folder
+            with chdir(here), environment({audit.LOG: ""}):  # this reading is condlab's own
                 return self.data()
 
         return TrainingTask(

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..files import digest
+from ..files import cache_dir, digest
 
 LOG = "CONDLAB_OPENED"  # a file that gets a line for each file that is read or written
 SCRATCH = "CONDLAB_SCRATCH"  # during a load, the folder that stands in for the file system's root
@@ -89,6 +89,7 @@ def on_file(name: Any, action: str) -> None:
 def _guard(path: Path, action: str) -> None:
     """During a load, outside its scratch folder."""
     in_cache = any(p.parent == Path.home() and p.name[0] == "." for p in path.parents)
+    in_cache = in_cache or path.is_relative_to(cache_dir()) or path.name == ".lock"
     if in_cache or str(path).startswith(_libraries(_working())) or _made & {path, *path.parents}:
         return
     if not path.exists():
