@@ -23,6 +23,7 @@ from PIL import Image
 
 from condlab.ablations import cli
 from condlab.core import InputError, load_data
+from condlab.core.data.labelled import with_sorted_classes
 from condlab.reports.contact_sheet import contact_sheet
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (40, 32, 32, 3), np.uint8)
@@ -276,7 +277,9 @@ def test_classes_of_arrays_can_be_named_and_emnist_is_upright():
     Path("d/classes.txt").write_text("cat\r\ndog")
     assert same("d", SPLIT)
     np.savez("a.npz", x=GREY, y=1 - INDEX, classes=["dog", "cat"])
-    assert same("a.npz", (GREY, NAMES))
+    named = load_data("a.npz")
+    assert named.attributes[0].classes == ("dog", "cat")
+    assert with_sorted_classes(named).info.fingerprint == load_data((GREY, NAMES)).info.fingerprint
     np.savez("b.npz", x=GREY, y=1 + INDEX)
     Path("b.classes.txt").write_text("cat\ndog\n")
     with pytest.raises(InputError, match="one label from 0 to 1"):
@@ -336,7 +339,7 @@ def test_cifar10_and_svhn_come_from_a_mirror_and_no_other_pickle_is_opened(monke
         assert data.attributes[0].classes[0] == zero
     Path("mine").mkdir()
     Path("mine", CIFAR10.filename).write_bytes(b"my own")
-    with pytest.raises(InputError, match="not the published file"):
+    with pytest.raises(InputError, match="not what was published"):
         load_data("cifar10", data_dir="mine")
     server.shutdown()
 

@@ -44,6 +44,7 @@ def start_trial(server, monkeypatch, top=METRIC, run="r", **settings):
         env=os.environ | {"WANDB_RUN_ID": run},
         stderr=subprocess.PIPE,
         text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # also under nohup
     )
 
 

@@ -278,6 +278,9 @@ def test_an_agent_does_not_search_toward_the_wrong_goal(server, condlab, monkeyp
 def test_a_fault_of_ours_is_not_blamed_on_wandb_and_costs_only_its_part(
     server, tasks, monkeypatch, capsys
 ):
+    import wandb as client
+
+    client.teardown()  # an earlier test's client has another server's address
     sweep(definition(kl_weight=7), out="s", wandb="disabled")
     monkeypatch.setattr(logged_content, "_media", lambda _: 1 / 0)
     sweep(definition(), out="s", wandb="online")
@@ -287,8 +290,6 @@ def test_a_fault_of_ours_is_not_blamed_on_wandb_and_costs_only_its_part(
     assert "val_quality" in run["summary"] and study["summary"]["results"]["nrows"] == 1
     other = load_results("s")[0].set_index("kl_weight")["run_id"][7]
     assert not any(other.encode() in body for body in server.bodies)  # nobody asked to send it
-    import wandb as client
-
     client.teardown()
 
 

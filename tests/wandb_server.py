@@ -135,8 +135,8 @@ class Server(ThreadingHTTPServer):
         }
 
     def is_stopped(self, run):
-        age = time.monotonic() - run.setdefault("began", time.monotonic())
-        return age >= self.looks_after and bool(self.stops(run))
+        began = run.setdefault("began", time.monotonic())
+        return time.monotonic() - began >= self.looks_after and bool(self.stops(run))
 
     def Viewer(self, _):
         user = {"id": "u", "name": "u", "username": "u", "email": "u@example.org", "entity": "team"}
