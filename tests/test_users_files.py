@@ -16,6 +16,7 @@ from test_own_function import epochs_run, spec, write
 from condlab.ablations import analyze, sweep, train
 from condlab.analysis import diagnose, generate, load
 from condlab.core import InputError, Study
+from condlab.core.process import TEMPORARY
 from condlab.reports import write_report
 
 FIT = {"model": "mine.py:fit", "dataset": "digits"}
@@ -347,3 +348,17 @@ def test_a_runs_processes_end_with_it(ending, monkeypatch):
     os.kill(process.pid, ending or signal.SIGINT)
     process.wait(30)
     assert gone(started) and not list(Path("temporary").glob(".condlab*"))
+
+
+def test_an_earlier_model_may_be_freed_during_a_load(tasks):
+    write(last="task.loading and builtins.kept.clear(); gc.collect()")
+    prepend("import builtins, gc")
+    run = train(**FIT)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("builtins.kept", kept := [], raising=False)
+        patch.setenv(TEMPORARY, str(Path("temporary").absolute()))
+        Path("temporary").mkdir()
+        kept.append(load(run))
+        (first,) = Path("temporary").glob(".condlab-*")
+        load(run)
+    assert not first.exists()

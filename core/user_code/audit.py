@@ -19,6 +19,7 @@ from ..files import cache_dir, digest
 
 LOG = "CONDLAB_OPENED"  # a file that gets a line for each file that is read or written
 SCRATCH = "CONDLAB_SCRATCH"  # during a load, the folder that stands in for the file system's root
+WORKSPACE = ".condlab-"  # starts the name of a run's temporary folder. Hidden ones are no inputs
 MISSED = "missed"  # a line of that file: the code had been running before the hook was there
 SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/bin", "/lib", "/run", "/System", "/Library")
 HOME = ("~/Library", "~/AppData")
@@ -67,6 +68,8 @@ def on_file(name: Any, action: str) -> None:
     name = os.fsdecode(name)
     path = Path(os.path.abspath(name))  # noqa: PTH100 - a link keeps its own name
     if path.is_relative_to(Path(log).parent) and not (scratch and path.is_relative_to(scratch)):
+        return
+    if path.name.startswith(WORKSPACE):  # an earlier one, which is removed when its model is
         return
     if path.parent.name == "__pycache__":  # Python reads this in place of a module
         with suppress(ValueError):

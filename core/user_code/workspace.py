@@ -30,8 +30,7 @@ class Workspace:
         self.variables: dict[str, str] = {}  # of the environment in which the code runs
         if not codes:
             return
-        # Hidden, so that the audit hook passes over it.
-        made = tempfile.mkdtemp(prefix=".condlab-", dir=os.environ.get(TEMPORARY))
+        made = tempfile.mkdtemp(prefix=audit.WORKSPACE, dir=os.environ.get(TEMPORARY))
         self.temporary = Path(made).resolve()
         weakref.finalize(self, _remove, self.temporary, os.getpid())
         self.log, self.scratch = self.temporary / "opened", self.temporary / "scratch"
