@@ -13,6 +13,7 @@ import pandas as pd
 import safetensors.torch
 import torch
 
+from ..core.data.dataset import Data
 from ..core.data.info import DataInfo
 from ..core.data.labelled import with_sorted_classes
 from ..core.data.loading import Where, load_data
@@ -29,7 +30,7 @@ from .measure.freshness import comparable, up_to_date
 from .measure.gallery import Gallery
 from .measure.judge import Judge, keep_judge
 from .measure.measuring import measure
-from .measure.metrics import metric_of
+from .measure.metrics import Metric, metric_of
 from .measure.model_under_test import ModelUnderTest, undisturbed
 from .measure.real_images import reference_for
 from .measure.trained_run import store
@@ -56,6 +57,11 @@ class Diagnosis:
     @property
     def findings(self) -> list[str]:
         return [finding.name for finding in self.evidence]
+
+    @property
+    def borderline(self) -> list[str]:
+        """The findings that it comes too near to rule out."""
+        return [finding.name for finding in self.measurements.borderline]
 
     @property
     def evidence(self) -> list[Finding]:
@@ -170,8 +176,10 @@ def diagnose(
     `encode(images, labels)` takes N×C×H×W in 0..1 and returns the mean and the log-variance.
     `prior(labels)` returns the same two for a learned p(z | y).
     `samples` and `dataset` (by default MNIST) are anything that `load_data` takes.
+    Beside a model, `samples` is a number: how many images of each class to draw.
     `classes` has the class names in the order of the model's own numbers, if that differs.
-    `metrics` are functions `f(samples, real)` of one class's images.
+    `metrics` are functions `f(samples, real)` of one class's images, or `f(samples, real, labels)`
+    of all.
     `halve_test` validates on one half of the test images, and reports on the other.
     `study` names a study whose judge to use. `full` adds `nll` and `cas`.
     """
@@ -184,7 +192,8 @@ def diagnose(
     }
     if model is not None and not isinstance(model, TrainedModel):
         raise InputError("name the parts of your model, as in diagnose(decode=..., latent_dim=...)")
-    if model and any(part is not None for part in (*keywords.values(), samples)):
+    count = parse_value("samples", samples) if isinstance(samples, int) else None
+    if model and any(part is not None for part in (*keywords.values(), None if count else samples)):
         raise InputError("give a loaded model or its parts, not both")
     usual = model.config.settings["val_fraction"] if model else 0.1
     fraction = parse_value("val_fraction", usual if val_fraction is None else val_fraction)
@@ -206,11 +215,28 @@ def diagnose(
         ):
             raise InputError(f"{model} has other classes or another shape than {data.name}")
         if model:
-            tested = model.tested
+            tested = replace(model.tested, count=count or model.tested.count)
         else:
             keywords |= {"samples": samples, "conditional": conditional, "device": device}
             tested = replace(ModelUnderTest.of_keywords(data.info, **keywords), dtype=dtype)
-        reference = reference_for(data, Study(Path(study)) if study else None, fraction, halve_test)
-        measurements, gallery = measure(tested, reference, full, own)
-    judges = {0.0: reference.judge, fraction: reference.val_judge}
-    return Diagnosis(measurements, gallery, data.info, judges, tested.latent_dim or None, fraction)
+        folder = Study(Path(study)) if study else None
+        return diagnosis_of(
+            tested, data, folder, fraction, halve_test=halve_test, full=full, own=own
+        )
+
+
+def diagnosis_of(
+    tested: ModelUnderTest,
+    data: Data,
+    study: Study | None,
+    val_fraction: float,
+    *,
+    halve_test: bool = False,
+    full: bool,
+    own: Sequence[Metric],
+) -> Diagnosis:
+    reference = reference_for(data, study, val_fraction, halve_test)
+    measurements, gallery = measure(tested, reference, full, own)
+    judges = {0.0: reference.judge, val_fraction: reference.val_judge}
+    latent_dim = tested.latent_dim or None
+    return Diagnosis(measurements, gallery, data.info, judges, latent_dim, val_fraction)

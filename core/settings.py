@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.fields import FieldInfo
@@ -18,6 +18,7 @@ DATA_SETTINGS = ("dataset", "image_size", "labels")
 # Parameters of a sweep that are no settings of a model.
 EXTRA = ("repeats", "objectives", "metrics", "variant")
 SAMPLING = "sampling"  # marks a setting that changes how a model is sampled, and not its weights
+MOST_SAMPLES = 10_000  # of one class
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,12 @@ class Settings(BaseModel):
     val_fraction: Real = Field(
         0.1, ge=0, lt=1, description="share of the training split held out, alike for every seed"
     )
+    samples: Annotated[Whole | None, SAMPLING] = Field(
+        None,
+        ge=10,
+        le=MOST_SAMPLES,
+        description="images drawn of each class; unset means 500, or fewer for a slow model",
+    )
 
     @field_validator("dataset", mode="before")
     @classmethod
@@ -84,6 +91,6 @@ class Settings(BaseModel):
         return {
             name: value
             for name, value in self.model_dump(mode="json", by_alias=True, warnings=False).items()
-            if (value is not None or name not in DATA_SETTINGS)
+            if (value is not None or name not in (*DATA_SETTINGS, "samples"))
             and all(only.holds(self) for only in self.conditions(name))
         }

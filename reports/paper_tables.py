@@ -14,7 +14,6 @@ from .render import latex
 from .render.text import listed
 from .view import View
 
-BESIDE = ("label_accuracy", "recall")
 COSTS = ("parameters", "train_seconds")
 ON_A_PAGE = 30  # rows
 EFFECT_COLUMNS = [
@@ -55,24 +54,31 @@ def _measurement(view: View, name: str, cells: Sequence[Cell]) -> latex.Column:
     return latex.means(name, [estimate.mean for estimate in estimates], halves, goal)
 
 
+def _shown(view: View, chosen: Sequence[str]) -> list[str]:
+    usual = [view.experiment.primary, *view.own_metrics, "label_accuracy", view.spread]
+    names = dict.fromkeys(chosen or [*usual, *view.between_models])
+    return [name for name in names if name in COSTS or view.has(name)]
+
+
 def _seeds_and_means(
     view: View, cells: Sequence[Cell], chosen: Sequence[str]
 ) -> list[latex.Column]:
-    names = dict.fromkeys(chosen or [view.experiment.primary, *view.own_metrics, *BESIDE])
     return [
         latex.counts("seeds", [len(cell.measured) for cell in cells]),
         *[latex.counts("lost", [cell.lost for cell in cells])] * any(c.lost for c in cells),
-        *(_measurement(view, name, cells) for name in names if name in COSTS or view.has(name)),
+        *(_measurement(view, name, cells) for name in _shown(view, chosen)),
     ]
 
 
-def _caption(view: View, cells: Sequence[Cell]) -> str:
+def _caption(view: View, cells: Sequence[Cell], chosen: Sequence[str]) -> str:
     lost = " Lost seeds diverged, failed or were stopped early, and are in no mean."
     return (
         f"{view.model} on {view.experiment.data.name}, {view.epochs}. Each figure is the mean "
         "over the row's seeds, which are separate trainings, on test images (val_ marks "
         "validation images). ± is half the width of its 95% t interval. The best mean of a "
-        "column is in bold." + lost * any(cell.lost for cell in cells)
+        "column is in bold."
+        + lost * any(cell.lost for cell in cells)
+        + view.counts_of(_shown(view, chosen))
     )
 
 
@@ -101,7 +107,7 @@ def _effects(view: View, base: Cell, chosen: Sequence[str]) -> str:
         f" Equivalent means that the interval lies within ±{view.margin:g}, and p is then for that."
     )
     caption = (
-        _caption(view, cells)
+        _caption(view, cells, chosen)
         + f" The baseline is {base.label}." * (not alone)
         + " A change is paired by seed with the baseline, over the seeds that both have. Its "
         "interval, p and verdict come from one t test at the 5% level, with Holm's correction for "
@@ -115,7 +121,7 @@ def _cells(view: View, chosen: Sequence[str]) -> str:
     cells = list(dict.fromkeys([*experiment.ranked, *experiment.cells]))
     levels = [latex.words(f, [show(cell.levels[f]) for cell in cells]) for f in experiment.factors]
     order = f" Rows are ordered by {experiment.objectives[0].name}, with failing settings last."
-    caption = _caption(view, cells) + order * bool(experiment.ranked)
+    caption = _caption(view, cells, chosen) + order * bool(experiment.ranked)
     return latex.table([*levels, *_seeds_and_means(view, cells, chosen)], caption)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..analysis.compare.results import Entry
 from ..analysis.measure.findings import MEANINGS
+from ..analysis.measure.metrics import METRICS
 from ..core.data.info import DataInfo
 from ..core.files import publish
 from ..core.outputs import Outputs
@@ -18,7 +19,7 @@ from .render.blocks import Block, Code, Group, Heading, Table, Term, Text, folde
 from .render.canvas import FAINT, INK, as_figure, canvas, ramp, styled
 from .render.grids import GRIDS, SCATTER, Gallery, draw_scatter, grid_panels, marks
 from .render.page import Page
-from .render.text import counted, listed, rounded, spoken
+from .render.text import counted, listed, rounded, said_counts, spoken
 from .sections.classes import CLOSEUP, closeup, mistaken
 from .sections.provenance import describe_data, versions
 from .summary.sample_card import quality_beside_real, samples_of
@@ -178,17 +179,24 @@ def _details(
         ],
         folded=len(record.per_class) > 30,
     )
+    counted_ones = [
+        name
+        for name in record.metrics
+        if name in record.own_metrics or (name in METRICS and METRICS[name].counted)
+    ]
     yield Heading("Measurements")
     yield Table(
-        ["measurement", "test", "validation", "real against real"],
+        ["measurement", "test", "standard error", "validation", "real against real"],
         [
             [
                 name,
                 rounded(value),
+                rounded(record.errors.get(name)),
                 rounded(record.metrics.get(f"val_{name}")),
                 rounded(record.real.get(name)),
             ]
             for name, value in record.metrics.items()
             if not name.startswith("val_")
         ],
+        said_counts(counted_ones, record.counts()) if record.counts() else "",
     )

@@ -24,8 +24,8 @@ from .view import View
 
 GLOSSARY = (
     "A small classifier, the judge, reads the samples. Quality is 1 when its features cannot tell "
-    "a class's samples from real images. Coverage is the share of real images with a sample "
-    "nearby. Recall is the same, but falls when the samples look alike. Label accuracy is how "
+    "a class's samples from real images. Diversity is 1 when the samples differ from each other "
+    "as real images do, and falls when they look alike. Label accuracy is how "
     "often the judge sees the class asked for. A seed is one training with its own random start. "
     "Settings are chosen on validation images (val_…), and all other figures are from test images."
 )
@@ -86,8 +86,9 @@ def _warnings(
         yield Text(words, warning=True)
     if outdated := sum(entry.outdated for entry in entries):
         words = (
-            f"An earlier condlab measured {counted(outdated, 'run')} and looked for fewer "
-            "failures. Run condlab analyze to measure again without training."
+            f"An earlier condlab measured {counted(outdated, 'run')} under other definitions, so "
+            "their scores are ranked only against each other. Run condlab analyze to measure again "
+            "without training."
         )
         yield Text(words, warning=True)
     withheld = [entry for entry in entries if entry.measured and entry.measured.pictures_withheld]
@@ -123,6 +124,7 @@ def _tab(view: View, views: list[View], parts: list[list[Block]]) -> Group:
     twins = [other.experiment for other in views if other.model == view.model and other is not view]
     apart = [x.manifest.name if x.manifest else "single runs"] * bool(twins)
     apart += [x.data.name] * any(other.data != x.data for other in twins)
+    apart += ["earlier measurements"] * (x.has_old_quality and bool(twins))
     namesakes = [other for other in views if other.title == view.title and other is not view]
     apart += (
         ["earlier code"]

@@ -112,6 +112,7 @@ def views_of(found: list[Experiment], margins: dict[str, float]) -> list[View]:
         x = view.experiment
         own = digest(
             [x.manifest and x.manifest.sweep_id, x.data.fingerprint, x.model, x.config.is_saved]
+            + [True] * x.has_old_quality
         )
         view.slug = f"{view.stem}-{own[:4]}" if view.stem in taken else view.stem
         taken.add(view.slug)

@@ -1,7 +1,8 @@
 """An experiment as the report shows it: its statistics, and the cells that stand for it."""
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,7 +18,7 @@ from ..analysis.measure.metrics import margin_of
 from ..core.store import migrations
 from ..core.store.records import BLENDS, STYLES
 from ..core.values import show
-from .render.text import counted, listed
+from .render.text import counted, listed, said_counts
 
 MOST_SHOWN = 6
 
@@ -47,6 +48,7 @@ class View:
             f"sweep {self.experiment.manifest.name}" if self.experiment.manifest else "single runs"
         )
         origin += ", earlier code" * self.experiment.superseded
+        origin += ", earlier measurements" * self.experiment.has_old_quality
         return f"{self.model} on {self.experiment.data.name} ({origin})"
 
     @property
@@ -85,6 +87,31 @@ class View:
 
     def has(self, metric: str) -> bool:
         return any(cell.by_seed(metric) for cell in self.experiment.cells)
+
+    @property
+    def spread(self) -> str:
+        """The measurement that falls when samples look alike. Earlier releases lack `diversity`."""
+        return "recall" if self.experiment.has_old_quality else "diversity"
+
+    @property
+    def between_models(self) -> list[str]:
+        """What papers compare generators by."""
+        return ["fd", "kd"] if len(self.experiment.titles) > 1 else []
+
+    def counts_of(self, metrics: Iterable[str]) -> str:
+        """The sentences for a table with measurements that depend on the count of images."""
+        rivals, by_counts = self.experiment.rivals, defaultdict(list)
+        for name in metrics:
+            if counts := rivals.counts(name):
+                by_counts[counts].append(name)
+        words = "".join(f" {said_counts(names, counts)}" for counts, names in by_counts.items())
+        left_out = any(
+            entry.counts_behind(name) not in (None, counts)
+            for counts, names in by_counts.items()
+            for name in names
+            for entry in self.measured
+        )
+        return words + " Runs with other counts are left out of those columns." * left_out
 
     @cached_property
     def encoders(self) -> "View | None":

@@ -96,6 +96,9 @@ class Planted:
             | {"decode": lambda z, y: self.draw(torch.where(y[:, None] < 6, 0.7, z), y)},
             "smeared": gan | {"decode": lambda z, y: self.draw(0.35 * z, y)},
             "snowy": gan | {"decode": lambda z, y: speckled(0.6 * self.draw(z, y), 0.25)},
+            "a third blank": gan
+            | {"decode": lambda z, y: self.draw(z, y) * (torch.special.ndtr(z[:, STYLE:]) > 1 / 3)},
+            "two styles": gan | {"decode": lambda z, y: self.draw(z * (torch.arange(13) < 2), y)},
             "draws 3 for 8": gan | {"decode": lambda z, y: self.draw(z, torch.where(y == 8, 3, y))},
         }
 
@@ -120,5 +123,7 @@ TRUTH = {
     "one image of 8": ["weak_classes"],
     "one image of six": ["weak_classes"],
     "smeared": ["poor_samples"],
+    "two styles": ["poor_samples"],
+    "a third blank": ["poor_samples"],
     "snowy": ["poor_samples", "weak_classes"],
 }

@@ -41,9 +41,9 @@ def test_a_blurred_model_is_not_recommended_and_neither_is_one_without_labels(ta
 
 def test_poor_samples_say_how_and_weak_classes_say_which():
     smeared, snowy = (result(name).evidence[0].evidence for name in ("smeared", "snowy"))
-    assert "too alike" in smeared and "unlike real" not in smeared and "unlike real" in snowy
+    assert "too alike" in smeared and "unlike them" not in smeared and "unlike them" in snowy
     assert "fail: 8 (label accuracy 0.0" in result("draws 3 for 8").evidence[0].evidence
-    assert "fail: 8 (quality 0.0" in result("one image of 8").evidence[0].evidence
+    assert "fail: 8 (quality 0." in result("one image of 8").evidence[0].evidence
 
 
 def test_a_class_too_small_to_score_can_still_be_named_as_weak(digits):
@@ -146,7 +146,7 @@ def test_a_judge_that_another_machine_stored_meanwhile_is_kept(digits, monkeypat
 
     def arrives_first(place):
         if not path.exists():
-            judge.publish(path, theirs)
+            judge.publish_checked(path, theirs)
         return real(place)
 
     monkeypatch.setattr(judge, "lock", arrives_first)

@@ -8,11 +8,17 @@ from prdc import compute_prdc
 from scipy.linalg import sqrtm
 from sklearn.metrics.pairwise import polynomial_kernel
 
-from condlab.analysis.measure.distances import Cloud, Comparison, farther_share
+from condlab.analysis.measure.distances import (
+    Cloud,
+    Comparison,
+    farther_share,
+    frechet_distance,
+    kernel_distance,
+)
 from condlab.analysis.measure.probes import Probe
 from condlab.core.data.strokes import strokes
 
-NAMES = ("precision", "recall", "density", "coverage", "kid", "fid")
+NAMES = ("precision", "recall", "density", "coverage", "kid")
 
 
 @given(st.integers(0, 1000), st.floats(0, 2), st.floats(0.3, 2))
@@ -25,9 +31,9 @@ def test_distances_match_independent_implementations(seed, shift, scale):
     a, b = np.cov(real.T), np.cov(fake.T)
     fid = np.square(real.mean(0) - fake.mean(0)).sum() + np.trace(a + b - 2 * sqrtm(a @ b).real)
     inner = sum(polynomial_kernel(x)[~np.eye(len(x), dtype=bool)].mean() for x in (real, fake))
-    assert (ours.fid, ours.kid) == pytest.approx(
-        (fid, inner - 2 * polynomial_kernel(real, fake).mean())
-    )
+    assert frechet_distance(ours.real, ours.fake) == pytest.approx(fid)
+    kid = inner - 2 * polynomial_kernel(real, fake).mean()
+    assert (ours.kid, kernel_distance(real, fake)) == pytest.approx((kid, kid))
 
 
 @pytest.mark.parametrize("constant", [(), (0,), (1,), (0, 1)])
@@ -36,6 +42,7 @@ def test_distances_stay_finite_with_constant_and_few_points(constant):
     sets[list(constant)] = 1
     found = Comparison(*map(Cloud, sets))
     assert all(math.isfinite(getattr(found, name)) for name in NAMES)
+    assert math.isfinite(frechet_distance(found.real, found.fake))
 
 
 def test_the_mann_whitney_share():

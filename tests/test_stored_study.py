@@ -101,7 +101,9 @@ def store(target):
         )
         shutil.copytree(scratch, copy, ignore=shutil.ignore_patterns(*drawn), dirs_exist_ok=True)
         for path in (*Path(copy).rglob("*.json"), *Path(copy).glob("*.csv")):
-            path.write_text(path.read_text().replace(scratch, "moved"))
+            path.write_text(text := path.read_text().replace(scratch, "moved"))
+            if path.parent == Path(copy):  # so that it still counts as condlab's own
+                Study(Path(copy)).outputs().adopt(path, text.encode())
         shutil.make_archive(target.with_suffix(""), "zip", copy)
 
 
@@ -127,7 +129,7 @@ def test_every_record_is_read_as_it_was_stored(study):
     page = write_report(study).with_suffix(".md").read_text()
     claims = (study / "claims.json").read_text()  # whose runs have a report of their own
     assert all((run_id in page) != (run_id in claims) for run_id in results["run_id"])
-    assert "(sweep grid)" in page and "(sweep search)" in page and "Left out" not in page
+    assert "(sweep grid" in page and "(sweep search" in page and "Left out" not in page
 
 
 def test_its_sweeps_and_claims_are_recognised_as_finished(study, tasks, monkeypatch):

@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from ...core.errors import InputError
-from ...core.outputs import Outputs
 from .app import READ, app, tell_unmeasured
+from .diagnosing import diagnose_one, diagnose_several
 from .flags import (
     DataDir,
     Full,
@@ -99,40 +98,26 @@ def generate(
 
 @app.command(rich_help_panel=READ)
 def diagnose(
-    samples: Annotated[str, Argument(help="labelled images, in any form that a dataset takes")],
+    samples: Annotated[
+        list[str], Argument(help="labelled images, in any form that a dataset takes")
+    ],
     dataset: Annotated[str, option("the real images: a built-in name or a path", "X")],
     metrics: Annotated[list[str] | None, option("a metric of your own", "FILE.py:NAME")] = None,
     classes: Annotated[str | None, option("the classes, as the samples number them", "A,B")] = None,
     image_size: ImageSize = None,
     labels: Labels = None,
-    out: Annotated[str | None, option("the page (SAMPLES-diagnosis.html)", "FILE.html")] = None,
+    out: Annotated[
+        str | None,
+        option("the page (SAMPLES-diagnosis.html), or a folder for several (diagnosis)", "PATH"),
+    ] = None,
     data_dir: DataDir = None,
     full: Full = False,
 ) -> int:
-    """Measure samples from any generator against real images."""
-    page = Path(out or f"{Path(samples).absolute().stem}-diagnosis.html")
-    if page.suffix.lower() != ".html":
-        raise InputError(f"--out takes the .html file to write, not '{out}'")
-    Outputs.anywhere().check(page)
-    from ...analysis import diagnosis
-    from ...reports.run_report import write_run_report
-
-    data: dict[str, Any] = {"dataset": dataset, "image_size": image_size, "labels": labels}
-    found = diagnosis.diagnose(
-        samples=samples,
-        classes=classes,
-        metrics=metrics or (),
-        data_dir=data_dir,
-        full=full,
-        **data,
-    )
-    table = found.per_class.filter(
-        ["attribute", "class", "samples", *found.measurements.class_columns()]
-    )
-    print(
-        table.to_string(index=False, float_format="{:.3f}".format, na_rep="", max_rows=60),
-        found,
-        sep="\n",
-    )
-    print(f"Report: {write_run_report(found, page).absolute()}")
+    """Measure samples from one generator or several against real images."""
+    data: dict[str, Any] = {"image_size": image_size, "labels": labels, "data_dir": data_dir}
+    measuring: dict[str, Any] = {"classes": classes, "metrics": metrics or (), "full": full}
+    if len(samples) == 1:
+        diagnose_one(samples[0], dataset, out, data | measuring)
+    else:
+        diagnose_several(samples, dataset, out, data, measuring)
     return 0

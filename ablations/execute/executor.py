@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from ...analysis.compare.same_model import SeedWatch
+from ...analysis.measure.freshness import current_midway
 from ...core.errors import InputError
 from ...core.files import data_folder
 from ...core.process import WAKING
@@ -165,7 +166,7 @@ class Executor:
         """The objective's mean at an earlier epoch. None if a run has no weights there."""
 
         def value(config: Config) -> float:
-            stored = self.study.run(config.run_id).midway().values
+            stored = current_midway(self.study.run(config.run_id)).values
             return stored.get(objective, {}).get(epoch, math.nan)
 
         def measure(config: Config) -> None:

@@ -10,6 +10,7 @@ from ...analysis.loops.choosing import loop_of
 from ...analysis.loops.condlab_loop import CondlabLoop
 from ...analysis.loops.previews import Previews
 from ...analysis.loops.protocol import EarlyStopping, Pruned, Request
+from ...analysis.measure.freshness import current_midway
 from ...analysis.measure.judge import start_judges
 from ...analysis.measure.measuring import warm_up
 from ...analysis.measure.model_under_test import ModelUnderTest, NotFinite
@@ -177,7 +178,7 @@ def _measure_midway(run: Run, step: MeasureMidway) -> None:
         own = [from_code(code) for code in step.metrics]
         value = objective_of(tested, _reference(step), step.objective, own)
         if math.isfinite(value):
-            midway = run.midway()
+            midway = current_midway(run)
             midway.values.setdefault(step.objective, {})[step.epoch] = value
             run.store(midway)
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...analysis.compare.results import Entry, most_fail
+from ...analysis.measure.freshness import with_current_bands
+from ...analysis.measure.metrics import VERSION
 from ...core.store.records import Objective, Status, Trial
 from ...core.store.study import Study
 from ..execute.executor import Executor
@@ -70,7 +72,7 @@ class Scheduler:
 
     def review(self, trial: Trial) -> Trial:
         """A stored trial, as its run folders say that it stands."""
-        job = self.job_of(trial)
+        job, trial = self.job_of(trial), with_current_bands(trial, self.sweep.objectives[0].name)
         if trial.status == "pruned":
             return trial
         if all(map(self.executor.finished, job.configs)):
@@ -180,7 +182,7 @@ class Scheduler:
         rule, objective = self.sweep.hyperband, self.sweep.objectives[0]
         if not rule or trial.confirms:
             return False
-        trial.bands = {}
+        trial.bands, trial.bands_version = {}, VERSION
 
         def stops(band: int, value: float) -> bool:
             trial.bands = trial.bands | {band: value}

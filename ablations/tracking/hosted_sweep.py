@@ -37,7 +37,11 @@ class HostedSweep:
         folder = self.study.sweep(self.sweep_id) / "trials"
         old = Trial.read(folder / f"{job.key}.json")
         new = job.trial(old.number if old else len(list(folder.glob("*.json"))))
-        new.bands = entries[0].run.midway().values.get(self.sweep.objectives[0].name, {})
+        midway = entries[0].run.midway()
+        new.bands, new.bands_version = (
+            midway.values.get(self.sweep.objectives[0].name, {}),
+            midway.version,
+        )
         self.study.store_trial(self.sweep_id, conclude(new, entries, self.sweep.objectives))
 
 

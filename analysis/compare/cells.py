@@ -9,10 +9,30 @@ from functools import cached_property
 from typing import Any
 
 from ...core.values import show
-from .results import Entry, most_fail
+from .results import Entry, most_fail, usual_counts
 from .same_model import by_model
 
 Levels = dict[str, Any]
+
+
+class Rivals:
+    """The runs that are compared with each other."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self.entries = entries
+        self._counts: dict[str, tuple[float, ...] | None] = {}
+
+    def counts(self, metric: str) -> tuple[float, ...] | None:
+        if metric not in self._counts:
+            self._counts[metric] = usual_counts(self.entries, metric)
+        return self._counts[metric]
+
+    def value(self, entry: Entry, metric: str) -> float:
+        """NaN if it was measured on other counts of images than the others, and depends on them."""
+        counts = self.counts(metric)
+        if counts is not None and entry.counts_behind(metric) != counts:
+            return math.nan
+        return entry.metrics.get(metric, math.nan)
 
 
 @dataclass(eq=False)
@@ -22,6 +42,7 @@ class Cell:
     levels: Levels
     entries: list[Entry]
     own_metrics: Mapping[str, str] = field(default_factory=dict)  # the digests that count
+    rivals: Rivals = field(default_factory=lambda: Rivals([]))
 
     @property
     def label(self) -> str:
@@ -57,6 +78,17 @@ class Cell:
     def findings(self) -> Counter[str]:
         return Counter(name for entry in self.measured for name in entry.findings)
 
+    @property
+    def borderline(self) -> Counter[str]:
+        return Counter(name for entry in self.measured for name in entry.borderline)
+
+    @property
+    def only_leaks(self) -> bool:
+        """Whether leakage is all that the validation images hold against it."""
+        records = [entry.measured for entry in self.measured if entry.measured]
+        found = {name for record in records for name in record.val_findings}
+        return found == {"label_leakage"} and not self.lost
+
     @cached_property
     def fails_validation(self) -> bool:
         """Whether the findings' rules, applied to validation values, hit most of its seeds."""
@@ -66,7 +98,7 @@ class Cell:
         name, some = metric.removeprefix("val_").partition(".")[0], self.measured
         if code := self.own_metrics.get(name):  # another sweep's seeds may have an earlier version
             some = [e for e in some if e.measured and e.measured.own_metrics.get(name) == code]
-        values = {e.settings["seed"]: e.metrics.get(metric, math.nan) for e in some}
+        values = {e.settings["seed"]: self.rivals.value(e, metric) for e in some}
         return {seed: value for seed, value in values.items() if math.isfinite(value)}
 
     def mean(self, metric: str) -> float:

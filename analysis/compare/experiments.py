@@ -13,8 +13,8 @@ from ...core.data.info import DataInfo
 from ...core.files import digest
 from ...core.store.records import Manifest, Objective, Trial
 from ...core.values import show
-from ..measure.metrics import metric_of
-from .cells import Cell, Levels
+from ..measure.metrics import margin_of, metric_of
+from .cells import Cell, Levels, Rivals
 from .levels import hashable, level_order, level_rows, nearest_level, untie_latent
 from .results import Entry
 
@@ -44,6 +44,9 @@ class Experiment:
         fresh = {run_id for trial in self.trials if trial.confirms for run_id in trial.run_ids}
         self.confirming = {entry.run.id: entry for entry in entries if entry.run.id in fresh}
         self.entries = [entry for entry in entries if entry.run.id not in fresh] or entries
+
+        self.rivals = Rivals(entries)
+        self.has_old_quality = any(entry.has_old_quality for entry in entries)
 
         rows = level_rows(self.entries)
         self.tied = untie_latent(rows) if self.config.is_saved else None
@@ -79,6 +82,7 @@ class Experiment:
                 dict(zip(self.factors, key, strict=True)),
                 sorted(groups[key], key=lambda e: level_order(e.settings["seed"])),
                 manifest.own_metrics if manifest else {},
+                self.rivals,
             )
             for key in sorted(groups, key=self._position)
         }
@@ -186,7 +190,7 @@ class Experiment:
         """
         found = {cell: cell.by_seed(self.objectives[0].name) for cell in self.cells}
         found = {cell: values for cell, values in found.items() if values and not cell.diverged}
-        if "val_fraction" in self.factors:  # fewer validation images give higher scores
+        if "val_fraction" in self.factors:  # each has other validation images, and its own judge
             most = max((cell.levels["val_fraction"] for cell in found), default=0)
             found = {c: values for c, values in found.items() if c.levels["val_fraction"] == most}
         whole = [values for cell, values in found.items() if not (cell.lost or self.adaptive)]
@@ -221,3 +225,14 @@ class Experiment:
     def recommended(self) -> Cell | None:
         """A search with several objectives ends in a front, and leaves the choice to its user."""
         return None if self.adaptive and self.objectives[1:] else next(iter(self.ranked), None)
+
+    @property
+    def best_generator(self) -> Cell | None:
+        """Leakage spoils swaps but not new samples, so a clearly better setting may have it."""
+        best = self.recommended
+        if not best or self.objectives[0].name != "val_quality":
+            return best
+        leaking = max((c for c in self.ranked if c.only_leaks), key=self.score, default=best)
+        return (
+            leaking if self.score(leaking) > self.score(best) + margin_of("quality", {}) else best
+        )

@@ -1,17 +1,23 @@
 """Sorts a study's runs into experiments: one sweep, one dataset and one model each."""
 
+import math
 import re
+import statistics
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from ...core.models.family import default_model
 from ...core.store.records import Manifest, Trial
 from ...core.store.study import Run, Study
 from ...core.user_code.code import file_of, label_of
+from ..measure.freshness import with_current_bands
+from ..measure.metrics import margin_of
+from .cells import Rivals
 from .experiments import Experiment
-from .results import Entry, read_entries
+from .results import Entry, most_fail, read_entries
 
 
 @dataclass
@@ -69,6 +75,27 @@ def _sweeps(study: Study, entries: list[Entry]) -> list[_Sweep]:
     return found
 
 
+def _as_measured(
+    trials: list[Trial], entries: list[Entry], manifest: Manifest | None
+) -> list[Trial]:
+    """A trial's stored values date from its end, but its runs may have been measured again."""
+    by_id, rivals = {entry.run.id: entry for entry in entries}, Rivals(entries)
+    is_current = any(entry.measured and not entry.has_old_quality for entry in entries)
+    names = [objective.name for objective in manifest.objectives] if manifest else []
+    found = []
+    for trial in trials:
+        own = [by_id[run_id] for run_id in trial.run_ids if run_id in by_id]
+        update: dict[str, Any] = {}
+        if trial.status == "complete" and len(own) == len(trial.run_ids) > 0:
+            means = [statistics.fmean(rivals.value(e, name) for e in own) for name in names]
+            update["values"] = means if all(map(math.isfinite, means)) else None
+            update["fails"] = most_fail(own)
+        if is_current and names:
+            update["bands"] = with_current_bands(trial, names[0]).bands
+        found.append(trial.model_copy(update=update))
+    return found
+
+
 def experiments(
     study: Study, entries: list[Entry], only: Collection[str] | None = None
 ) -> list[Experiment]:
@@ -102,11 +129,12 @@ def experiments(
             Experiment(
                 some,
                 sweep.manifest,
-                sweep.trials,
+                _as_measured(_without(sweep.trials, other), some, sweep.manifest),
                 finished=sweep.ids <= ended,
                 looks=_looks(sweep, sweeps),
             )
-            for some in _by_data_and_model(sweep)
+            for group in _by_data_and_model(sweep)
+            for some, other in _by_definition(group)
         ]
     latest: dict[tuple[str, str], set[str]] = {}
     for sweep in sorted((sweep for sweep in sweeps if sweep.manifest), key=started):
@@ -145,28 +173,72 @@ def _looks(sweep: _Sweep, sweeps: list[_Sweep]) -> list[int]:
 
 
 def _by_data_and_model(sweep: _Sweep) -> list[list[Entry]]:
-    """Models that variants name stay together, as the rows of one table."""
+    """Some models stay together, as the rows of one table.
+
+    They are those that variants name, and saved ones that have one setting each.
+    """
     variants = sweep.manifest.variants.values() if sweep.manifest else ()
     together, groups = any("model" in variant for variant in variants), defaultdict(list)
+    saved = defaultdict(set)
+    for entry in (entry for entry in sweep.entries if entry.config.is_saved):
+        saved[entry.config.data.fingerprint, str(entry.settings["model"])].add(entry.setting)
     for entry in sweep.entries:
-        model, data = "" if together else str(entry.settings["model"]), entry.config.data
+        model, data = str(entry.settings["model"]), entry.config.data
+        if together or (entry.config.is_saved and len(saved[data.fingerprint, model]) == 1):
+            model = ""
         key = data.name, data.fingerprint, model != default_model(), model, entry.config.is_saved
         groups[key].append(entry)
     return [groups[key] for key in sorted(groups)]
 
 
-def best_of(found: list[Experiment]) -> Run | None:
-    """The first seed of the recommended setting.
+def _by_definition(entries: list[Entry]) -> list[tuple[list[Entry], list[Entry]]]:
+    """Runs with the earlier `quality` are ranked apart. Each part comes with the other."""
+    old = [entry for entry in entries if entry.has_old_quality]
+    rest = [entry for entry in entries if not entry.has_old_quality]
+    if old and any(entry.measured for entry in rest):
+        return [(rest, old), (old, rest)]
+    return [(entries, [])]
 
-    Models and sweeps compete if they share the first experiment's data and objective.
-    """
-    terms = [(x.data.fingerprint, x.objectives[0].name, x.objectives[0].goal) for x in found]
+
+def _without(trials: list[Trial], entries: list[Entry]) -> list[Trial]:
+    ids = {entry.run.id for entry in entries}
+    return [trial for trial in trials if ids.isdisjoint(trial.run_ids)]
+
+
+def _rivals(found: list[Experiment]) -> list[Experiment]:
+    """Models and sweeps compete if they share the first one's data, objective and its terms."""
+
+    def terms(x: Experiment) -> tuple[Any, ...]:
+        name, goal = x.objectives[0].name, x.objectives[0].goal
+        return x.data.fingerprint, name, goal, x.has_old_quality, x.rivals.counts(name)
+
+    return [x for x in found if terms(x) == terms(found[0])]
+
+
+def best_of(found: list[Experiment]) -> Run | None:
+    """The first seed of the recommended setting."""
     rivals = [
         (x.rank(x.recommended), x.recommended.measured[0].run)
-        for x, own in zip(found, terms, strict=True)
-        if x.recommended and own == terms[0]
+        for x in _rivals(found)
+        if x.recommended
     ]
     return min(rivals, key=lambda pair: (pair[0], pair[1].id))[1] if rivals else None
+
+
+def _best_generator(found: list[Experiment]) -> Run | None:
+    """As `Experiment.best_generator`, among several."""
+    best, rivals = best_of(found), _rivals(found)
+    if not best or rivals[0].objectives[0].name != "val_quality":
+        return best
+    scores = {
+        cell.measured[0].run.id: (x.score(cell), cell)
+        for x in rivals
+        for cell in (x.recommended, x.best_generator)
+        if cell
+    }
+    leaking = [pair for pair in scores.values() if pair[1].only_leaks]
+    score, cell = max(leaking, key=lambda pair: pair[0], default=scores[best.id])
+    return cell.measured[0].run if score > scores[best.id][0] + margin_of("quality", {}) else best
 
 
 def best_run(study: Study) -> Run | None:
@@ -177,4 +249,4 @@ def best_run(study: Study) -> Run | None:
 
     entries = [e for e in read_entries(study) if not (e.config.is_saved or e.config.script)]
     current = [x for x in experiments(study, entries) if not x.superseded]
-    return best_of(sorted(current, key=started, reverse=True))
+    return _best_generator(sorted(current, key=started, reverse=True))

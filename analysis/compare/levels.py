@@ -75,6 +75,6 @@ def level_rows(entries: list[Entry]) -> list[Levels]:
             settings["conditioning"] += f"@{config.code['conditioning'].version[:6]}"
         if len(mathematics) > 1:  # the same settings trained other models in different releases
             settings["mathematics"] = entry.config.mathematics
-        skipped = ("seed", "model", *(() if config.is_saved else DATA_SETTINGS))
+        skipped = ("seed",) if config.is_saved else ("seed", "model", *DATA_SETTINGS)
         rows.append({k: v for k, v in (own | settings).items() if k not in skipped})
     return rows

@@ -2,8 +2,9 @@
 
 import operator
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +23,7 @@ from ...core.store.study import Run, Study
 from ...core.user_code.code import is_reference, label_of
 from ...core.values import command_text, number, show
 from ..measure.freshness import comparable, up_to_date
-from ..measure.metrics import metric_of
+from ..measure.metrics import SAME_QUALITY, metric_of
 
 STALE = "measured by another judge or under older definitions; run condlab analyze"
 
@@ -96,6 +97,23 @@ class Entry:
     @property
     def findings(self) -> list[str]:
         return [finding.name for finding in self.measured.findings] if self.measured else []
+
+    @property
+    def borderline(self) -> list[str]:
+        return [finding.name for finding in self.measured.borderline] if self.measured else []
+
+    @property
+    def has_old_quality(self) -> bool:
+        return self.measured is not None and self.measured.version < SAME_QUALITY
+
+    def counts_behind(self, column: str) -> tuple[float, ...] | None:
+        """The counts of images, for a measurement that depends on them."""
+        if not self.measured or column not in self.metrics:
+            return None
+        name, metric = column.removeprefix("val_").partition(".")[0], metric_of(column)
+        if not (name in self.measured.own_metrics or (metric and metric.counted)):
+            return None
+        return self.measured.counts("val_" if column.startswith("val_") else "")
 
     @property
     def fails_validation(self) -> bool:
@@ -198,6 +216,29 @@ def most_fail(entries: list[Entry]) -> bool:
     return 2 * sum(entry.fails_validation for entry in measured) > len(measured)
 
 
+def usual_counts(entries: Iterable[Entry], column: str) -> tuple[float, ...] | None:
+    """Those at which most runs have the measurement. Runs at others are not compared on it."""
+    found = Counter(entry.counts_behind(column) for entry in entries)
+    known = [(runs, counts) for counts, runs in found.items() if counts is not None]
+    return max(known)[1] if known else None
+
+
+def with_old_quality_apart(entries: list[Entry]) -> dict[Entry, Callable[[str], str]]:
+    """Each run's name for a column. Two definitions of `quality` never share one."""
+
+    def old(column: str) -> str:
+        return re.sub(r"^(val_|real_)?quality\b", r"\1old_quality", column)
+
+    is_mixed = any(entry.measured and not entry.has_old_quality for entry in entries)
+    return {entry: old if is_mixed and entry.has_old_quality else str for entry in entries}
+
+
+def metrics_of(entries: list[Entry]) -> dict[Entry, dict[str, float]]:
+    """For a table that has them all."""
+    names = with_old_quality_apart(entries)
+    return {e: {names[e](column): value for column, value in e.metrics.items()} for e in entries}
+
+
 def read_entries(study: Study) -> list[Entry]:
     configs = ((run, Config.read(run.path / "config.json")) for run in study.runs())
     entries = [Entry.read(run, config) for run, config in configs if config]
@@ -235,7 +276,8 @@ def results_table(entries: list[Entry]) -> pd.DataFrame:
     settings = _keys(
         [dict.fromkeys(["variant"] * bool(variants) + [*owners()]), *(e.settings for e in entries)]
     )
-    metrics = sorted(_keys(e.metrics for e in entries), key=lambda name: name.startswith("val_"))
+    values = metrics_of(entries)
+    metrics = sorted(_keys(values.values()), key=lambda name: name.startswith("val_"))
     # A user's function may call a setting `kl`.
     taken = {name for name in settings if name in (*RESERVED, *metrics) or metric_of(name)}
     column = {name: f"own_{name}" if name in taken else name for name in settings}
@@ -243,9 +285,9 @@ def results_table(entries: list[Entry]) -> pd.DataFrame:
         {"run_id": e.run.id, "status": e.outcome.status}
         | {column[k]: show(v) if isinstance(v, list | dict) else v for k, v in e.settings.items()}
         | ({"variant": variants[e]} if e in variants else {})
-        | e.metrics
+        | values[e]
         | {"parameters": e.training.parameters, "train_seconds": e.training.seconds or None}
-        | {"findings": ";".join(e.findings), "note": e.note}
+        | {"findings": ";".join(e.findings), "borderline": ";".join(e.borderline), "note": e.note}
         for e in entries
     ]
     return pd.DataFrame(rows, columns=[*RESERVED[:2], *column.values(), *metrics, *RESERVED[2:]])
@@ -253,8 +295,12 @@ def results_table(entries: list[Entry]) -> pd.DataFrame:
 
 def per_class_table(entries: list[Entry]) -> pd.DataFrame:
     """One row a run and class."""
+    names = with_old_quality_apart(entries)
     rows = [
-        {"run_id": e.run.id} | row for e in entries if e.measured for row in e.measured.per_class
+        {"run_id": e.run.id} | {names[e](column): value for column, value in row.items()}
+        for e in entries
+        if e.measured
+        for row in e.measured.per_class
     ]
     last = ("findings", "note")
     first = _keys([dict.fromkeys(("run_id", "attribute", "class")), *rows])

@@ -136,6 +136,7 @@ class CondlabLoop:
         unstable = instability(self.run.training().history, self._untrained_losses())
         if unstable:  # the rest follows from it
             found.findings, found.val_findings = [unstable], [unstable.name]
+            found.borderline = []
         for finding in found.findings:
             finding.change = self.model.settings.remedy(finding.symptom, self.config.data)
         if self.model.sampler:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -94,11 +95,10 @@ class UsersLoop:
         if task.kept and tested.decoder:
             keep_inputs(run.study, config, workspace)
             log, on_cpu = run.training(), torch.device(tested.device).type == "cpu"
-            sampling = {name: config.settings[name] for name in config.sampling}
+            sampling = {k: config.settings[k] for k in config.sampling if k != "samples"}
             log.proof = take_proof(lambda seed: _outputs(tested, seed), sampling, on_cpu=on_cpu)
             run.store(log)
-            if sampling:
-                publish(run.study.training(config).trained_by, run.id)
+            publish(run.study.training(config).trained_by, run.id)
         return tested
 
     def _task(self, device: str) -> TrainingTask:
@@ -244,7 +244,8 @@ def _as_model(given: Any, task: TrainingTask, config: Config) -> ModelUnderTest:
     # A function that never asked for the device has left its model on the CPU.
     device = device_of(given.get("decode"), *task.kept) or vars(task).get("device")
     keywords: dict[str, Any] = {"device": device, **given}
-    return ModelUnderTest.of_keywords(config.data, **keywords)
+    tested = ModelUnderTest.of_keywords(config.data, **keywords)
+    return replace(tested, count=config.settings.get("samples") or tested.count)
 
 
 def _outputs(tested: ModelUnderTest, seed: int) -> list[NDArray[Any]]:

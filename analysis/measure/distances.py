@@ -10,16 +10,19 @@ Floats = NDArray[np.floating[Any]]
 K = 5
 MIN_CLASS = 10  # test or training images below which a class is not scored
 MIN_VALIDATION = K + 1  # the fewest that have K neighbours each
+BLOCK, MOST_BLOCKS = 1000, 50
 TIE = 1e-6  # squared distances that differ by less are equal, as those of identical images are
 
 
 class Inner(NamedTuple):
-    distances: Floats  # squared, and infinite from a point to itself
     radii: Floats  # each point's squared distance to its K-th neighbour
     kernel: float  # the mean over all pairs
-    # How far a typical point must reach to take in a quarter of the set. Unlike a standard
-    # deviation, it is near 0 for two or three repeated images, and for one with a few strays.
-    width: float
+    reaches: Floats  # how far each point must reach to take in a quarter of the set
+
+    @property
+    def width(self) -> float:
+        """Unlike a standard deviation, it is near 0 for one image with a few strays."""
+        return float(np.median(self.reaches))
 
 
 class Cloud:
@@ -42,12 +45,10 @@ class Cloud:
     def inner(self) -> "Inner":
         distances, kernel = self.compare(self)
         ordered = np.sort(distances, axis=1)
-        np.fill_diagonal(distances, np.inf)
         return Inner(
-            distances=distances.astype(np.float32),
             radii=ordered[:, K].clip(TIE),
             kernel=float(kernel.sum() - kernel.trace()) / (len(self) * (len(self) - 1)),
-            width=float(np.sqrt(np.median(ordered[:, len(self) // 4]))),
+            reaches=np.sqrt(ordered[:, len(self) // 4]),
         )
 
     @cached_property
@@ -64,7 +65,6 @@ class Comparison:
     def __init__(self, real: Cloud, fake: Cloud) -> None:
         self.real, self.fake = real, fake
         distances, kernel = real.compare(fake)
-        self.distances = distances
         inside = distances < real.inner.radii[:, None]
         self.precision = float(inside.any(0).mean())
         self.recall = float((distances < fake.inner.radii).any(1).mean())
@@ -72,34 +72,28 @@ class Comparison:
         self.coverage = float(inside.any(1).mean())
         self.kid = real.inner.kernel + fake.inner.kernel - 2 * float(kernel.mean())
 
-    @property
-    def mixing(self) -> tuple[float, float]:
-        """How many of a real point's neighbours are fake, and of a fake point's real.
 
-        Each is 1 for two sets that cannot be told apart, and 0 for two that lie apart.
-        """
-        return (
-            _foreign_share(self.real.inner.distances, self.distances),
-            _foreign_share(self.fake.inner.distances, self.distances.T),
-        )
-
-    @property
-    def fid(self) -> float:
-        real, fake = self.real, self.fake
-        shift = np.square(real.points.mean(0) - fake.points.mean(0)).sum()
-        shared = np.linalg.norm(real.root @ fake.root.T, "nuc")
-        return max(0.0, float(shift + np.square([real.root, fake.root]).sum() - 2 * shared))
+def frechet_distance(real: Cloud, fake: Cloud) -> float:
+    shift = np.square(real.points.mean(0) - fake.points.mean(0)).sum()
+    shared = np.linalg.norm(real.root @ fake.root.T, "nuc")
+    return max(0.0, float(shift + np.square([real.root, fake.root]).sum() - 2 * shared))
 
 
-def _foreign_share(own: Floats, foreign: Floats) -> float:
-    """The other set's share of each point's K nearest neighbours, over its share of all points."""
-    both = np.concatenate([own, foreign], 1, dtype=np.float32)
-    edge = np.partition(both, K - 1, 1)[:, K - 1 : K]
-    nearer, tied = both < edge - TIE, np.abs(both - edge) <= TIE
-    # Points that tie for the last places share them.
-    places = (K - nearer.sum(1)) / tied.sum(1)
-    found = nearer[:, len(own) :].sum(1) + places * tied[:, len(own) :].sum(1)
-    return float(found.mean() / K * (both.shape[1] - 1) / foreign.shape[1])
+def kernel_distance(real: Floats, fake: Floats) -> float:
+    """The unbiased squared MMD, averaged over blocks of up to 1,000 shuffled points a side."""
+
+    def mean(these: Floats, those: Floats) -> float:
+        kernel = these @ those.T / these.shape[1] + 1
+        kernel *= kernel * kernel
+        if these is those:
+            np.fill_diagonal(kernel, 0)
+        return float(kernel.sum(dtype=float)) / (len(these) * (len(those) - (these is those)))
+
+    blocks = min(MOST_BLOCKS, -(-min(len(real), len(fake)) // BLOCK))
+    stream = np.random.RandomState(0)
+    sides = [np.array_split(stream.permutation(x)[: blocks * BLOCK], blocks) for x in (real, fake)]
+    pairs = zip(*sides, strict=True)
+    return float(np.mean([mean(a, a) + mean(b, b) - 2 * mean(a, b) for a, b in pairs]))
 
 
 def farther_share(these: Floats, those: Floats) -> float:

@@ -2,18 +2,18 @@
 
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...core.store.records import Finding, History
+from .reading import Reading
 
 COLLAPSE_NATS = 1.0
 SWAP_SHARE = 0.8
 VARIETY = 0.25
 COPYING, NEAR_COPIES = 0.45, 0.25
-POOR = 0.2  # of the quality that real images reach
-WEAK = 1 / 3  # of the quality that the best fifth of the classes reach
-ALIKE, UNLIKE = 0.75, 0.9  # of the variety and the precision of real images
+POOR = 0.4  # of the quality that real images reach
+UNIFORM = 0.1  # of the diversity of real images
+WEAK = 1 / 3  # of the quality, or the diversity, that the best fifth of the classes reach
 PRIOR_GAP = 1.5  # times the samples' quality, above which decoded images show that the prior misses
 EXPLODED = 10  # times the untrained model's loss
 TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must reach
@@ -29,13 +29,21 @@ MEANINGS = {
     "label_ignored": "means that the samples often show another class than the one asked for.",
     "mode_collapse": "means that the samples of a class all look the same.",
     "memorisation": "means that the samples are near-copies of training images.",
-    "poor_samples": f"have under {POOR:.0%} of the quality of real images.",
+    "poor_samples": "are unlike real images, or far more alike than those are.",
     "weak_classes": "come out much worse than the other classes.",
 }
 NAMES = tuple(MEANINGS)
 SYMPTOMS = ("poor_samples", "weak_classes")  # named only where no other finding explains them
 ON_JUDGE = ("label_leakage", "label_ignored", "mode_collapse", "poor_samples", "weak_classes")
 ON_PRIOR = ("label_leakage", "poor_samples")
+BEHIND = {
+    "label_leakage": ("swap_accuracy", "probe_z_balanced"),
+    "posterior_collapse": ("kl",),
+    "label_ignored": ("label_accuracy",),
+    "mode_collapse": ("variety",),
+    "memorisation": ("copying", "near_copies"),
+    "poor_samples": ("quality", "diversity"),
+}
 # These name no setting, since they also serve models that condlab did not train.
 ADVICE = {
     "unstable_training": "The learning rate is too high.",
@@ -70,22 +78,18 @@ def _finding(name: str, evidence: str, symptom: str | None = None) -> Finding:
     return Finding(name=name, evidence=evidence, advice=ADVICE[symptom], symptom=symptom)
 
 
-def _known(values: Values) -> Values:
-    """A value that was not measured is NaN, and so triggers nothing."""
-    return defaultdict(lambda: math.nan, values)
+def _ignores_label(v: Reading, classes: int) -> bool:
+    return v.below("label_accuracy", (1 / classes + v["judge_accuracy"]) / 2)
 
 
-def _ignores_label(v: Values, classes: int) -> bool:
-    return v["label_accuracy"] < (1 / classes + v["judge_accuracy"]) / 2
-
-
-def _causes(v: Values, classes: int, conditional: bool) -> Iterator[Finding]:
-    if v["kl"] < COLLAPSE_NATS:
+def _causes(v: Reading, classes: int, conditional: bool) -> Iterator[Finding]:
+    if v.below("kl", COLLAPSE_NATS):
         yield _finding(
             "posterior_collapse",
-            f"The latent carries {v['kl']:.2f} nats an image, under {COLLAPSE_NATS:g}.",
+            f"The latent carries {v['kl']:.2f} nats an image"
+            + (f", under {COLLAPSE_NATS:g}." if v["kl"] < COLLAPSE_NATS else "."),
         )
-    elif v["variety"] < VARIETY:
+    elif v.below("variety", VARIETY):
         yield _finding(
             "mode_collapse",
             f"Samples of a class vary {v['variety']:.0%} as much as real images do.",
@@ -93,8 +97,8 @@ def _causes(v: Values, classes: int, conditional: bool) -> Iterator[Finding]:
     # Where the label does nothing at all, a weaker trace of it in z is enough to name the cause.
     trace = (1 / classes + readable_from(1 / classes)) / 2
     needed = trace if _ignores_label(v, classes) else readable_from(1 / classes)
-    readable = v["probe_z_balanced"] >= needed
-    if conditional and readable and v["swap_accuracy"] < SWAP_SHARE * v["judge_accuracy"]:
+    readable = v.above("probe_z_balanced", needed)
+    if conditional and readable and v.below("swap_accuracy", SWAP_SHARE * v["judge_accuracy"]):
         yield _finding(
             "label_leakage",
             f"A probe reads the label from z {v['probe_z_balanced']:.0%} of the time (chance is "
@@ -107,7 +111,7 @@ def _causes(v: Values, classes: int, conditional: bool) -> Iterator[Finding]:
             f"{v['label_accuracy']:.0%} of samples show the class asked for (chance is "
             f"{1 / classes:.0%}, and real images get {v['judge_accuracy']:.0%}).",
         )
-    if v["copying"] < COPYING and v["near_copies"] > NEAR_COPIES:
+    if v.below("copying", COPYING) and v.above("near_copies", NEAR_COPIES):
         yield _finding(
             "memorisation",
             f"Near-copies of training images are {100 * v['near_copies']:.0f} points more common "
@@ -115,62 +119,73 @@ def _causes(v: Values, classes: int, conditional: bool) -> Iterator[Finding]:
         )
 
 
-def _poor_samples(v: Values) -> Iterator[Finding]:
-    if not v["quality"] < POOR * v["real_quality"]:
-        return
-    alike = v["variety"] < ALIKE
-    unlike = v["precision"] < UNLIKE * v["real_precision"]
-    alike |= not unlike and v["recall"] < v["precision"] / 2
+def _poor_samples(v: Reading) -> Iterator[Finding]:
+    low = v.below("quality", POOR * v["real_quality"])
     evidence = f"Quality is {v['quality']:.2f}, where real images reach {v['real_quality']:.2f}."
-    if unlike or not alike:
+    if v.below("diversity", UNIFORM):
         evidence += (
-            f" The samples are unlike real images: {v['precision']:.0%} lie near one, against "
-            f"{v['real_precision']:.0%} of other real images."
+            f" The samples are too alike: they have {v['diversity']:.0%} of the diversity of real "
+            "images."
         )
-    if alike:
-        evidence += (
-            f" The samples are too alike: they vary {v['variety']:.0%} as much as real images, "
-            f"and reach {v['recall']:.0%} of them."
-        )
-    yield _finding("poor_samples", evidence, "too_alike" if alike else "unlike_real")
+        yield _finding("poor_samples", evidence, "too_alike")
+    elif low:
+        yield _finding("poor_samples", f"{evidence} The samples are unlike them.", "unlike_real")
 
 
-def _weak_classes(by_class: Mapping[str, Values]) -> dict[str, str]:
+def _of_the_best(by_class: Mapping[str, Reading], name: str, poor: float) -> float:
+    """What the best fifth of the classes reach. If that is poor, the poorest are no news."""
+    values = sorted(v[name] for v in by_class.values() if math.isfinite(v[name]))
+    best = values[len(values) * 4 // 5] if values else math.nan
+    return best if best >= poor else 0.0
+
+
+def _weak_classes(by_class: Mapping[str, Reading]) -> dict[str, str]:
     """What is wrong with each class that fails."""
-    qualities = sorted(v["quality"] for v in by_class.values() if "quality" in v) or [math.nan]
-    # Where the whole is poor, its poorest classes are no news.
-    usual, weak = qualities[len(qualities) * 4 // 5] * (statistics.fmean(qualities) >= POOR), {}
-    for name, v in zip(by_class, map(_known, by_class.values()), strict=True):
+    quality = _of_the_best(by_class, "quality", POOR)
+    diversity = _of_the_best(by_class, "diversity", UNIFORM)
+    weak = {}
+    for name, v in by_class.items():
         if _ignores_label(v, len(by_class)):
             weak[name] = f"label accuracy {v['label_accuracy']:.2f}"
-        elif v["quality"] < min(WEAK * usual, POOR * v["real_quality"]):
+        elif v.below("quality", WEAK * min(quality, v["real_quality"])):
             weak[name] = f"quality {v['quality']:.2f}"
+        elif v.below("diversity", WEAK * min(diversity, UNIFORM)):
+            weak[name] = f"diversity {v['diversity']:.3f}"
     return weak
 
 
-def find_in_class(values: Values, classes: int, *, conditional: bool) -> list[str]:
-    found = list(_causes(v := _known(values), classes, conditional))
+def find_in_class(v: Reading, classes: int, *, conditional: bool) -> list[str]:
+    found = list(_causes(v, classes, conditional))
     return [finding.name for finding in found or (_poor_samples(v) if conditional else ())]
 
 
-def find(values: Values, by_class: Mapping[str, Values], *, conditional: bool) -> list[Finding]:
+def _the_others_are_sound(v: Reading, others: list[Reading]) -> bool:
+    def mean(name: str) -> float:
+        known = [one[name] for one in others if math.isfinite(one[name])]
+        return statistics.fmean(known) if known else math.nan
+
+    return mean("quality") >= POOR * v["real_quality"] and mean("diversity") >= UNIFORM
+
+
+def find(v: Reading, by_class: Mapping[str, Reading], *, conditional: bool) -> list[Finding]:
     """For one attribute. `real_NAME` is NAME with real images in place of the samples."""
-    v, classes = _known(values), len(by_class)
+    classes = len(by_class)
     found = list(_causes(v, classes, conditional))
     if not found:
         weak = _weak_classes(by_class) if conditional else {}
         # Weak classes pull the mean down. The samples are poor if the others are too.
-        others = [
-            one["quality"] for c, one in by_class.items() if c not in weak and "quality" in one
-        ]
-        if not (weak and others and statistics.fmean(others) >= POOR * v["real_quality"]):
+        others = [one for name, one in by_class.items() if name not in weak]
+        if not (weak and _the_others_are_sound(v, others)):
             found += _poor_samples(v)
         if weak:
             named = ", ".join(f"{name} ({fault})" for name, fault in list(weak.items())[:20])
             more = f", and {len(weak) - 20} more in per_class.csv" * (len(weak) > 20)
-            found.append(_finding("weak_classes", f"These classes fail: {named}{more}."))
+            verb = "may fail" if v.wary else "fail"
+            found.append(_finding("weak_classes", f"These classes {verb}: {named}{more}."))
     for finding in found:
         finding.doubtful = finding.name in ON_JUDGE and weak_judge(v["judge_accuracy"], classes)
+        if v.wary and (near := v.at_the_line(BEHIND.get(finding.name, ()))):
+            finding.evidence = " ".join(near)
     return found
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ...core.checksums import is_whole
-from ...core.store.records import Measurements
+from ...core.store.records import Measurements, Midway, Trial
 from ...core.store.study import Run, judge_hash
 from . import metrics
 
@@ -31,3 +31,16 @@ def up_to_date(found: Measurements, *, full: bool = False, own: Mapping[str, str
     """`own` has the digest of each user's metric that is wanted."""
     has_own = own.items() <= found.own_metrics.items()
     return found.version == metrics.VERSION and (found.full or not full) and has_own
+
+
+def current_midway(run: Run) -> Midway:
+    """Empty if it was measured under earlier definitions."""
+    found = run.midway()
+    return found if found.version == metrics.VERSION else Midway(version=metrics.VERSION)
+
+
+def with_current_bands(trial: Trial, objective: str) -> Trial:
+    """Hyperband must not weigh an earlier `quality` against today's."""
+    if trial.bands_version < metrics.SAME_QUALITY and objective.startswith("val_quality"):
+        return trial.model_copy(update={"bands": {}})
+    return trial

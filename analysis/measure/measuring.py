@@ -11,17 +11,18 @@ from threadpoolctl import threadpool_limits
 
 from ...core.data.dataset import Indices
 from ...core.store.records import Finding, Measurements
-from . import findings
+from . import findings, sampling_errors
+from .budget import affordable_count
 from .class_order import permutation_in
 from .gallery import Gallery, collect
 from .metrics import METRICS, VERSION, Metric
 from .model_outputs import Evidence, Labelling, Learners, Samples
 from .model_under_test import ModelUnderTest
-from .real_images import RealClass, Reference, floats
+from .reading import Reading
+from .real_images import SCORED, RealClass, Reference, floats
 
 Values = dict[str, float]
 OFF_PRIOR_NATS, OFF_PRIOR_SHARE = 1.0, 0.2  # of the KL that another prior would save
-FLOOR_SETS = 5  # of training images, each as large as the held-out class
 
 
 @dataclass
@@ -30,6 +31,16 @@ class Scores:
 
     overall: Values
     by_class: list[Values]
+
+
+@dataclass
+class Verdicts:
+    """One attribute's on one split."""
+
+    found: list[Finding]
+    borderline: list[Finding]
+    errors: Values
+    class_errors: list[Values]
 
 
 def _mean(values: Iterable[float]) -> float:
@@ -56,6 +67,10 @@ def _score(a: Labelling, metrics: list[Metric], of_run: dict[str, Any]) -> Score
 
 
 def _group(values: Any, classes: Indices) -> tuple[float, dict[int, float]]:
+    known = ~np.isnan(values)
+    if not known.any():
+        return math.nan, {}
+    values, classes = values[known], classes[known]
     sums, counts = np.bincount(classes, values), np.bincount(classes)
     return float(values.mean()), {int(c): float(sums[c] / counts[c]) for c in counts.nonzero()[0]}
 
@@ -80,12 +95,8 @@ def _floor(real: RealClass) -> Values:
     """Real against real: training images stand in for the samples."""
     key, held = (real.attribute, real.index), real.held
     if key not in held.floors:
-        stand_in = Samples(
-            real,
-            floats(
-                held.train.images[real.train_rows[: min(real.draws, FLOOR_SETS * len(real.rows))]]
-            ),
-        )
+        images = held.train.images[real.train_rows[: min(real.draws, 2 * SCORED)]]
+        stand_in = Samples.of(real, floats(images))
         held.floors[key] = {m.name: m.compute(stand_in) for m in METRICS.values() if m.floor}
     return held.floors[key]
 
@@ -107,14 +118,18 @@ def _fitting(tested: ModelUnderTest, full: bool, own: Sequence[Metric]) -> list[
     ]
 
 
+def _matched(reference: Reference, tested: ModelUnderTest) -> Reference:
+    count = tested.count
+    if not (count or tested.is_cheap) and tested.decoder:
+        count = affordable_count(tested)
+    return reference.matched_to(tested.samples, count)
+
+
 def measure_one(
     tested: ModelUnderTest, reference: Reference, column: str, own: Sequence[Metric] = ()
 ) -> float:
     """One validation measurement, for decisions during training. NaN if the model has none."""
-    name, reference = (
-        column.removeprefix("val_").partition(".")[0],
-        reference.matched_to(tested.samples),
-    )
+    name, reference = column.removeprefix("val_").partition(".")[0], _matched(reference, tested)
     if not (metric := next((m for m in _fitting(tested, True, own) if m.name == name), None)):
         return math.nan
     with threadpool_limits(1, "blas"):
@@ -128,13 +143,15 @@ def measure(
     tested: ModelUnderTest, reference: Reference, full: bool, own: Sequence[Metric] = ()
 ) -> tuple[Measurements, Gallery]:
     start = time.thread_time()
-    metrics, reference = _fitting(tested, full, own), reference.matched_to(tested.samples)
+    metrics, reference = _fitting(tested, full, own), _matched(reference, tested)
     names = [attribute.name for attribute in tested.data.attributes]
     learners, val_findings = Learners(tested, reference, keep_samples=bool(own)), []
     with threadpool_limits(1, "blas"):
         test = Evidence(learners, reference.splits[""])
         scores = _score_split(test, metrics)
-        columns, found = _columns(scores, names, ""), _findings(test, scores)
+        columns, verdicts = _columns(scores, names, ""), _verdicts(test, scores)
+        found = _joined([one.found for one in verdicts], names)
+        borderline = _joined([one.borderline for one in verdicts], names)
         if tested.encoder and any(finding.name in findings.ON_PRIOR for finding in found):
             first = test.attributes[0]
             some = [real for real in first.classes if real.measurable][:10]
@@ -145,10 +162,10 @@ def measure(
             val = Evidence(learners, reference.splits["val_"])
             on_val = _score_split(val, metrics)
             columns |= _columns(on_val, names, "val_")
-            val_findings = [finding.name for finding in _findings(val, on_val)]
-        rows = [
-            row for a, one in zip(test.attributes, scores, strict=True) for row in _rows(a, one)
-        ]
+            failures = _joined([one.found for one in _verdicts(val, on_val)], names)
+            val_findings = [finding.name for finding in failures]
+        parts = zip(test.attributes, scores, verdicts, strict=True)
+        rows = [row for a, one, verdict in parts for row in _rows(a, one, verdict.class_errors)]
         gallery = collect(test)
 
     record = Measurements(
@@ -162,7 +179,9 @@ def measure(
         metrics=columns,
         real=_mean_floor([real for a in test.attributes for real in a.classes]),
         per_class=rows,
+        errors=_columns_of_errors(verdicts, names),
         findings=found,
+        borderline=[one for one in borderline if one.name not in {f.name for f in found}],
         val_findings=val_findings,
         weak_judge=any(
             findings.weak_judge(one.overall["judge_accuracy"], len(one.by_class)) for one in scores
@@ -180,13 +199,7 @@ def measure(
 
 
 def _notes(test: Evidence) -> Iterator[str]:
-    tested, classes = test.tested, test.attributes[0].classes
-    if tested.samples is not None and (counts := [len(r.rows) for r in classes if r.measurable]):
-        span = " to ".join(dict.fromkeys(map(str, (min(counts), max(counts)))))
-        yield (
-            f"Each class is scored on {span} samples and as many real images. Fewer give a more "
-            "forgiving score, so compare generators only at equal counts."
-        )
+    tested = test.tested
     if tested.encoder and not tested.prior_known:
         posterior = test.learners.posterior
         usual, fitted = float(posterior.kl.sum(1).mean()), posterior.kl_from_fitted
@@ -207,7 +220,7 @@ def _as_real(floor: Values) -> Values:
     return {f"real_{name}": value for name, value in floor.items()}
 
 
-def _rows(a: Labelling, scores: Scores) -> list[dict[str, Any]]:
+def _rows(a: Labelling, scores: Scores, errors: list[Values]) -> list[dict[str, Any]]:
     tested = a.evidence.tested
     attribute = tested.data.attributes[a.index]
     rows = []
@@ -219,42 +232,65 @@ def _rows(a: Labelling, scores: Scores) -> list[dict[str, Any]]:
             continue
         own = values | _as_real(_floor(real))
         found = findings.find_in_class(
-            scores.overall | own, len(a.classes), conditional=tested.conditional
+            Reading(scores.overall | own, errors[real.index]),
+            len(a.classes),
+            conditional=tested.conditional,
         )
         rows.append(row | {"test_images": real.size} | own | {"findings": ";".join(found)})
     return rows
 
 
-def _findings_of(a: Labelling, scores: Scores) -> list[Finding]:
-    tested, by_class = a.evidence.tested, {}
+def _verdicts_on(a: Labelling, scores: Scores) -> Verdicts:
+    tested, by_class = a.evidence.tested, []
     names = tested.data.attributes[a.index].classes
-    for name, real, values in zip(names, a.classes, scores.by_class, strict=True):
+    for real, values in zip(a.classes, scores.by_class, strict=True):
         if real.measurable:
-            by_class[name] = values | _as_real(_floor(real))
+            by_class.append(values | _as_real(_floor(real)))
         else:  # too small for distances, but a label that is ignored still shows
             simple = ("label_accuracy", "judge_accuracy") if real.size and real.draws else ()
-            by_class[name] = {m: METRICS[m].compute(a.samples[real.index]) for m in simple}
+            by_class.append({m: METRICS[m].compute(a.samples[real.index]) for m in simple})
     overall = scores.overall | _as_real(_mean_floor(a.classes))
-    if not tested.conditional and "real_quality" in overall:  # it owes no class its samples
-        pooled = a.pooled()
-        overall["quality"] = math.sqrt(math.prod(pooled.mixing))
-        overall |= {"precision": pooled.precision, "recall": pooled.recall}
-    found = findings.find(overall, by_class, conditional=tested.conditional)
+    class_errors = sampling_errors.in_classes(a, by_class)
+    measured = [class_errors[real.index] for real in a.classes if real.measurable]
+    errors = sampling_errors.overall(a, overall, measured)
+
+    def find(*, wary: bool) -> list[Finding]:
+        each = zip(names, by_class, class_errors, strict=True)
+        readings = {name: Reading(values, own, wary) for name, values, own in each}
+        whole = Reading(overall, errors, wary)
+        return findings.find(whole, readings, conditional=tested.conditional)
+
+    found = find(wary=False)
     # A model that condlab built has the dataset's own order.
     if found and tested.conditional and not tested.likelihood and not a.index:
         drawn = permutation_in(a.confusion, overall["judge_accuracy"])
         if drawn is not None and tested.numbers is None:
-            return findings.with_permutation(found, names, drawn.tolist())
-    return found
+            found = findings.with_permutation(found, names, drawn.tolist())
+            return Verdicts(found, [], errors, class_errors)
+    return Verdicts(found, find(wary=True), errors, class_errors)
 
 
-def _findings(evidence: Evidence, scores: list[Scores]) -> list[Finding]:
+def _verdicts(evidence: Evidence, scores: list[Scores]) -> list[Verdicts]:
+    return [_verdicts_on(a, one) for a, one in zip(evidence.attributes, scores, strict=True)]
+
+
+def _columns_of_errors(verdicts: list[Verdicts], names: list[str]) -> Values:
+    """The findings rest on each attribute's own measurements, and not on their mean."""
+    if len(names) == 1:
+        return verdicts[0].errors
+    return {
+        metric if METRICS[metric].scope == "run" else f"{metric}.{name}": error
+        for name, one in zip(names, verdicts, strict=True)
+        for metric, error in one.errors.items()
+    }
+
+
+def _joined(by_attribute: list[list[Finding]], names: list[str]) -> list[Finding]:
     found: dict[str, Finding] = {}
-    attributes = evidence.tested.data.attributes
-    for attribute, a, one in zip(attributes, evidence.attributes, scores, strict=True):
-        for new in _findings_of(a, one):
-            if len(scores) > 1 and new.name != "posterior_collapse":
-                new.evidence = f"{attribute.name}: {new.evidence}"
+    for attribute, some in zip(names, by_attribute, strict=True):
+        for new in some:
+            if len(names) > 1 and new.name != "posterior_collapse":
+                new.evidence = f"{attribute}: {new.evidence}"
                 if old := found.get(new.name):
                     new.evidence = f"{old.evidence} {new.evidence}"
                     new.doubtful |= old.doubtful

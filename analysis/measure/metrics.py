@@ -17,7 +17,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.store.records import ACTIVE_VARIANCE
-from .distances import Floats, farther_share
+from .distances import Cloud, Floats, farther_share, frechet_distance, kernel_distance
 
 if TYPE_CHECKING:
     from ...core.data.dataset import Indices
@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 
     Rows = tuple[Any, Indices]
 
-VERSION = 3  # raise it when a measurement or a finding changes: runs are then measured again
+VERSION = 4  # raise it when a measurement or a finding changes: runs are then measured again
 OLDEST_COMPARABLE = 1  # until then, reports leave out what is older than this
+SAME_QUALITY = 4  # the version since which `quality` has today's definition
 NEAR_COPY = 0.7
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,6 +44,7 @@ class Metric:
     decoder: bool = False  # it needs a z, so samples alone do not have it
     slow: bool = False
     floor: bool = False  # also taken with real images in place of the samples
+    counted: bool = False  # it depends on the count of images, and is compared only at one count
     code: str | None = None  # the digest of a user's metric
 
 
@@ -104,14 +106,20 @@ def active_units_within_class(e: Evidence) -> float:
 
 @metric("run", "maximize", 2.0, encoder=True)
 def latent_use(e: Evidence) -> Floats:
-    # Each image gets the z of the next image of its class.
-    groups = e.held.groups
-    order = np.argsort(groups, kind="stable")
-    sizes = np.bincount(groups)
+    # Each image gets the z of the next one with the same labels, or else of its class.
+    partner = _next_in_group(e.held.groups)
+    alone = partner == np.arange(len(partner))
+    partner[alone] = _next_in_group(e.labels[:, 0])[alone]
+    cost = e.recon_loss(e.posterior.z[partner]) - e.recon
+    return np.where(partner == np.arange(len(partner)), np.nan, cost)
+
+
+def _next_in_group(groups: Indices) -> Indices:
+    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
     start, size = np.repeat(sizes.cumsum() - sizes, sizes), np.repeat(sizes, sizes)
     partner = np.empty_like(order)
     partner[order] = order[start + (np.arange(len(order)) - start + 1) % size]
-    return e.recon_loss(e.posterior.z[partner]) - e.recon
+    return partner
 
 
 @metric("attribute", "minimize", 0.05, encoder=True)
@@ -174,29 +182,45 @@ def judge_accuracy(s: Samples) -> float:
     return s.real.judge_accuracy
 
 
+@metric("class")
+def sample_count(s: Samples) -> float:
+    return len(s.features)
+
+
+@metric("class")
+def compared_count(s: Samples) -> float:
+    return len(s.real.rows)
+
+
 @metric("class", "maximize", 0.03, floor=True)
 def quality(s: Samples) -> float:
-    of_real, of_samples = s.mixing
-    obeyed = min(1.0, label_accuracy(s) / judge_accuracy(s)) if judge_accuracy(s) else 1.0
-    return min(1.0, math.sqrt(of_real * of_samples)) * obeyed
+    obeyed = label_accuracy(s) / judge_accuracy(s) if judge_accuracy(s) else 1.0
+    if s.shown:  # a model that takes no label only has to draw each class as often as it occurs
+        obeyed = s.shown[1]
+    return s.affinity.cosine * min(1.0, obeyed) if s.affinity else 0.0
 
 
-@metric("class", "maximize", 0.03, floor=True)
+@metric("class", "maximize", 0.05, floor=True)
+def diversity(s: Samples) -> float:
+    return s.affinity.diversity if s.affinity else math.nan
+
+
+@metric("class", "maximize", 0.03, floor=True, counted=True)
 def coverage(s: Samples) -> float:
     return s.against_real.coverage
 
 
-@metric("class", "maximize", 0.05, floor=True)
+@metric("class", "maximize", 0.05, floor=True, counted=True)
 def density(s: Samples) -> float:
     return s.against_real.density
 
 
-@metric("class", "maximize", 0.03, floor=True)
+@metric("class", "maximize", 0.03, floor=True, counted=True)
 def precision(s: Samples) -> float:
     return s.against_real.precision
 
 
-@metric("class", "maximize", 0.03, floor=True)
+@metric("class", "maximize", 0.03, floor=True, counted=True)
 def recall(s: Samples) -> float:
     return s.against_real.recall
 
@@ -206,9 +230,19 @@ def class_kid(s: Samples) -> float:
     return s.against_real.kid
 
 
-@metric("class", "minimize", 1.0, floor=True)
+@metric("class", "minimize", 1.0, floor=True, counted=True)
 def class_fid(s: Samples) -> float:
-    return s.against_real.fid
+    return frechet_distance(s.against_real.real, s.against_real.fake)
+
+
+@metric("attribute", "minimize", 0.5, counted=True)
+def fd(a: Labelling) -> float:
+    return frechet_distance(*map(Cloud, a.pooled)) if a.pooled else math.nan
+
+
+@metric("attribute", "minimize", 0.02, counted=True)
+def kd(a: Labelling) -> float:
+    return kernel_distance(*a.pooled) if a.pooled else math.nan
 
 
 @metric("class", None, 0.05, floor=True)
@@ -234,7 +268,7 @@ def cas(a: Labelling) -> Rows:
 
 def _agreement(e: Evidence, trait: str) -> float:
     """Mean correlation between classes over z. Shuffling z would make it 0 in expectation."""
-    covariance = np.cov(e.traits[trait])
+    covariance = np.cov(e.learners.traits[trait])
     # Without a floor, the invisible tremor of a collapsed model would correlate perfectly.
     spread = np.sqrt(covariance.diagonal().clip(e.held.trait_variance[trait] / 16 + 1e-12))
     correlation = covariance / np.outer(spread, spread)

@@ -1,7 +1,7 @@
 """What a model does on one held-out split. Each piece is computed when a metric first asks."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -10,14 +10,15 @@ from scipy.special import logsumexp
 from ...core.data.dataset import Indices, Split
 from ...core.data.strokes import strokes
 from . import probes
-from .distances import Cloud, Comparison, Floats
-from .judge import train_judge
+from .affinity import Affinity
+from .budget import DrawingProgress
+from .distances import MIN_VALIDATION, Cloud, Comparison, Floats
+from .judge import Judge, train_judge
 from .model_under_test import ModelUnderTest
-from .real_images import NEARNESS, HeldOut, RealClass, Reference, chunks, floats, noise
+from .real_images import NEARNESS, SCORED, HeldOut, RealClass, Reference, chunks, floats, noise
 
 NLL_IMAGES, NLL_DRAWS = 1000, 500
 CAS_IMAGES = 20_000
-POOLED = 1000
 SWAPS = 3000
 STYLE_DRAWS, STYLE_CLASSES = 100, 10
 
@@ -50,8 +51,29 @@ class Posterior:
         return total / len(classes)
 
 
+class Drawn:
+    """Images that are meant to be of one class, as each judge sees them."""
+
+    def __init__(
+        self, parts: Iterable[Floats], judges: Iterable[Judge], kept: int = NEARNESS
+    ) -> None:
+        by_hash = {judge.hash: judge for judge in judges}
+        first: list[Floats] = []
+        read: dict[str, list[tuple[Floats, list[Floats]]]] = {name: [] for name in by_hash}
+        for images in parts:
+            first.append(images[: max(0, kept - sum(map(len, first)))].copy())
+            for name, judge in by_hash.items():
+                read[name].append(judge.read(images))
+        self.images = np.concatenate(first)
+        self.features = {name: np.concatenate([f for f, _ in some]) for name, some in read.items()}
+        self.logits = {
+            name: [np.concatenate(one) for one in zip(*(logits for _, logits in some), strict=True)]
+            for name, some in read.items()
+        }
+
+
 class Learners:
-    """Classifiers that learn from the model's output on training images, for both splits."""
+    """What both splits share: the samples, and the classifiers that learn from the model."""
 
     def __init__(
         self, tested: ModelUnderTest, reference: Reference, *, keep_samples: bool = False
@@ -63,6 +85,40 @@ class Learners:
     def posterior(self) -> Posterior:
         rows = self.reference.kept[: probes.IMAGES]
         return Posterior(self.tested, self.reference.data.train[rows], "probe")
+
+    @cached_property
+    def drawn(self) -> list[list[Drawn]]:
+        """For each attribute and class."""
+        reference, classes = self.reference, self.reference.splits[""].classes
+        progress = DrawingProgress(sum(real.draws for some in classes for real in some))
+        kept = 2 * SCORED if self.keep_samples else NEARNESS
+        judges = reference.judge, reference.val_judge
+        return [
+            [Drawn(self._draw(real, progress), judges, kept) for real in some] for some in classes
+        ]
+
+    def _draw(self, real: RealClass, progress: DrawingProgress) -> Iterator[Floats]:
+        tested, given = self.tested, self.tested.samples
+        if given is not None:
+            rows = np.flatnonzero(given.labels[:, real.attribute] == real.index)[: real.draws]
+            yield from (floats(given.images[rows[r]]) for r in chunks(max(1, len(rows))))
+            return
+        labels = real.labels
+        z = tested.draw(labels, "prior", "", real.attribute, real.index)
+        for part in chunks(len(z)):
+            yield tested.decode(z[part], labels[part])
+            progress.add(len(z[part]))
+
+    @cached_property
+    def traits(self) -> dict[str, Floats]:
+        """classes × draws values of each stroke trait, with the same z down each column."""
+        test = Evidence(self, self.reference.splits[""])
+        classes = min(STYLE_CLASSES, len(test.held.classes[0]))
+        draws = int(np.clip((test.held.count or 500) // 5, 10, STYLE_DRAWS))
+        z = self.tested.draw(test.some_labels(draws), "style", "")
+        images = test.under_each_label(z, test.labels[:1].repeat(draws, 0), classes)
+        found = strokes(images.reshape(-1, *self.tested.data.shape))
+        return {name: values.reshape(classes, -1) for name, values in found.items()}
 
     def probe(self, source: str, attribute: int, linear: bool, balanced: bool) -> probes.Probe:
         if (key := (source, attribute, linear, balanced)) not in self._probes:
@@ -86,13 +142,20 @@ class Learners:
 
 
 class Samples:
-    """Images that are meant to be of one class, as the judge sees them."""
+    """The images that were drawn for one class, beside its real images in one split."""
 
-    def __init__(self, real: RealClass, images: Floats, *, keep: bool = False) -> None:
-        self.real, self.images = real, images[:NEARNESS].copy()
-        self.matched = images[: len(real.rows) * keep].copy()  # for a user's metrics
-        self.features, logits = real.held.judge.read(images)
-        self.logits = logits[real.attribute]
+    def __init__(self, real: RealClass, drawn: Drawn) -> None:
+        judge = real.held.judge.hash
+        self.real, self.images = real, drawn.images[:NEARNESS]
+        self.matched = drawn.images[: len(real.rows)]  # for a user's metrics
+        self.features, self.logits = drawn.features[judge], drawn.logits[judge][real.attribute]
+        # For a model that takes no label: the samples that show this class, and their share of
+        # the count that its real images would lead one to expect.
+        self.shown: tuple[Floats, float] | None = None
+
+    @classmethod
+    def of(cls, real: RealClass, images: Floats) -> "Samples":
+        return cls(real, Drawn([images], [real.held.judge]))
 
     @cached_property
     def seen(self) -> Indices:
@@ -103,13 +166,10 @@ class Samples:
         return Comparison(self.real.cloud, Cloud(self.features[: len(self.real.rows)]))
 
     @cached_property
-    def mixing(self) -> tuple[float, float]:
-        """With few real images, the mean over several equally large sets of samples."""
-        size = len(self.real.rows)
-        starts = range(size, len(self.features) - size + 1, size)
-        more = [Comparison(self.real.cloud, Cloud(self.features[s : s + size])) for s in starts]
-        of_real, of_samples = np.mean([one.mixing for one in (self.against_real, *more)], 0)
-        return float(of_real), float(of_samples)
+    def affinity(self) -> Affinity | None:
+        features = self.shown[0] if self.shown else self.features
+        enough = len(features) >= MIN_VALIDATION
+        return Affinity(self.real.side, features[:SCORED]) if enough else None
 
     @cached_property
     def nearness(self) -> Floats:
@@ -155,15 +215,6 @@ class Evidence:
         asked = self.held.relabelled(np.tile(labels, (classes, 1)), 0, every)
         return self.tested.decode(np.tile(z, (classes, 1)), asked).reshape(classes, len(z), -1)
 
-    @cached_property
-    def traits(self) -> dict[str, Floats]:
-        """classes × draws values of each stroke trait, with the same z down each column."""
-        classes = min(STYLE_CLASSES, len(self.held.classes[0]))
-        z = self.tested.draw(self.some_labels(STYLE_DRAWS), "style", self.held.name)
-        labels = self.labels[:1].repeat(STYLE_DRAWS, 0)
-        images = self.under_each_label(z, labels, classes).reshape(-1, *self.tested.data.shape)
-        return {name: values.reshape(classes, -1) for name, values in strokes(images).items()}
-
 
 class Labelling:
     """The evidence about one attribute."""
@@ -175,17 +226,28 @@ class Labelling:
 
     @cached_property
     def samples(self) -> list[Samples]:
-        tested, held = self.evidence.tested, self.evidence.held
-        drawn = []
-        for real in self.classes:
-            if (given := tested.samples) is None:
-                z = tested.draw(real.labels, "prior", held.name, self.index, real.index)
-                images = tested.decode(z, real.labels)
-            else:
-                rows = np.flatnonzero(given.labels[:, self.index] == real.index)[: real.draws]
-                images = floats(given.images[rows])
-            drawn.append(Samples(real, images, keep=self.evidence.learners.keep_samples))
-        return drawn
+        drawn = self.evidence.learners.drawn[self.index]
+        found = [Samples(real, one) for real, one in zip(self.classes, drawn, strict=True)]
+        if not self.evidence.tested.conditional:
+            features = np.concatenate([one.features for one in found])
+            seen = np.concatenate([one.seen for one in found])
+            for one, expected in zip(found, self.shares, strict=True):
+                own = seen == one.real.index
+                due = expected * (one.real.judge_accuracy if one.real.size else 1)
+                one.shown = features[own], float(own.mean() / max(due, 1e-9))
+        return found
+
+    @cached_property
+    def pooled(self) -> tuple[Floats, Floats] | None:
+        """The features of all real images and of samples, with the same share of each class."""
+        some = [one for one in self.samples if one.real.measurable]
+        if not some:
+            return None
+        times = min(len(one.features) / len(one.real.features) for one in some)
+        real = np.concatenate([one.real.features for one in some])
+        return real, np.concatenate(
+            [s.features[: max(1, round(times * len(s.real.features)))] for s in some]
+        )
 
     @property
     def confusion(self) -> Indices:
@@ -196,14 +258,7 @@ class Labelling:
         """In place of samples, what the decoder makes of the z of training images."""
         tested, rows = self.evidence.tested, np.resize(real.train_rows, len(real.rows))
         z = Posterior(tested, split := self.evidence.held.train[rows], "decoder").z
-        return Samples(real, tested.decode(z, split.labels))
-
-    def pooled(self) -> Comparison:
-        """Samples against real images whatever their class."""
-        tested, held = self.evidence.tested, self.evidence.held
-        real = held.split[:POOLED]
-        drawn = tested.decode(tested.draw(real.labels, "pooled"), real.labels)
-        return Comparison(*(Cloud(held.judge.read(x)[0]) for x in (floats(real.images), drawn)))
+        return Samples.of(real, tested.decode(z, split.labels))
 
     def probe(self, source: str, *, linear: bool = False, balanced: bool = False) -> Floats:
         """Class probabilities for each image, read from `z` or from `mean`."""
@@ -224,7 +279,7 @@ class Labelling:
         Few images are each decoded with several other classes.
         """
         e, size = self.evidence, len(self.classes)
-        turns = int(np.clip(SWAPS // len(self.truth), 1, size - 1))
+        turns = int(np.clip(min(SWAPS, 6 * self.classes[0].draws) // len(self.truth), 1, size - 1))
         turn, rows = np.divmod(np.arange(turns * len(self.truth)), len(self.truth))
         first = np.random.default_rng(0).integers(1, size, len(self.truth)) - 1
         other = (self.truth[rows] + 1 + (first[rows] + turn) % (size - 1)) % size

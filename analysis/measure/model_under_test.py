@@ -14,6 +14,7 @@ from ...core.data.dataset import Indices, Split
 from ...core.data.info import DataInfo
 from ...core.data.samples import read_samples
 from ...core.errors import InputError
+from ...core.models.family import parse_value
 from ...core.models.kernels import plain_random
 from ...core.models.model import Model
 from .class_order import their_numbers
@@ -43,6 +44,8 @@ class ModelUnderTest:
     samples: Split | None = None  # in place of a decoder
     learned_prior: Callable[..., Any] | None = None  # the mean and log-variance of p(z | y)
     prior_known: bool = True  # else it is only assumed to be standard normal
+    count: int | None = None  # of the samples of each class; else `budget` decides
+    is_cheap: bool = False  # one of condlab's own networks, which always get the usual count
     numbers: Indices | None = None  # what the model calls each class of the first attribute
     dtype: torch.dtype = field(default_factory=torch.get_default_dtype)  # that it was built with
 
@@ -62,6 +65,9 @@ class ModelUnderTest:
     ) -> "ModelUnderTest":
         """From what a user gives `diagnose`, or returns from a training function."""
         numbers = None if classes is None else their_numbers(classes, data)
+        count = None
+        if isinstance(samples, int | np.integer):  # as the setting
+            count, samples = parse_value("samples", int(samples)), None
         if samples is not None:
             if any(part is not None for part in (decode, encode, prior)) or not conditional:
                 raise InputError("give either samples with their labels, or decode and its kin")
@@ -78,6 +84,7 @@ class ModelUnderTest:
             encode,
             conditional=conditional,
             device=where,
+            count=count,
             numbers=numbers,
             learned_prior=prior,
             prior_known=prior is not None,
@@ -100,6 +107,8 @@ class ModelUnderTest:
             model.settings.conditional,
             prior=lambda noise, y: model.draw(noise, model.one_hot(y)),
             fitted_prior=model.settings.fits_sampler,
+            count=model.settings.samples,
+            is_cheap=not model.settings.code,
         )
 
     def inside(self, context: Callable[[], Any]) -> "ModelUnderTest":

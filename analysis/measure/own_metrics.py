@@ -1,13 +1,15 @@
-"""A user's metrics: each is `f(samples, real)` on one class's images."""
+"""A user's metrics: `f(samples, real)` on one class's images, or with `labels` on all of them."""
 
 from __future__ import annotations
 
+import inspect
+import math
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...core.data.dataset import Data
+from ...core.data.dataset import Data, Indices
 from ...core.errors import InputError
 from ...core.store.records import RESERVED, Measurements
 from ...core.user_code.code import Code, is_reference, title_in
@@ -16,7 +18,7 @@ from .distances import Floats
 from .metrics import METRICS, Metric
 
 if TYPE_CHECKING:
-    from .model_outputs import Samples
+    from .model_outputs import Labelling, Samples
 
 _loaded: dict[str, Callable[..., Any]] = {}
 
@@ -31,20 +33,43 @@ def check_names(names: list[str]) -> None:
             raise InputError(f"metrics: two are named '{name}'")
 
 
+def _takes_labels(function: Callable[..., Any]) -> bool:
+    called = getattr(function, "forward", function)  # a torch module's own call takes anything
+    return "labels" in inspect.signature(called).parameters
+
+
 def _metric(name: str, function: Callable[..., Any], code: str) -> Metric:
-    def compute(s: Samples) -> float:
+    def of_one_class(s: Samples) -> float:
         return _value(name, function, s.matched, s.real.images, s.real.held.judge.shape)
 
-    return Metric(name, compute, "class", code=code)
+    def of_all(a: Labelling) -> float:
+        some = [s for s in a.samples if s.real.measurable]
+        if not some:
+            return math.nan
+        samples = np.concatenate([s.matched for s in some])
+        real = np.concatenate([s.real.images for s in some])
+        labels = np.concatenate([np.full(len(s.matched), s.real.index) for s in some])
+        return _value(name, function, samples, real, a.evidence.held.judge.shape, labels)
+
+    if _takes_labels(function):
+        return Metric(name, of_all, "attribute", counted=True, code=code)
+    return Metric(name, of_one_class, "class", counted=True, code=code)
 
 
 def _value(
-    name: str, function: Callable[..., Any], samples: Floats, real: Floats, shape: tuple[int, ...]
+    name: str,
+    function: Callable[..., Any],
+    samples: Floats,
+    real: Floats,
+    shape: tuple[int, ...],
+    labels: Indices | None = None,
 ) -> float:
     import torch
 
+    images = [torch.tensor(some).view(-1, *shape) for some in (samples, real)]
+    more = {} if labels is None else {"labels": torch.tensor(labels, dtype=torch.int64)}
     with torch.no_grad():
-        value = function(*(torch.tensor(images).view(-1, *shape) for images in (samples, real)))
+        value = function(*images, **more)
     try:
         return float(value)
     except (TypeError, ValueError, RuntimeError):
@@ -63,13 +88,17 @@ def from_code(code: Code) -> Metric:
 
 
 def try_out(code: Code, data: Data) -> None:
-    """On real images of the commonest class."""
-    classes = data.train.labels[:, 0]
-    some = (
-        data.train.images[classes == np.bincount(classes).argmax()][:1000].astype(np.float32) / 255
-    )
-    half = len(some) // 2 or 1
-    _value(title_in(code.name), _function_in(code), some[:half], some[-half:], data.info.shape)
+    """On real images of the commonest class, or of all."""
+    function, classes = _function_in(code), data.train.labels[:, 0]
+    if _takes_labels(function):
+        rows = np.sort(np.random.default_rng(0).permutation(len(classes))[:500])
+        samples, real, labels = rows, rows, classes[rows]
+    else:
+        rows = np.flatnonzero(classes == np.bincount(classes).argmax())[:1000]
+        half = len(rows) // 2 or 1
+        samples, real, labels = rows[:half], rows[-half:], None
+    first, second = (data.train.images[some].astype(np.float32) / 255 for some in (samples, real))
+    _value(title_in(code.name), function, first, second, data.info.shape, labels)
 
 
 def from_python(given: Any) -> list[Metric]:

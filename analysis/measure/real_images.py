@@ -12,14 +12,22 @@ from numpy.typing import NDArray
 from ...core.data.dataset import Data, Indices, Pixels, Split, rows_by_class, stratify
 from ...core.data.strokes import strokes
 from ...core.models import kernels
+from ...core.settings import MOST_SAMPLES
 from ...core.store.study import Study
+from .affinity import RealSide
 from .distances import MIN_CLASS, MIN_VALIDATION, Cloud, Floats, K
 from .judge import Judge, judge_for
 
 HELD_OUT = 10_000  # most images of a split that are encoded
+SCORED = 500  # most images of a class, on either side, behind its quality
 NEARNESS = 100  # images of a class whose nearest training images are sought
 CHUNK = 1000
 UNUSUAL = 0.1  # of the count that two unrelated attributes would give a pair of classes
+
+
+def usual_count(classes: int) -> int:
+    """Of the samples of each class."""
+    return int(np.clip(10_000 // classes, 20, 500))
 
 
 def floats(images: Pixels) -> Floats:
@@ -58,12 +66,13 @@ class RealClass:
         self.held, self.attribute, self.index, self.train_rows = held, attribute, index, train_rows
         self.size = len(rows)
         fewest = MIN_VALIDATION if held.name == "val_" else MIN_CLASS
-        # Fixed by the dataset, because coverage and its kin depend on the counts.
-        self.draws = int(np.clip(10_000 // held.judge.sizes[attribute], 20, 500))
-        if held.given is not None:  # so as many real images are taken as there are samples
-            self.draws = min(self.draws, int((held.given[:, attribute] == index).sum()))
+        self.draws = held.count or usual_count(held.judge.sizes[attribute])
+        if held.given is not None:
+            there = int((held.given[:, attribute] == index).sum())
+            self.draws = min(there, held.count or MOST_SAMPLES)
         self.measurable = len(rows) >= fewest and min(len(train_rows), self.draws) >= MIN_CLASS
-        self.rows = rows[: min(self.draws, len(train_rows))]
+        # Some measurements depend on the count, so they take equally many on each side.
+        self.rows = rows[: min(self.draws, len(train_rows), 2 * SCORED)]
         self._all_rows = rows
 
     @property
@@ -72,16 +81,24 @@ class RealClass:
         return self.held.train.labels[np.resize(self.train_rows, self.draws)]
 
     @cached_property
-    def _reading(self) -> tuple[Cloud, float]:
+    def _reading(self) -> tuple[Floats, float]:
         features, logits = self.held.judge.read(
             floats(self.held.whole.images[self._all_rows[:2000]])
         )
         accuracy = (logits[self.attribute].argmax(1) == self.index).mean()
-        return Cloud(features[: len(self.rows)]), float(accuracy)
+        return features, float(accuracy)
 
     @property
-    def cloud(self) -> Cloud:
+    def features(self) -> Floats:
         return self._reading[0]
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        return Cloud(self.features[: len(self.rows)])
+
+    @cached_property
+    def side(self) -> RealSide:
+        return RealSide(self.features[:SCORED])
 
     @property
     def judge_accuracy(self) -> float:
@@ -121,10 +138,13 @@ class HeldOut:
         kept: Indices,
         judge: Judge,
         given: Indices | None,
+        count: int | None,
     ) -> None:
         """`given` has the labels of the samples, if no more can be drawn."""
-        self.given = given
-        self.name, self.whole, self.split = name, split, split[:HELD_OUT]
+        self.given, self.count = given, count
+        # A model that is too slow for many samples is too slow to reconstruct many images.
+        self.name, self.whole = name, split
+        self.split = split[: min(HELD_OUT, 20 * count if count else HELD_OUT)]
         self.train, self.judge = data.train, judge
         kept = data.train.distinct(kept)
         self.classes = [
@@ -183,7 +203,10 @@ class Reference:
         val_fraction: float,
         halve_test: bool = False,
         given: Indices | None = None,
+        count: int | None = None,
     ) -> None:
+        """`count` is that of the samples of each class, if it is not the usual one."""
+        self._by_count: dict[int, Reference] = {}
         self.data, self.val_fraction, self.halve_test = data, val_fraction, halve_test
         self.judge, self.val_judge = judge, val_judge
         self.kept, held = data.hold_out(val_fraction)
@@ -196,21 +219,19 @@ class Reference:
                 for prefix, rows in zip(("", "val_"), stratify(test, 0.5), strict=True)
             }
         self.splits = {
-            prefix: HeldOut(prefix, split, data, self.kept, val_judge if prefix else judge, given)
+            prefix: HeldOut(
+                prefix, split, data, self.kept, val_judge if prefix else judge, given, count
+            )
             for prefix, split in splits.items()
         }
 
-    def matched_to(self, samples: Split | None) -> "Reference":
-        if samples is None:
-            return self
-        return Reference(
-            self.data,
-            self.judge,
-            self.val_judge,
-            self.val_fraction,
-            self.halve_test,
-            samples.labels,
-        )
+    def matched_to(self, samples: Split | None, count: int | None) -> "Reference":
+        common = self.data, self.judge, self.val_judge, self.val_fraction, self.halve_test
+        if samples is not None:
+            return Reference(*common, samples.labels, count)
+        if count and count not in self._by_count:
+            self._by_count[count] = Reference(*common, None, count)
+        return self._by_count[count] if count else self
 
     @property
     def unvalidated(self) -> list[str]:

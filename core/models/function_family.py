@@ -23,7 +23,8 @@ from ..settings import DATA_SETTINGS, EXTRA, SAMPLING
 from ..values import Real, Whole, items_of, number, plain_number
 from .family import Family
 
-TAKEN = ("model", "val_fraction", *DATA_SETTINGS, *EXTRA)  # so these arguments become own_NAME
+# condlab has settings of these names, so such arguments become own_NAME.
+TAKEN = ("model", "val_fraction", "samples", *DATA_SETTINGS, *EXTRA)
 TYPES = {
     bool: bool,
     int: Whole,

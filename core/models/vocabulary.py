@@ -27,7 +27,7 @@ from .family import (
 from .network_family import NetworkFamily
 from .user_family import family_in, networks_beside
 
-COMMON = (*DATA_SETTINGS, "seed", "val_fraction")
+COMMON = (*DATA_SETTINGS, "seed", "val_fraction", "samples")
 
 
 def common_name(key: object, also: tuple[str, ...] = ()) -> str:

@@ -153,7 +153,8 @@ class Config(Record):
     @property
     def plainly_sampled(self) -> Self:
         """The run with the same weights, and every sampling setting at its default."""
-        return self.changed(**{name: self.usual.get(name) for name in self.sampling})
+        usual = {name: self.usual.get(name) for name in self.sampling if name in self.settings}
+        return self.changed(**usual)
 
     @property
     def training_id(self) -> str:

@@ -20,7 +20,8 @@ ACTIVE_VARIANCE = 0.01
 STYLES, BLENDS = 4, 4
 DRAWN = ("samples", "best", "worst", "fixed_z")  # a run's grids that start from no real image
 
-RESERVED = ("run_id", "status", "parameters", "train_seconds", "findings", "note")  # columns
+# The columns of the results that are neither settings nor measurements.
+RESERVED = ("run_id", "status", "parameters", "train_seconds", "findings", "borderline", "note")
 
 Status = Literal["complete", "diverged", "pruned", "failed", "unfinished"]
 History = list[dict[str, float]]
@@ -88,6 +89,7 @@ class Midway(Record):
     """midway.json: objectives measured during training, by name and epoch."""
 
     values: dict[str, dict[int, float]] = {}
+    version: int = 0  # of the measurements' definitions
 
 
 class Outcome(Record):
@@ -128,7 +130,9 @@ class Measurements(Record):
     metrics: dict[str, float]
     real: dict[str, float]  # the same measurements with real images in place of samples
     per_class: list[dict[str, Any]]
+    errors: dict[str, float] = {}  # the standard error of each measurement behind a finding
     findings: list[Finding]
+    borderline: list[Finding] = []  # too near their line to count as findings
     val_findings: list[str] = []  # the same rules, on validation images
     score: str = "quality"  # the measurement that a report leads with
     probe: str = "probe_z_balanced"  # the one by which leakage was judged
@@ -145,8 +149,13 @@ class Measurements(Record):
 
     def class_columns(self) -> list[str]:
         """The measurements that a table of the classes shows."""
-        usual = ("label_accuracy", "swap_accuracy", "quality", "real_quality", "recall", "recon")
+        usual = ("label_accuracy", "swap_accuracy", "quality", "real_quality", "diversity", "recon")
         return [n for n in (*usual, *self.own_metrics) if any(n in row for row in self.per_class)]
+
+    def counts(self, prefix: str = "") -> tuple[float, ...]:
+        """Of a class, on average: its samples, and the real images that they are compared with."""
+        found = (self.metrics.get(prefix + name, 0) for name in ("sample_count", "compared_count"))
+        return tuple(count for count in found if count > 0)
 
     def sentences(self) -> list[str]:
         lines = [f"{finding.name}: {finding.sentence()}" for finding in self.findings]
@@ -155,7 +164,16 @@ class Measurements(Record):
         doubt = "The judge is too weak to trust on this dataset, and so is what rests on it."
         small = [row["class"] for row in self.per_class if "note" in row]
         unscored = f"These classes have too few images for a score: {', '.join(small[:30])}."
-        lines = lines or ["No failure was found."]
+        if not self.conditional:
+            lines.append(
+                "This model takes no label, so it cannot be asked for a class. Each class is "
+                "scored on the samples that happen to show it."
+            )
+        elif not lines:
+            lines.append(
+                "No clear failure was found." if self.borderline else "No failure was found."
+            )
+        lines += [f"Borderline {one.name}: {one.evidence}" for one in self.borderline]
         return lines + [unscored] * bool(small) + [doubt] * self.weak_judge + self.notes
 
 
@@ -180,6 +198,7 @@ class Trial(Record):
     values: list[float] | None = None
     fails: bool = False  # most of its runs show a finding on validation images
     bands: dict[int, float] = {}  # the objective at each epoch where Hyperband decides
+    bands_version: int = 0  # of the measurements' definitions
     confirms: str | None = None  # the key of the trial that this one repeats on fresh seeds
 
 

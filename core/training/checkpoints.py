@@ -76,7 +76,9 @@ def _prove(trainer: Trainer) -> None:
             return outputs_of(trainer.model, seed)
 
     values = trainer.settings.resolved()
-    sampling = {name: values[name] for name in trainer.settings.sampling() if name in values}
+    sampling = {
+        name: values[name] for name in {*trainer.settings.sampling()} & values.keys() - {"samples"}
+    }
     trainer.log.proof = take_proof(outputs, sampling, on_cpu=trainer.engine.device.type == "cpu")
 
 

@@ -101,7 +101,7 @@ def best_samples(view: View) -> Iterator[Figure]:
         "mean training image. Pictures and numbers are of the first seed."
     )
     yield as_figure(
-        run_panels(runs, "samples", (view.experiment.headline, "recall")),
+        run_panels(runs, "samples", (view.experiment.headline, view.spread)),
         f"{view.slug}-best",
         f"The best settings by {view.experiment.objectives[0].name}",
         reading,

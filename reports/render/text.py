@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ...analysis.compare.inference import Estimate
 
@@ -55,3 +55,11 @@ def markdown(text: str) -> str:
         r"[\\`*\[\]<>|$~&#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )"
     )
     return re.sub(special, r"\\\g<0>", " ".join(str(text).split()))
+
+
+def said_counts(metrics: Sequence[str], counts: Sequence[float]) -> str:
+    """`counts` has those of a class's samples, and of the real images that they are set against."""
+    return (
+        f"The value of {listed(metrics, most=12)} depends on the counts of images, which are "
+        f"{counts[0]:,.0f} samples and {counts[-1]:,.0f} real images a class."
+    )

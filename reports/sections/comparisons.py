@@ -9,7 +9,7 @@ from ...analysis.compare.effects import difference
 from ..render.blocks import Block, Heading, Table, Text
 from ..render.canvas import INK, as_figure, canvas, dots, short, state_legend, tick_labels
 from ..render.grids import grid_panels
-from ..render.text import with_interval, with_spread
+from ..render.text import said_counts, with_interval, with_spread
 from ..view import View, gallery_of
 from .every_setting import parameters, tally
 
@@ -25,7 +25,7 @@ def _compared(
             axes.plot([position - 0.25, position + 0.25], [cell.mean(metric)] * 2, color=INK)
             step = 0.4 / len(cell.measured)
             points += [
-                (position - 0.2 + step * (i + 0.5), e.metrics.get(metric, math.nan), e)
+                (position - 0.2 + step * (i + 0.5), cell.rivals.value(e, metric), e)
                 for i, e in enumerate(cell.measured)
             ]
         dots(axes, points)
@@ -111,9 +111,9 @@ def _standing(view: View) -> tuple[bool, float]:
 
 
 def models(views: list[View]) -> Iterator[Block]:
-    by_data: dict[str, dict[str, View]] = defaultdict(dict)
+    by_data: dict[tuple[str, bool], dict[str, View]] = defaultdict(dict)
     for view in (view for view in views if view.measured):
-        rivals = by_data[view.experiment.data.fingerprint]
+        rivals = by_data[view.experiment.data.fingerprint, view.experiment.has_old_quality]
         rivals[view.model] = max(rivals.get(view.model, view), view, key=_standing)
     for number, some in enumerate(some for some in by_data.values() if len(some) > 1):
         named, data = (
@@ -129,9 +129,12 @@ def models(views: list[View]) -> Iterator[Block]:
         )
         name = "models" + f"-{number + 1}" * bool(number)
         headline = min(view.experiment.headline for view in some.values())
-        yield from _compared(
-            named, [headline, "label_accuracy", "class_fid"], name, "The models compared", reading
-        )
+        metrics = [headline, "label_accuracy", next(iter(some.values())).spread]
+        counts = {view.experiment.rivals.counts("fd") for view in some.values()}
+        if len(counts) == 1 and (shared := counts.pop()):
+            metrics += ["fd", "kd"]
+            reading += f" {said_counts(metrics[-2:], shared)}"
+        yield from _compared(named, metrics, name, "The models compared", reading)
         firsts = [cell.measured[0] for cell in named.values()]
         panels = [(short(model), gallery_of(e)) for model, e in zip(named, firsts, strict=True)]
         reading = "The first seed of each, below the mean training image of each class."

@@ -9,12 +9,13 @@ from ..render.blocks import Block, Heading, Table
 from ..render.text import spoken, with_spread
 from ..view import View, link_to
 
-IN_CELLS = ("recall", "label_accuracy", "recon", "kl", "probe_z", "swap_accuracy")
+IN_CELLS = ("label_accuracy", "recon", "kl", "probe_z", "swap_accuracy")
 
 
 def tally(cell: Cell) -> str:
     lost = Counter(entry.outcome.status for entry in cell.entries if entry.lost)
-    counts, total = [*cell.findings.items(), *lost.items()], len(cell.measured) + cell.lost
+    near = [(f"borderline {name}", count) for name, count in cell.borderline.items()]
+    counts, total = [*cell.findings.items(), *lost.items(), *near], len(cell.measured) + cell.lost
     return ", ".join(f"{spoken(name)} {count}/{total}" for name, count in counts)
 
 
@@ -23,7 +24,14 @@ def every_setting(view: View) -> Iterator[Block]:
     metrics = [
         name
         for name in dict.fromkeys(
-            [experiment.objectives[0].name, experiment.primary, *view.own_metrics, *IN_CELLS]
+            [
+                experiment.objectives[0].name,
+                experiment.primary,
+                *view.own_metrics,
+                view.spread,
+                *view.between_models,
+                *IN_CELLS,
+            ]
         )
         if view.has(name)
     ]
@@ -50,7 +58,7 @@ def every_setting(view: View) -> Iterator[Block]:
             for cell in cells
         ],
         "Each figure is the mean ± the standard deviation over the seeds. The best on validation "
-        "comes first.",
+        "comes first." + view.counts_of(metrics),
         folded=len(cells) > 12,
         links=list(map(link_to, cells)),
     )

@@ -13,7 +13,7 @@ from ..view import View
 from .every_setting import tally
 
 MOST_DRAWN = 40
-BESIDE = ("recall", "label_accuracy", "probe_z")
+BESIDE = ("label_accuracy", "probe_z")
 
 
 def _tested(one: Contrast | Interaction) -> list[str]:
@@ -48,7 +48,7 @@ def effects(view: View) -> Iterator[Block]:
             "Each change over the whole grid: it is averaged over the settings of the other "
             f"factors, but for those that lost a seed. {method}",
         )
-    beside = [name for name in BESIDE if name != metric and view.has(name)]
+    beside = [name for name in (view.spread, *BESIDE) if name != metric and view.has(name)]
     yield Table(
         ["change", "seeds", metric, "p (Holm)", "verdict", "findings", *beside],
         [
@@ -61,7 +61,7 @@ def effects(view: View) -> Iterator[Block]:
             for c in view.contrasts
         ],
         f"Each change alone, from the baseline ({base.label}). {method} The other measurements "
-        "have plain 95% intervals.",
+        f"have plain 95% intervals.{view.counts_of([metric])}",
     )
     if idle := [name for name, level in base.levels.items() if level is None]:
         yield Text(

@@ -38,6 +38,8 @@ def _tile(view: View, cell: Cell, highest: float) -> Tile:
     )
     seeds, quality = states.total(), cell.mean(view.experiment.headline)
     del states[HEALTHY]
+    near = Counter("borderline" for entry in cell.measured if entry.borderline)
+    states = states or near
     state, count = states.most_common(1)[0] if states else ("", 0)
     words = MARKS.get(state, state) + f" {count}/{seeds}" * (0 < count < seeds)
     return Tile(

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ...analysis.compare.results import Entry, variant_names
+from ...analysis.compare.results import Entry, metrics_of, variant_names
 from ...analysis.compare.selection import evenly_spaced
 from ...core.data.sheets import data_uri, encode, sheet
 from ...core.values import command_text, show
@@ -17,9 +17,10 @@ from ..view import gallery_of
 METRICS = (
     "quality",
     "val_quality",
+    "old_quality",
     "label_accuracy",
-    "recall",
-    "class_fid",
+    "diversity",
+    "class_kid",
     "recon",
     "kl",
     "probe_z",
@@ -83,18 +84,19 @@ def pictures(entries: list[Entry], budget: int) -> dict[str, dict[str, str]]:
     return found
 
 
-def _run(entry: Entry, settings: dict[str, str], metrics: list[str]) -> dict[str, Any]:
+def _run(entry: Entry, settings: dict[str, str], metrics: list[float | None]) -> dict[str, Any]:
     found, rows = entry.measured, entry.measured.per_class if entry.measured else []
     rows = [row for row in rows if row["attribute"] == rows[0]["attribute"]]
     return {
         "id": entry.run.id,
         "status": entry.outcome.status,
-        "findings": entry.findings,
+        "findings": entry.findings or ["borderline"] * bool(entry.borderline),
         "setting": entry.setting,
         "settings": settings,
-        "metrics": [rounded(entry.metrics.get(name)) for name in metrics],
+        "metrics": [rounded(value) for value in metrics],
         "says": [
             *(f.evidence for f in (found.findings if found else ())),
+            *(f"Borderline {f.name}: {f.evidence}" for f in (found.borderline if found else ())),
             *filter(None, [entry.note]),
         ],
         "command": entry.command({}),
@@ -122,13 +124,15 @@ def run_browser(entries: list[Entry], groups: dict[str, tuple[str, list[str]]]) 
             by_model[key, "" if key in ("model", "dataset") else row["model"]].add(value)
     varying = [key for (key, _), values in by_model.items() if len(values) > 1 and key != "seed"]
     varying = list(dict.fromkeys([*varying, "seed"]))
-    own = (name for e in entries if e.measured for name in e.measured.own_metrics)
+    own = [name for e in entries if e.measured for name in e.measured.own_metrics]
+    own += ["compared_count"] * bool(own)  # on which a user's metric may depend
+    values = metrics_of(entries)
     scores = sorted({entry.measured.score for entry in entries if entry.measured})
     metrics = [
-        n for n in dict.fromkeys([*scores, *METRICS, *own]) if any(n in e.metrics for e in entries)
+        n for n in dict.fromkeys([*scores, *METRICS, *own]) if any(n in values[e] for e in entries)
     ]
     runs = [
-        _run(e, {k: row[k] for k in varying if k in row}, metrics)
+        _run(e, {k: row[k] for k in varying if k in row}, [values[e].get(name) for name in metrics])
         for e, row in zip(entries, rows, strict=True)
     ]
     position = {entry.run.id: index for index, entry in enumerate(entries)}

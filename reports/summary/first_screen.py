@@ -16,7 +16,7 @@ from ..view import View, gallery_of, link_to
 from .answers import judge_warning, seed_warning
 from .sample_card import CLASSES, quality_beside_real, samples_of
 from .what_matters import caveats, headline
-from .what_to_use import as_good, cautions, on_test, what_to_use
+from .what_to_use import as_good, borderline, cautions, on_test, what_to_use
 from .where_it_breaks import unmeasured, what_to_try
 
 MOST_BARS = 9
@@ -76,6 +76,8 @@ def _use(view: View) -> Iterator[Block]:
             yield Text(" ".join(words), small=True)
         if doubts := list(cautions(view, best)):
             yield Text(" ".join(doubts), warning=True)
+    elif near := list(borderline(best)):
+        yield Text(" ".join(near), warning=True)
     yield from what_to_try(view)
 
 
@@ -128,6 +130,9 @@ def _fails(view: View) -> Iterator[Block]:
             "No failure that condlab looks for shows in "
             f"{f'any of the {total}' if ended[1:] else 'this run'}."
         )
+    if near := sum(bool(entry.borderline) and not entry.findings for entry in ended):
+        words = f"({counted(near, 'run')}) means that a measurement is too near its line to tell."
+        yield Term("Borderline", words, "lost", f"#runs?in={view.slug}&finding=borderline")
     yield from failure_map(view)
     for name in (name for name in MEANINGS if name in counts):
         words = f"({counted(counts[name], 'run')}) {MEANINGS[name]}"

@@ -97,9 +97,9 @@ def on_test(view: View, best: Cell) -> str:
     figures = [
         f"{name} is {with_spread(best.by_seed(name).values())}"
         + (f" (real images: {rounded(real[name])})" if name in real else "")
-        for name in dict.fromkeys([primary, *["recall"] * bool(best.by_seed("recall"))])
+        for name in dict.fromkeys([primary, *[view.spread] * bool(best.by_seed(view.spread))])
     ]
-    return f"Its test {' and '.join(figures)}."
+    return f"Its test {' and '.join(figures)}.{view.counts_of([primary])}"
 
 
 def as_good(view: View) -> Iterator[str]:
@@ -150,6 +150,8 @@ def cautions(view: View, best: Cell) -> Iterator[str]:
             f"{first.label} scores {rounded(experiment.score(first))}, but is passed over: "
             f"{tally(first) or 'it fails on the validation images'}."
         )
+    if (leaking := experiment.best_generator) and leaking is not best:
+        yield f"Leakage spoils only swaps, so condlab generate best takes {leaking.label}."
     if best.lost:
         yield f"It has lost seeds itself, which flatters it: {tally(best)}."
     if others := [objective.name for objective in experiment.objectives[1:]]:
@@ -174,6 +176,17 @@ def cautions(view: View, best: Cell) -> Iterator[str]:
             f"{spoken(name)} in {count} of {seeds}" for name, count in best.findings.items()
         )
         yield f"It shows {shown}."
+    yield from borderline(best)
+
+
+def borderline(cell: Cell) -> Iterator[str]:
+    records = [entry.measured for entry in cell.measured if entry.measured]
+    for name, count in cell.borderline.items():
+        first = next(one for record in records for one in record.borderline if one.name == name)
+        yield (
+            f"It is borderline for {spoken(name)} in {count} of {counted(len(records), 'seed')}, "
+            f"which does not count as failing. {first.evidence}"
+        )
 
 
 def _rival(view: View, cell: Cell, best: Cell) -> str:
