@@ -34,14 +34,14 @@ published: published-sweeps published-claims
 
 published-sweeps: $(INSTALLED)
 	$(BIN)/condlab sweep sweep.yaml --out $(STUDIES)/cvae
-	$(BIN)/condlab report $(STUDIES)/cvae --max-mb 3
+	$(BIN)/condlab report $(STUDIES)/cvae --max-mb 3 --shared
 	$(call publish,cvae,report.md report.html effects.csv)
 	test -d $(STUDIES)/families || cp -R $(STUDIES)/cvae $(STUDIES)/families
 	$(BIN)/condlab sweep cgan priors examples/flow.yaml --out $(STUDIES)/families
-	$(BIN)/condlab report $(STUDIES)/families
+	$(BIN)/condlab report $(STUDIES)/families --shared
 	$(call publish,families,report.md effects.csv)
 	$(BIN)/condlab sweep ablation --settle 20 --out $(STUDIES)/ablation
-	$(BIN)/condlab report $(STUDIES)/ablation
+	$(BIN)/condlab report $(STUDIES)/ablation --shared
 	$(call publish,ablation,report.md effects.csv tables/all.tex)
 
 published-claims: $(INSTALLED)

@@ -108,6 +108,9 @@ def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
         yield Text(
             why, f"{spoken(result.verdict).capitalize()}.", warning=bool(result.broken_control)
         )
+    if result.next_step:
+        yield Text(result.next_step, "What to run next.")
+        yield from [Code(result.next_command)] if result.next_command else ()
     yield Text(
         result.experiment + f" Setting: {result.setting}." * bool(result.runs), "Experiment."
     )

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ..analysis.compare.cells import Cell
-from ..analysis.compare.effects import Contrast
 from ..analysis.compare.inference import Estimate
+from ..analysis.compare.results import common_clock
 from ..analysis.measure.metrics import metric_of
 from ..core.values import show
 from .render import latex
+from .render.columns import plain
 from .render.text import listed
 from .view import View
 
@@ -18,7 +19,7 @@ COSTS = ("parameters", "train_seconds")
 ON_A_PAGE = 30  # rows
 EFFECT_COLUMNS = [
     *("sweep", "model", "factor", "level", "seeds", "difference", "low", "high", "verdict"),
-    *("p", "metric", "baseline", "settings", "dataset"),
+    *("p", "metric", "baseline", "settings", "dataset", "changes"),
 ]
 
 
@@ -31,9 +32,12 @@ def effects_table(views: list[View], *, whole_grid: bool = False) -> pd.DataFram
             *(c.factor, show(c.level), c.estimate.n, c.estimate.mean),
             *(c.test.low, c.test.high, c.verdict, c.test.p),
             *(x.primary, show(x.baseline[c.factor]), len(c.pairs), x.data.name),
+            c.cell.changes if c.factor == "variant" else "",
         ]
         for view, x in ((view, view.experiment) for view in views if not view.experiment.superseded)
-        for c in (view.grid_effects if whole_grid else view.contrasts)
+        for c in (
+            view.answers.matters.grid_effects if whole_grid else view.answers.matters.contrasts
+        )
     ]
     return pd.DataFrame(rows, columns=EFFECT_COLUMNS)
 
@@ -41,7 +45,7 @@ def effects_table(views: list[View], *, whole_grid: bool = False) -> pd.DataFram
 def _measurement(view: View, name: str, cells: Sequence[Cell]) -> latex.Column:
     if name == "parameters":
         sizes = [max((e.training.parameters or 0 for e in c.entries), default=0) for c in cells]
-        return latex.counts(name, [size or math.nan for size in sizes])
+        return latex.counts(plain(name), [size or math.nan for size in sizes])
     estimates = [
         Estimate.of(e.training.seconds for e in cell.measured if e.training.seconds)
         if name == "train_seconds"
@@ -51,12 +55,14 @@ def _measurement(view: View, name: str, cells: Sequence[Cell]) -> latex.Column:
     usual = metric.better if (metric := metric_of(name)) else None
     goal = view.experiment.goal if name == view.experiment.primary else usual
     halves = [estimate.interval[1] - estimate.mean for estimate in estimates]
-    return latex.means(name, [estimate.mean for estimate in estimates], halves, goal)
+    return latex.means(plain(name), [estimate.mean for estimate in estimates], halves, goal)
 
 
 def _shown(view: View, chosen: Sequence[str]) -> list[str]:
     usual = [view.experiment.primary, *view.own_metrics, "label_accuracy", view.spread]
     names = dict.fromkeys(chosen or [*usual, *view.between_models])
+    if not common_clock(view.measured):
+        names.pop("train_seconds", None)
     return [name for name in names if name in COSTS or view.has(name)]
 
 
@@ -64,72 +70,89 @@ def _seeds_and_means(
     view: View, cells: Sequence[Cell], chosen: Sequence[str]
 ) -> list[latex.Column]:
     return [
-        latex.counts("seeds", [len(cell.measured) for cell in cells]),
-        *[latex.counts("lost", [cell.lost for cell in cells])] * any(c.lost for c in cells),
+        latex.counts("Seeds", [len(cell.measured) for cell in cells]),
+        *[latex.counts("Lost", [cell.lost for cell in cells])] * any(c.lost for c in cells),
         *(_measurement(view, name, cells) for name in _shown(view, chosen)),
     ]
 
 
-def _caption(view: View, cells: Sequence[Cell], chosen: Sequence[str]) -> str:
-    lost = " Lost seeds diverged, failed or were stopped early, and are in no mean."
-    return (
-        f"{view.model} on {view.experiment.data.name}, {view.epochs}. Each figure is the mean "
-        "over the row's seeds, which are separate trainings, on test images (val_ marks "
-        "validation images). ± is half the width of its 95% t interval. The best mean of a "
+def _method(view: View, cells: Sequence[Cell], chosen: Sequence[str]) -> str:
+    """For the paper's text. It is a comment in the table's file."""
+    words = (
+        "Each figure is the mean over the row's seeds, which are separate trainings, on test "
+        "images. "
+        "The number after it is half the width of its 95% t interval. The best mean of a "
         "column is in bold."
-        + lost * any(cell.lost for cell in cells)
-        + view.counts_of(_shown(view, chosen))
     )
+    if any(cell.lost for cell in cells):
+        words += " Lost seeds diverged, failed or were stopped early, and are in no mean."
+    if "train_seconds" in chosen:
+        clock = common_clock(view.measured)
+        words += (
+            f" The clock of the training times is: {clock}."
+            if clock
+            else " Training times are left out, as they were not taken on one clock."
+        )
+    return words + view.counts_of(_shown(view, chosen))
 
 
-def _row_name(contrast: Contrast) -> str:
-    level = show(contrast.level)
-    return level if contrast.factor == "variant" else f"{contrast.factor}={level}"
+def _caption(view: View) -> str:
+    return f"{view.model} on {view.experiment.data.name}, {view.epochs}: means with 95% intervals."
+
+
+def _levels(view: View, cell: Cell, factors: Sequence[str]) -> str:
+    named = (cell.level(f) if f == "variant" else f"{plain(f)} {cell.level(f)}" for f in factors)
+    return ", ".join(named)
 
 
 def _effects(view: View, base: Cell, chosen: Sequence[str]) -> str:
-    experiment, contrasts = view.experiment, view.contrasts
+    experiment, contrasts = view.experiment, view.answers.matters.contrasts
     cells, metric = [base, *(contrast.cell for contrast in contrasts)], experiment.primary
-    alone = experiment.factors == ["variant"]
-    first = f"{base.levels['variant']} (baseline)" if alone else "baseline"
+    baseline = _levels(view, base, [f for f in experiment.factors if base.levels[f] is not None])
     changes = [(math.nan,) * 3, *((c.estimate.mean, c.test.low, c.test.high) for c in contrasts)]
     columns = [
-        latex.words("", [first, *map(_row_name, contrasts)]),
+        latex.words("", ["Baseline", *(_levels(view, c.cell, [c.factor]) for c in contrasts)]),
         *_seeds_and_means(view, cells, chosen),
         latex.differences(
-            f"change in {metric}", changes, latex.decimals_for([c.mean(metric) for c in cells])
+            f"{plain(metric)} change", changes, latex.decimals_for([c.mean(metric) for c in cells])
         ),
         latex.p_values([math.nan, *(contrast.test.p for contrast in contrasts)]),
-        latex.words("verdict", ["", *(contrast.verdict for contrast in contrasts)]),
+        latex.words("Verdict", ["", *(contrast.verdict for contrast in contrasts)]),
     ]
-    looks = f", and for the planned looks at {listed(map(str, experiment.looks), most=12)} seeds"
-    equivalent = (
-        f" Equivalent means that the interval lies within ±{view.margin:g}, and p is then for that."
+    method = (
+        f"{_method(view, cells, chosen)} A change is paired by seed with the baseline. Its "
+        "interval, "
+        "p and verdict come from one t test at the 5% level, with Holm's correction for the rows."
     )
-    caption = (
-        _caption(view, cells, chosen)
-        + f" The baseline is {base.label}." * (not alone)
-        + " A change is paired by seed with the baseline, over the seeds that both have. Its "
-        "interval, p and verdict come from one t test at the 5% level, with Holm's correction for "
-        f"the rows{looks * bool(experiment.looks[1:])}." + equivalent * bool(view.margin)
-    )
-    return latex.table(columns, caption, rule_after=1)
+    if experiment.looks[1:]:
+        method += f" It allows for looks at {listed(map(str, experiment.looks), most=12)} seeds."
+    if view.margin:
+        method += (
+            f" Equivalent means that the interval lies within {view.margin:g} of 0, and p is then "
+            "for that."
+        )
+    return latex.table(columns, f"{_caption(view)} Baseline: {baseline}.", method, rule_after=1)
 
 
 def _cells(view: View, chosen: Sequence[str]) -> str:
     experiment = view.experiment
-    cells = list(dict.fromkeys([*experiment.ranked, *experiment.cells]))
-    levels = [latex.words(f, [show(cell.levels[f]) for cell in cells]) for f in experiment.factors]
-    order = f" Rows are ordered by {experiment.objectives[0].name}, with failing settings last."
-    caption = _caption(view, cells, chosen) + order * bool(experiment.ranked)
-    return latex.table([*levels, *_seeds_and_means(view, cells, chosen)], caption)
+    cells = [
+        c for c in dict.fromkeys([*experiment.ranked, *experiment.cells]) if c.measured or c.lost
+    ]
+    levels = [latex.words(plain(f), [cell.level(f) for cell in cells]) for f in experiment.factors]
+    method = _method(view, cells, chosen)
+    if experiment.ranked:
+        method += (
+            f" Rows are ordered by {experiment.objectives[0].name}, with failing settings last."
+        )
+    return latex.table([*levels, *_seeds_and_means(view, cells, chosen)], _caption(view), method)
 
 
 def latex_files(views: list[View], chosen: Sequence[str]) -> dict[str, str]:
     """Each table for `\\input`, and all.tex, which compiles by itself."""
     files, fitting = {}, []
     for view in (v for v in views if v.measured and not v.experiment.superseded):
-        if view.contrasts and (base := view.experiment.cell()):
+        if view.answers.matters.contrasts and (base := view.experiment.cell()):
             fitting.append(_effects(view, base, chosen))
             files[f"tables/{view.slug}-effects.tex"] = fitting[-1]
         files[f"tables/{view.slug}-cells.tex"] = cells = _cells(view, chosen)

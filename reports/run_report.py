@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..analysis.answers.attributes import attribute_states
 from ..analysis.compare.results import Entry
 from ..analysis.measure.findings import MEANINGS
 from ..analysis.measure.metrics import METRICS
@@ -17,12 +18,14 @@ from ..core.store.study import Run
 from ..core.values import show
 from .render.blocks import Block, Code, Group, Heading, Table, Term, Text, folded
 from .render.canvas import FAINT, INK, as_figure, canvas, ramp, styled
+from .render.columns import meaning_of
 from .render.grids import GRIDS, SCATTER, Gallery, draw_scatter, grid_panels, marks
 from .render.page import Page
 from .render.text import counted, listed, rounded, said_counts, spoken
 from .sections.classes import CLOSEUP, closeup, mistaken
 from .sections.provenance import describe_data, versions
 from .summary.sample_card import quality_beside_real, samples_of
+from .summary.what_fails import attribute_table
 from .view import gallery_of
 
 if TYPE_CHECKING:
@@ -114,12 +117,13 @@ def _opening(record: Measurements, gallery: Gallery, data: DataInfo, entry: Entr
         *quality_beside_real(record.metrics[record.score], record, record.score),
         Text(mistaken([record], data.attributes[0])),
     ]
+    if states := attribute_states([record], data):
+        quality.append(attribute_table(states))
     steps: list[Block] = []
     for finding in record.findings:
         steps += [
             Term(spoken(finding.name).capitalize(), MEANINGS[finding.name], finding.name),
-            Text(finding.remedy()),
-            Text(finding.evidence, small=True),
+            Text(finding.sentence()),
         ]
     steps += [
         Text(words, warning=index > 0 or bool(record.findings))
@@ -178,6 +182,7 @@ def _details(
             for row in record.per_class
         ],
         folded=len(record.per_class) > 30,
+        keys=2,
     )
     counted_ones = [
         name
@@ -186,7 +191,7 @@ def _details(
     ]
     yield Heading("Measurements")
     yield Table(
-        ["measurement", "test", "standard error", "validation", "real against real"],
+        ["measurement", "test", "standard error", "validation", "real against real", "meaning"],
         [
             [
                 name,
@@ -194,6 +199,7 @@ def _details(
                 rounded(record.errors.get(name)),
                 rounded(record.metrics.get(f"val_{name}")),
                 rounded(record.real.get(name)),
+                meaning_of(name) or "a metric of your own",
             ]
             for name, value in record.metrics.items()
             if not name.startswith("val_")

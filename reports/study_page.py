@@ -2,13 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from itertools import chain
+from collections.abc import Iterator
 
 from ..analysis.compare.results import Entry
-from .render.blocks import Block, Code, Figure, Group, Heading, Text, Widget, every, folded
-from .render.drawing import Drawers, Section
+from .render.blocks import Block, Figure, Group, Heading, Table, Text, Widget, every, folded, local
 from .render.grids import WITHHELD, best_samples, side_by_side
 from .render.page import Page
 from .render.text import counted, listed
@@ -17,7 +14,7 @@ from .sections.every_setting import every_setting
 from .sections.provenance import provenance
 from .sections.run_browser import pictures, run_browser
 from .sections.search_history import search
-from .summary.answers import summary
+from .summary.answers import notes
 from .summary.failure_examples import failure_examples
 from .summary.first_screen import first_screen
 from .view import View
@@ -31,36 +28,26 @@ GLOSSARY = (
 )
 
 
-def study_page(
-    entries: list[Entry], views: list[View], not_started: int, drawers: Drawers, max_mb: float
-) -> Page:
+def study_page(entries: list[Entry], views: list[View], not_started: int, max_mb: float) -> Page:
     """The runs' pictures get what the rest leaves of `max_mb`."""
     names = listed(dict.fromkeys(entry.config.data.name for entry in entries))
-    statuses = Counter(entry.outcome.status for entry in entries) + Counter(
-        {"not started": not_started}
-    )
+    statuses = Counter[str](entry.outcome.status for entry in entries)
+    statuses += Counter({"not started": not_started})
     page = Page(
         f"Ablation study on {names}" if entries else "Ablation study",
         f"Runs in all: {listed(f'{n:,} {s}' for s, n in statuses.items()) or 'none yet'}.",
-        list(_warnings(entries, views, statuses)),
+        list(_warnings(entries)),
     )
+    tabs = [_tab(view, views) for view in views]
     if not entries:
+        page.blocks += tabs
         return page
-    parts = [_parts(view) for view in views]
-    drawn = iter(drawers.draw([*chain(*parts), partial(comparisons.models, views)]))
-    tabs = [
-        _tab(view, views, [next(drawn) for _ in some])
-        for view, some in zip(views, parts, strict=True)
-    ]
-    if compared := next(drawn):
+    if compared := list(comparisons.models(views)):
         tabs.append(Group("tab", folded(compared, "models", "open"), "Models compared", "compared"))
     groups = {b.name: (b.title, b.runs) for b in every(tabs) if isinstance(b, Figure)}
     groups |= {v.slug: (v.title, [e.run.id for e in v.experiment.entries]) for v in views}
-    by_setting = list(
-        dict.fromkeys(
-            [*(e for v in views for c in v.experiment.cells for e in c.entries), *entries]
-        )
-    )
+    in_cells = (e for v in views for c in v.experiment.cells for e in c.entries if e.started)
+    by_setting = list(dict.fromkeys([*in_cells, *entries]))
     runs = Group("tab", list(run_browser(by_setting, groups)), "All runs", "runs")
     about = [Heading("Terms"), Text(GLOSSARY), *provenance(entries, views)]
     page.blocks += [*tabs, runs, Group("tab", folded(about, "about", "open"), "About", "about")]
@@ -71,13 +58,7 @@ def study_page(
     return page
 
 
-def _warnings(
-    entries: list[Entry], views: list[View], statuses: Mapping[str, int]
-) -> Iterator[Block]:
-    if statuses.keys() & {"unfinished", "failed", "not started"}:
-        yield Text(
-            "This study is not finished. Only runs that share a seed are compared.", warning=True
-        )
+def _warnings(entries: list[Entry]) -> Iterator[Block]:
     if stale := sum(entry.stale for entry in entries):
         words = (
             f"Left out: {counted(stale, 'run')} measured by another judge or under older "
@@ -93,34 +74,29 @@ def _warnings(
         yield Text(words, warning=True)
     withheld = [entry for entry in entries if entry.measured and entry.measured.pictures_withheld]
     if withheld:
-        cure = " `condlab analyze --trust-code` draws them from the images on this machine."
-        yield Text(WITHHELD + (cure if withheld[0].run.weights.exists() else ""), small=True)
-    manifests = {m.sweep_id: m for view in views if (m := view.experiment.manifest) and m.missing}
-    for manifest in manifests.values():
-        words = " ".join(manifest.missing_sentences())
-        yield Text(words, f"The W&B sweep {manifest.name} lacks some results.", warning=True)
-        yield from [Code(manifest.finish)] * bool(manifest.finish)
+        yield Text(WITHHELD, small=True)
+        if withheld[0].run.weights.exists():
+            words = "`condlab analyze --trust-code` draws them from the images on this machine."
+            yield local(Text(words, small=True))
 
 
-def _parts(view: View) -> list[Section]:
-    """The first screen, the part to try, and then those that fold away."""
-
-    def of(subject: View | None, *parts: Callable[[View], Iterable[Block]]) -> list[Section]:
-        return [partial(part, subject) for part in parts if subject]
-
-    if not view.measured:
-        return of(view, summary)
-    return [
-        *of(
-            view, first_screen, failure_examples, _in_full, search, factor_effects.effects, _samples
-        ),
-        *of(view.encoders, latent.collapse, latent.leakage),
-        *of(view, comparisons.conditioning, classes.per_class, every_setting),
-    ]
+def _sections(view: View) -> Iterator[Block]:
+    """Those that fold away."""
+    if more := notes(view):
+        yield from (Heading("Notes on the answers"), *more)
+    yield from search(view)
+    yield from factor_effects.effects(view)
+    yield from (Heading("Samples", 3), *best_samples(view), side_by_side(view, "samples"))
+    if view.encoders:
+        yield from latent.collapse(view.encoders)
+        yield from latent.leakage(view.encoders)
+    yield from comparisons.conditioning(view)
+    yield from classes.per_class(view)
+    yield from every_setting(view)
 
 
-def _tab(view: View, views: list[View], parts: list[list[Block]]) -> Group:
-    x, (first, *rest) = view.experiment, parts
+def _tab(view: View, views: list[View]) -> Group:
+    x = view.experiment
     twins = [other.experiment for other in views if other.model == view.model and other is not view]
     apart = [x.manifest.name if x.manifest else "single runs"] * bool(twins)
     apart += [x.data.name] * any(other.data != x.data for other in twins)
@@ -132,18 +108,15 @@ def _tab(view: View, views: list[View], parts: list[list[Block]]) -> Group:
         else [f"{len(x.entries)} runs over {listed(x.factors) or 'seeds'}"] * bool(namesakes)
     )
     best = view.featured.mean(x.headline) if view.measured else math.nan
-    blocks = [
-        *first,
-        *folded(chain(*rest[:1]), view.slug, "open"),
-        *folded(chain(*rest[1:]), view.slug),
-    ]
-    note = f"{x.headline} {best:.2f}" * math.isfinite(best)
+    blocks = list(first_screen(view))
+    if view.measured:
+        blocks += folded(failure_examples(view), view.slug, "open") + folded(
+            _sections(view), view.slug
+        )
+    for block in every(blocks):
+        if isinstance(block, Figure):
+            block.reading += view.variant_key
+        elif isinstance(block, Table):
+            block.model = x.model
+    note = f"{x.headline} {best:.2f}" if math.isfinite(best) else ""
     return Group("tab", blocks, ", ".join([view.model, *apart]), view.slug, note)
-
-
-def _in_full(view: View) -> list[Block]:
-    return [Heading("The answers in full"), *list(summary(view))[1:]]
-
-
-def _samples(view: View) -> list[Block]:
-    return [Heading("Samples", 3), *best_samples(view), side_by_side(view, "samples")]

@@ -4,7 +4,6 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,12 +18,12 @@ from ..core.store.records import Record
 from ..core.store.study import REPORT, Study, lock
 from ..core.values import number, show, word
 from .paper_tables import COSTS, effects_table, latex_files
-from .render.drawing import Drawers
 from .render.page import Page
 from .study_files import as_csv, result_tables, write_all
 from .view import View
 
 MAX_MB = 15.0
+NARROWEST, WIDEST = 2.5, 20
 
 
 class Stamp(Record):
@@ -42,17 +41,21 @@ def write_report(
     metric: str | None = None,
     columns: str | Sequence[str] | None = None,
     max_mb: float | None = None,
+    width: float | None = None,
+    shared: bool = False,
     force: bool = False,
-    workers: int | None = None,
 ) -> Path:
     """Write report.html, report.md, the CSV files, figures/ and tables/.
 
     Verdicts are on `metric`, and the LaTeX tables have the measurements in `columns`.
     The page shows fewer samples of each run to stay under `max_mb` megabytes.
+    Figures are `width` inches wide. A `shared` report has only commands that work for any reader.
     A report that is up to date is kept, unless `force` is given.
     """
     if not 0 < (size := MAX_MB if max_mb is None else max_mb) <= 1000:
         raise InputError(f"--max-mb should be above 0 and at most 1000, not {size:g}")
+    if width is not None and not NARROWEST <= width <= WIDEST:
+        raise InputError(f"--width is in inches, from {NARROWEST} to {WIDEST}, and not {width:g}")
     folder = Study(Study.open(study).path.absolute())
     with lock(folder.path / "locks" / "report"):
         folder.check_outputs(REPORT)
@@ -80,7 +83,18 @@ def write_report(
             for experiment in found
         ]
         signature = digest(
-            [version("condlab"), runs, sweeps, str(baseline or ""), chosen, metric, shown, size]
+            [
+                version("condlab"),
+                runs,
+                sweeps,
+                str(baseline or ""),
+                chosen,
+                metric,
+                shown,
+                size,
+                width,
+                shared,
+            ]
         )
         old = Stamp.read(folder.path / ".report.json")
         kept = (
@@ -89,7 +103,11 @@ def write_report(
             and all((folder.path / f).exists() for f in old.files)
         )
         if force or not kept:
-            files = _draw(folder, entries, found, chosen, shown, workers, size)
+            views = views_of(found, chosen)
+            files = _page(folder, entries, views, size, width).files("report", shared=shared)
+            files |= latex_files(views, shown)
+            files["effects.csv"] = as_csv(effects_table(views))
+            files["grid_effects.csv"] = as_csv(effects_table(views, whole_grid=True))
             files |= result_tables(entries)
             whole = write_all(folder, files)
             for path in (*folder.path.glob("figures/*"), *folder.path.glob("tables/*")):
@@ -123,38 +141,29 @@ def views_of(found: list[Experiment], margins: dict[str, float]) -> list[View]:
 def page_of(
     entries: list[Entry],
     views: list[View],
-    workers: int | None,
     waiting: int = 0,
     max_mb: float = MAX_MB,
+    width: float | None = None,
 ) -> Page:
-    with closing(Drawers(f"{__package__}.study_page", workers if entries else 1)) as drawers:
-        from .study_page import study_page  # seaborn takes seconds to import
+    from .render.canvas import styled  # matplotlib is slow to import
+    from .study_page import study_page
 
-        return study_page(entries, views, waiting, drawers, max_mb)
+    with styled(width):
+        return study_page(entries, views, waiting, max_mb)
 
 
-def _draw(
-    study: Study,
-    entries: list[Entry],
-    found: list[Experiment],
-    margins: dict[str, float],
-    columns: list[str],
-    workers: int | None,
-    max_mb: float,
-) -> dict[str, bytes | str]:
-    views = views_of(found, margins)
+def _page(
+    study: Study, entries: list[Entry], views: list[View], max_mb: float, width: float | None
+) -> Page:
     planned = {run_id for manifest in study.manifests() for run_id in manifest.planned}
     waiting = len(planned - {entry.run.id for entry in entries})
-    tables = latex_files(views, columns) | {
-        "effects.csv": as_csv(effects_table(views)),
-        "grid_effects.csv": as_csv(effects_table(views, whole_grid=True)),
-    }
-    shown = {entry for x in found for entry in (*x.entries, *x.confirming.values())}
+    shown = {e for v in views for e in (*v.experiment.entries, *v.experiment.confirming.values())}
     claimed = study.claim_runs()
     own = [entry for entry in entries if entry in shown or entry.run.id not in claimed]
-    page = page_of(own, views, workers, waiting, max_mb)
-    page.subtitle += " The runs of the claims are in claims.html." * (len(own) < len(entries))
-    return {**tables, **page.files("report")}
+    page = page_of(own, views, waiting, max_mb, width)
+    if len(own) < len(entries):
+        page.subtitle += " The runs of the claims are in claims.html."
+    return page
 
 
 def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import safetensors.numpy
 
-from ..analysis.compare import effects
+from ..analysis.answers.record import Answers, answers_of
 from ..analysis.compare.cells import Cell
 from ..analysis.compare.experiments import Experiment
 from ..analysis.compare.results import Entry
@@ -65,7 +65,7 @@ class View:
     @property
     def epochs(self) -> str:
         lengths = sorted(
-            {n for e in self.experiment.entries if not e.config.is_saved and (n := e.config.epochs)}
+            {n for e in self.experiment.started if not e.config.is_saved and (n := e.config.epochs)}
         )
         if len(lengths) == 1:
             return f"at {counted(lengths[0], 'epoch')}"
@@ -122,64 +122,32 @@ class View:
         return View(Experiment(some, self.experiment.manifest), self.margins, self.slug)
 
     @cached_property
-    def contrasts(self) -> list[effects.Contrast]:
-        return effects.contrasts(self.experiment, self.margin)
+    def answers(self) -> Answers:
+        return answers_of(self.experiment, self.margins)
 
-    @cached_property
-    def grid_effects(self) -> list[effects.Contrast]:
-        return effects.grid_effects(self.experiment, self.margin)
-
-    @cached_property
-    def against_best(self) -> dict[Cell, str]:
-        return effects.against_best(self.experiment, self.margin)
-
-    @cached_property
-    def interactions(self) -> list[effects.Interaction]:
-        return effects.interactions(self.experiment)
-
-    @cached_property
-    def shares(self) -> tuple[dict[str, float], int]:
-        return effects.variance_shares(self.experiment)
-
-    @cached_property
+    @property
     def featured(self) -> Cell:
-        """The recommended cell; with no validation split, the baseline."""
-        choices = [*self.experiment.ranked[:1], self.experiment.cell(), *self.experiment.cells]
-        return next(cell for cell in choices if cell and cell.measured)
+        """Only for an experiment that has measurements."""
+        assert self.answers.use.featured
+        return self.answers.use.featured
 
     @property
     def featured_title(self) -> str:
-        first, *more = self.experiment.objectives
-        if not self.experiment.ranked:
-            return "baseline"
-        return f"best {first.name}" if more else "recommended"
+        use = self.answers.use
+        if not use.recommended:
+            return "on the front" if use.leaders else "baseline"
+        if self.answers.missing:
+            return "best so far"
+        return "recommended" if use.recommended.works else "least poor"
 
-    @cached_property
-    def ways_to_label(self) -> dict[tuple[str, float], Cell]:
-        """By conditioning and label scale, the cells that are otherwise as the baseline is."""
-        base, found = self.experiment.cell(), {}
-        ours = ("conditioning", "label_scale", "seed")
-        for cell in (
-            c for c in self.experiment.cells if c.measured and not self.experiment.adaptive
-        ):
-            own, usual = cell.entries[0].settings, (base or cell).entries[0].settings
-            alike = all(own[k] == v for k, v in usual.items() if k in own and k not in ours)
-            if (
-                alike
-                and "conditioning" in own
-                and isinstance(scale := own.get("label_scale", 1), int | float)
-            ):
-                found[show(own["conditioning"]), float(scale)] = cell
-        return found
-
-    @cached_property
-    def scale_controls(self) -> dict[str, Cell]:
-        """Concatenation with a label vector about √10 long, as an embedding is at the start."""
-        return {
-            f"concat ×{scale:.3g}": cell
-            for (method, scale), cell in self.ways_to_label.items()
-            if method == "concat" and 2.5 <= scale <= 4 and ("concat", 1) in self.ways_to_label
-        }
+    @property
+    def variant_key(self) -> str:
+        """For a caption, where the variants' names alone have room."""
+        x = self.experiment
+        named = [
+            f"{name}: {x.changes_of(name)}" for name in x.levels.get("variant", ()) if x.variants
+        ]
+        return f" The variants are {'; '.join(named)}." if named else ""
 
     @cached_property
     def factors(self) -> list[str]:

@@ -50,12 +50,12 @@ def entry(settings, value, val_findings=(), **more):
     return Entry(Run(Path(config.run_id)), config, outcome, TrainingLog(), measured)
 
 
-def grid(truth, seeds=3, skip=lambda **_: False, **factors):
+def grid(truth, seeds=3, skip=lambda **_: False, fails=lambda **_: (), **factors):
     points = [
         dict(zip([*factors, "seed"], p, strict=True))
         for p in itertools.product(*factors.values(), range(seeds))
     ]
-    entries = [entry(point, truth(**point)) for point in points if not skip(**point)]
+    entries = [entry(p, truth(**p), fails(**p)) for p in points if not skip(**p)]
     return Experiment(entries, manifest("grid", list(factors)))
 
 

@@ -14,6 +14,7 @@ from helpers import definition
 from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.stats.multitest import multipletests
+from test_statistics import said
 
 from condlab.ablations import check_claims, sweep
 from condlab.analysis import load_results
@@ -23,8 +24,6 @@ from condlab.analysis.compare.inference import Estimate, decide, plan_looks, sha
 from condlab.analysis.compare.results import read_entries
 from condlab.core import InputError, Study
 from condlab.reports import write_report
-from condlab.reports.summary.what_matters import what_matters
-from condlab.reports.view import View
 
 AWKWARD = ("full_model & 100% #1", "w/o β--$x^2$ {é} ~\\ [a]", "=猫 <ñ> | þ")
 
@@ -119,9 +118,9 @@ def test_an_average_that_hides_opposite_effects_is_called_misleading():
     def truth(latent_dim, kl_weight, seed):
         return 0.5 + (latent_dim == 2) * (0.2 if kl_weight else -0.2) + seed * latent_dim / 9000
 
-    words = " ".join(what_matters(View(grid(truth, latent_dim=(2, 16), kl_weight=(0, 1)), {})))
-    assert "kl_weight matters most: changing it from 1 to 0 lowers quality by 0.200" in words
-    assert "misleads" in words and "On average, changing latent_dim moves" in words
+    words = said(grid(truth, latent_dim=(2, 16), kl_weight=(0, 1)))
+    assert "kl_weight changes quality by 0.200, while latent_dim changes quality by less" in words
+    assert "depends on kl_weight: it is −0.202 at 0 and +0.198 at 1" in words
 
 
 def test_settings_as_good_as_the_best():
@@ -144,7 +143,7 @@ def test_variants_cross_with_other_factors_and_keep_their_order(tasks):
     assert x.baseline == {"variant": "zeta", "kl_weight": 1}
     assert x.cell().entries[0].settings["kl_warmup"] == 1
     assert x.cell(variant="gan").entries[0].settings["hidden"] == [8]
-    assert "CVAE" in write_report("s", workers=1).read_text()
+    assert "CVAE" in write_report("s").read_text()
     for wrong, words in [
         ({"dropout": 0}, "needs a name"),
         ({"name": "a", "dropout": 0.1}, "two are named"),
@@ -183,13 +182,14 @@ def test_only_open_verdicts_get_seeds_and_the_table_compiles(settled, tasks):
     sweep(settled, out="s")
     assert not tasks and experiments_in("s")[0].looks == [3, 5, 8]
 
-    write_report("s", columns="class_fid, Recall,parameters", workers=1)
+    write_report("s", columns="class_fid, Recall,parameters")
     rows = pd.read_csv("s/effects.csv")
     assert rows["verdict"][0] == "worse" and rows["low"][0] > 0 and rows["seeds"][0] == 3
     text = Path("s/tables/sweep-cvae-effects.tex").read_text()
-    assert "(baseline)" in text and "recall" in text and "label\\_accuracy" not in text
+    assert "Baseline" in text and "Recall" in text and "Label accuracy" not in text
+    assert "(learning\\_rate=1e-06)" in text and set(rows["changes"]) > {"hidden=[33]"}
     assert re.search(r"\\textbf", text) and "3, 5 and 8 seeds" in text
-    write_report("s", metric="kl", workers=1)
+    write_report("s", metric="kl")
     rows = pd.read_csv("s/effects.csv")
     assert set(rows["metric"]) == {"kl"} and rows["verdict"][0] in ("lower", "inconclusive")
     assert math.copysign(1, rows["difference"][0]) == -1
@@ -233,16 +233,3 @@ def test_an_edited_metric_is_not_mixed_with_its_earlier_values(tasks):
     (x,) = experiments_in("s")
     assert list(x.cell().by_seed("ink")) == [0, 1] and len(x.cell().by_seed("quality")) == 3
     assert effects.difference(*x.cells, "ink").sd < 1e-6
-
-
-@pytest.mark.parametrize(
-    ("scaled", "words"),
-    [(0.6, "scale can explain the gap from concat to embedding"), (0.4, "+0.200 of it is due to")],
-)
-def test_a_gap_is_credited_to_the_scale_or_to_the_method(scaled, words):
-    def truth(conditioning, label_scale, seed):
-        quality = 0.6 if conditioning == "embedding" else scaled if label_scale > 1 else 0.4
-        return quality + seed * label_scale / 5000 * (conditioning == "embedding")
-
-    x = grid(truth, conditioning=("concat", "embedding"), label_scale=(1, 3.16))
-    assert words in " ".join(what_matters(View(x, {})))

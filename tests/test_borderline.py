@@ -77,7 +77,7 @@ def test_a_model_at_the_line_is_shown_as_such_and_is_not_ranked_as_failing(digit
     near.save("s", {"kind": "near"})
     diagnose(**planted.models()["blurred generator"], dataset=digits).save("s", {"kind": "blur"})
     assert set(load_results("s")[0]["borderline"]) == {"", "label_leakage"}
-    page = write_report("s", workers=1).with_suffix(".md").read_text()
+    page = write_report("s").with_suffix(".md").read_text()
     assert "kind=near" in page.partition("has the best val")[0].splitlines()[-1]
     assert "borderline for label leakage in 1 of 1 seed" in page and "the line is" in page
 

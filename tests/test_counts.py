@@ -90,7 +90,7 @@ def test_the_setting_trains_nothing_and_other_counts_are_not_compared(epochs):
     assert few.by_seed("quality") and many.by_seed("quality")
     for name in ("recall", "val_class_fid", "fd"):
         assert many.by_seed(name) and not few.by_seed(name)
-    write_report("s", columns="quality,recall", workers=1)
+    write_report("s", columns="quality,recall")
     table = next(Path("s/tables").glob("counts*-cells.tex")).read_text()
     assert "100 samples and 36 real images" in table and "other counts are left out" in table
 
@@ -108,7 +108,7 @@ def test_the_earlier_quality_is_shown_as_stored_and_ranked_apart(planted):
     assert results["old_quality"].dropna().to_dict() == {runs[0].id: stored["metrics"]["quality"]}
     assert list(results["quality"].dropna().index) == [runs[1].id]
     assert classes.loc[runs[0].id, "quality"].isna().all()
-    page = write_report("s", workers=1).with_suffix(".md").read_text()
+    page = write_report("s").with_suffix(".md").read_text()
     assert "earlier measurements" in page and "The models compared" not in page
 
 

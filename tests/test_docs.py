@@ -81,6 +81,8 @@ def test_the_commands_run(small_data, tasks, monkeypatch, capsys):
         words = [run_id if word == "RUN_ID" else word for word in words]
         if "--run" in words:
             words[-1] = next(Path("studies/mnist/runs").iterdir()).name
+        for name in {"gan.npz", "flow.npz"} & {*words}:
+            assert cli.main(["generate", run_id, "--count", "200", "--out", name]) == 0
         if command == "sweep":
             words += ["--trials", "10" if "epochs=5" in words else "1"]
         with monkeypatch.context() as patch:

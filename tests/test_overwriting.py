@@ -44,11 +44,11 @@ def test_a_users_file_is_refused_before_any_work(tasks, name, command):
 def test_a_report_replaces_itself_but_not_an_edit(tasks):
     precious("notes.md")
     sweep(definition(), out=".")
-    write_report(".", workers=1)
+    write_report(".")
     precious("tables/all.aux")
     Path("report.md").write_bytes(Path("report.md").read_bytes().replace(b"\n", b"\r\n"))
     sweep(definition(seed=1), out=".")
-    write_report(".", workers=1)
+    write_report(".")
     assert len(pd.read_csv("results.csv")) == 2
     for name in ("report.md", "tables/all.tex"):
         written = Path(name).read_bytes()
@@ -96,9 +96,9 @@ def test_a_table_that_is_open_in_excel_costs_no_report(tasks, monkeypatch, capsy
     sweep(definition(seed=1), out="s")
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", as_on_windows)
-        assert write_report("s", workers=1).exists()
+        assert write_report("s").exists()
     assert "results.csv could not be replaced" in capsys.readouterr().err
-    write_report("s", workers=1)
+    write_report("s")
     assert len(pd.read_csv("s/results.csv")) == 2
 
 

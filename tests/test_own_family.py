@@ -78,7 +78,7 @@ def test_one_sweep_compares_several_families(tasks):
     table = sweep(definition(model=models, width=8, steps=(1, 2), beta=2), out="s").results
     assert sorted(table["model"]) == ["cvae", "cvae.py:fit", "flow.py:Flow", "flow.py:Flow"]
     assert set(table["status"]) == {"complete"}
-    assert "against Flow on digits" in write_report("s", workers=1).read_text()
+    assert "against Flow on digits" in write_report("s").read_text()
 
 
 @pytest.mark.parametrize("line", LINES)

@@ -83,7 +83,7 @@ def test_settings_may_have_any_name_and_type(tasks):
     expected = 3.0, 4, 0.5, "a", "cnn", False, (4, 2), 0.1, "few", None, 5, 1.0
     assert Path("seen.txt").read_text() == repr(expected)
     assert set(table["own_kl"]) == {0.5} and len(table) == 2
-    assert "clip=0.1" in write_report("s", workers=1).read_text()
+    assert "clip=0.1" in write_report("s").read_text()
     entry = read_entries(Study(Path("s")))[0]
     assert cli.main(shlex.split(entry.command({}))[1:]) == 0 and epochs_run() == 8
     for wrong, words in [
@@ -118,10 +118,7 @@ def test_an_edit_to_any_module_of_the_users_gives_new_runs(tasks):
     sweep("moved/s.json", out="s")
     assert epochs_run() == 0
     assert np.array_equal(generate(first, study="s"), images)  # from the code that it had
-    assert (
-        write_report("s", workers=1).read_text().count('aria-label="mine.py:fit, s, earlier code"')
-        == 2
-    )
+    assert write_report("s").read_text().count('aria-label="mine.py:fit, s, earlier code"') == 2
 
 
 def test_a_module_that_is_imported_by_a_computed_name_counts_too(tasks):

@@ -29,7 +29,8 @@ def test_real_images_as_samples_score_as_real_images_do_at_any_count(digits):
         unseen = digits.train[digits.hold_out(0.3)[1]]
         found = diagnose(samples=first(unseen, count), dataset="digits", val_fraction=0.3)
         assert found.metrics["quality"] > 0.8 and found.findings == []
-        assert set(found.per_class["samples"]) == {count} and f"on {count} samples" in str(found)
+        assert set(found.per_class["samples"]) == {count} and found.metrics["sample_count"] == count
+        assert "diversity 1.0" not in str(found) and "quality 1.0" not in str(found)
     assert not {"style_slant", "kl"} & found.metrics.keys() and "fixed_z" not in found.gallery
 
 
@@ -51,7 +52,7 @@ def test_faulty_samples_are_found_and_missing_classes_named(digits):
     assert "too few images for a score: 8, 9" in str(found)
     assert "8" in write_run_report(found).read_text()
     found.save("s")
-    assert write_report("s", workers=1).exists()
+    assert write_report("s").exists()
     with pytest.raises(InputError, match="class '10'"):
         diagnose(samples=(images, labels + 1), dataset="digits")
 
@@ -104,7 +105,7 @@ def test_a_metric_is_a_column_and_an_objective_and_costs_no_training(epochs):
     model = load(runs["run_id"][0], study="s")
     assert classes.groupby("run_id")["Ink"].mean()[model.run.id] == pytest.approx(runs["Ink"][0])
     assert diagnose(model, metrics=["m.py:Ink"]).metrics["Ink"] == runs["Ink"][0]
-    assert "best val_Ink" in write_report("s", margins={"ink": 0.1}, workers=1).read_text()
+    assert "best val_Ink" in write_report("s", margins={"ink": 0.1}).read_text()
     analyze("s")
     assert load_results("s")[0]["Ink"].equals(runs["Ink"])
 
@@ -142,7 +143,7 @@ def test_saved_runs_keep_their_contrasts_and_a_search_is_drawn_as_one(digits):
     assert not saved("star", star).adaptive
     points = [{"latent": 2, "beta": stream.random(), "lr": stream.random()} for _ in range(12)]
     assert saved("search", points).adaptive
-    page = write_report("search", workers=1).read_text()
+    page = write_report("search").read_text()
     assert "How the search went" in page and "Map of failures" not in page
 
 

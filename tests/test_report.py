@@ -1,22 +1,22 @@
 """The pages, as files and in a browser."""
 
+import base64
 import csv
 import json
-import multiprocessing
+import os
 import re
 import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
 from fake_study import entry
-from helpers import TINY, definition, hear_ctrl_c
+from helpers import TINY, definition, wait_for
+from matplotlib.text import Text
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -26,7 +26,7 @@ from condlab.analysis import diagnose
 from condlab.analysis.measure.judge import judge_for
 from condlab.core.values import spreadsheet
 from condlab.reports import write_report
-from condlab.reports.render import grids
+from condlab.reports.render import canvas, grids
 from condlab.reports.render.canvas import styled
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -76,11 +76,13 @@ def visit(browser, path, address="", width=1366, **options):
 
 def test_the_report_tells_the_story_and_leaves_out_empty_sections(study):
     page = (study / "report.md").read_text()
-    assert "4 of 12 runs showed label leakage: every run with kl_weight 0." in page
-    assert "4 of 12 runs showed posterior collapse: every run with kl_weight 8." in page
-    assert re.search(r"What to use.\*\* kl_weight=0.3", page) and "at 30 epochs" in page
+    assert "4 of 12 runs showed this: every run with kl_weight 0." in page
+    assert "4 of 12 runs showed this: every run with kl_weight 8." in page
+    assert (
+        re.search(r"kl_weight=0.3, \S+ has the best val_quality", page) and "at 30 epochs" in page
+    )
     assert page.count("### Posterior collapse") == 1 and "The search" not in page
-    assert "{" not in page and "CVAE against cGAN" in page and "no scale control" in page
+    assert "{" not in page.partition("```yaml")[0] and "CVAE against cGAN" in page
     data = json.loads(
         re.search(r'"runs"><script.*?>(.*?)</script>', (study / "report.html").read_text())[1]
     )
@@ -205,7 +207,7 @@ def test_the_reader_sees_what_the_models_draw(study, browser):
     assert [words for words in trouble if "getImageData" not in words] == []
 
 
-def test_a_phone_a_dark_theme_and_paper(study, browser):
+def test_a_phone_and_a_dark_theme(study, browser):
     for address in ("", "#sweep-cvae-posterior-collapse", "#runs"):
         phone, _ = visit(browser, study / "report.html", address, 375, color_scheme="dark")
         assert phone.evaluate("document.documentElement.scrollWidth") <= 375
@@ -214,25 +216,60 @@ def test_a_phone_a_dark_theme_and_paper(study, browser):
             expect(phone.locator(f"{address} canvas")).to_have_count(7)  # six plots and the legend
     assert phone.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 21, 27)"
 
-    page, _ = visit(browser, study / "report.html")
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    page.emulate_media(media="print")
-    page.set_viewport_size({"width": 688, "height": 1000})  # A4 within its margins
-    assert page.evaluate("document.documentElement.scrollWidth") <= 688
-    broken = (
-        "c => /^[\\d.−]+$/.test(c.innerText) && (r => (r.selectNodeContents(c), "
-        "new Set([...r.getClientRects()].map(b => b.top)).size))(new Range()) > 1"
+
+def test_a_phone_shows_whole_maps_legible_numbers_and_whole_words(study, browser):
+    phone, _ = visit(browser, study / "report.html", "#sweep-cvae-per-digit", 340)
+    tiles = phone.locator("#sweep-cvae .tile")
+    boxes = tiles.evaluate_all(
+        "all => all.map(t => [t.getBoundingClientRect().right, "
+        "parseFloat(getComputedStyle(t).fontSize)])"
     )
-    cells = (
-        f"[...document.querySelectorAll('td:not(:has(*)), td b')].filter({broken}).map(c => "
-        "c.outerHTML)"
-    )
-    assert page.evaluate(cells) == []
-    assert page.is_visible("#sweep-cgan-effects table") and shown_runs(page) == 16
-    assert (
-        page.evaluate("getComputedStyle(document.querySelector('thead')).display")
-        == "table-header-group"
-    )
+    assert len(boxes) > 60 and all(0 < right <= 340 and size >= 11 for right, size in boxes)
+    broken = """() => {
+      const tab = document.querySelector("#sweep-cvae");
+      const walker = document.createTreeWalker(tab, NodeFilter.SHOW_TEXT);
+      const range = new Range(), found = [];
+      while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(/\\w+/g)) {
+        range.setStart(walker.currentNode, word.index);
+        range.setEnd(walker.currentNode, word.index + word[0].length);
+        if (new Set([...range.getClientRects()].map(box => box.top)).size > 1) found.push(word[0]);
+      }
+      return found;
+    }"""
+    phone.evaluate("document.querySelectorAll('details').forEach(section => section.open = true)")
+    assert phone.evaluate(broken) == []
+
+
+def test_ticks_outlast_filters_and_tabs(study, browser):
+    page, trouble = visit(browser, study / "report.html", "#runs?finding=label_leakage")
+    page.locator(".runs input").first.check()
+    page.click("text=Show all runs")
+    page.click("nav >> text=cGAN")
+    page.reload()
+    page.click("nav >> text=All runs")
+    page.get_by_label("finding", exact=True).select_option("posterior_collapse")
+    expect(page.locator(".runs tbody tr")).to_have_count(4)
+    page.locator(".runs input").first.check()
+    expect(page.locator(".panes .badge")).to_have_text(["label leakage", "posterior collapse"])
+    page.click("text=Untick")
+    expect(page.locator(".panes")).to_have_count(0)
+    assert trouble == []
+
+
+def test_search_the_header_and_the_keyboard(study, browser):
+    page, _ = visit(browser, study / "report.html", "#runs")
+    searches = {"leaks": 4, "kl_weight=0": 4, "KL-weight = 3e-1 film": 2, "label leakage": 4}
+    for words, count in (searches | {"epochs=30": 16, "kl_weight=7": 0, "": 16}).items():
+        page.get_by_label("search").fill(words)
+        assert shown_runs(page) == count, words
+    link = page.locator(".runs tbody a").nth(12)
+    link.press("Enter")
+    expect(page.get_by_role("button", name="Close")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(link).to_be_focused()
+    page.set_viewport_size({"width": 1366, "height": 300})
+    page.locator(".runs tbody tr").last.scroll_into_view_if_needed()
+    expect(page.locator(".runs th[data-key=run]")).to_be_in_viewport()
 
 
 def test_a_report_needs_no_weights_and_takes_a_baseline(study, capsys):
@@ -308,25 +345,31 @@ def test_train_writes_a_page_and_generate_draws_the_digit(digits, capsys):
     assert judge_for(digits).read(images)[1][0].argmax(1).tolist() == [7] * 9
 
 
-def test_drawing_leaves_the_callers_own_parallel_work_alone(tmp_path):
-    out = sweep(definition(), out=tmp_path).study
-    write_report(out, force=True, workers=2)
-    assert joblib.Parallel(2)(joblib.delayed(abs)(n) for n in (-1, -2)) == [1, 2]
-    with multiprocessing.get_context("spawn").Pool(1) as pool:  # its workers may have no children
-        assert pool.apply(write_report, (out,), {"force": True, "workers": 2}).exists()
+@pytest.mark.parametrize("width", [3.25, 5.5])
+def test_figures_for_a_paper_have_its_width_and_legible_text(study, monkeypatch, width):
+    shutil.copytree(study, "s")
+    sizes, outside, as_png = [], [], canvas._as_png
+
+    def measured(drawn):
+        png, box = as_png(drawn), drawn.get_tightbbox()
+        sizes.extend(text.get_fontsize() for text in drawn.findobj(Text) if text.get_text())
+        outside.append(max(-box.x0, box.x1 - width))
+        return png
+
+    monkeypatch.setattr(canvas, "_as_png", measured)
+    assert main(["report", "s", "--width", str(width)]) == 0
+    assert min(sizes) >= 6.5 and max(outside) < 0.02
+    for path in Path("s/figures").glob("*.pdf"):
+        assert float(re.search(rb"MediaBox \[ 0 0 ([\d.]+)", path.read_bytes())[1]) == 72 * width
+    assert main(["report", "s", "--width", "240"]) == 2
 
 
-def test_ctrl_c_does_not_reach_a_helper_that_is_starting():
-    script = """
-import os, signal
-from condlab.reports.render.drawing import Drawers
-drawers = Drawers("json", 2)
-(helper,) = drawers.pool._processes
-os.kill(helper, signal.SIGINT)
-assert drawers.pool.submit(os.getpid).result() == helper
-drawers.close()
-"""
-    subprocess.run([sys.executable, "-c", script], check=True, timeout=120, preexec_fn=hear_ctrl_c)
+def test_every_column_explains_itself(study):
+    page = (study / "report.md").read_text()
+    tables = re.findall(r"^\| (.*) \|\n\|(?: --- \|)+\n(?:\|.*\n)*\n(.*)", page, re.MULTILINE)
+    names = [(name, below) for head, below in tables for name in head.split(" | ")]
+    terse = [(n, below) for n, below in names if re.fullmatch(r"\w*_\w*|kl|recon|fd|kd|quality", n)]
+    assert len(terse) > 30 and [name for name, below in terse if f"**{name}**: " not in below] == []
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 6])
@@ -342,3 +385,80 @@ def test_the_words_around_grids_of_images_are_not_cut_off(monkeypatch, count, na
         drawn.draw_without_rendering()
         box = drawn.get_tightbbox()
     assert box.y0 >= 0 and box.y1 <= drawn.get_figheight()
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def driven(request):
+    """Either browser through Selenium, which can print in both."""
+    from selenium import webdriver
+
+    program = shutil.which({"firefox": "firefox-esr"}.get(request.param, request.param))
+    driver = shutil.which({"firefox": "geckodriver", "chromium": "chromedriver"}[request.param])
+    if not (program and driver):
+        pytest.skip(f"needs {request.param} and its driver")
+    if request.param == "firefox":
+        options, start = webdriver.FirefoxOptions(), webdriver.Firefox
+        service = webdriver.FirefoxService(driver)
+        options.add_argument("-headless")
+        for name in ("network.captive-portal-service", "network.connectivity-service"):
+            options.set_preference(f"{name}.enabled", False)
+    else:
+        options, start = webdriver.ChromeOptions(), webdriver.Chrome
+        service = webdriver.ChromeService(driver)
+        flags = ["--headless", "--disable-background-networking", "--disable-component-update"]
+        for flag in flags + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
+            options.add_argument(flag)
+    options.binary_location = program
+    with start(options, service) as opened:
+        opened.set_window_size(1366, 800)
+        yield opened
+
+
+def test_back_and_reload_keep_the_place_with_two_sections_open(study, driven):
+    def at(selector):
+        return driven.find_element("css selector", selector)
+
+    def place():
+        return driven.execute_script(
+            "return [scrollY, [...document.querySelectorAll('details[open]')].map(d => d.id)]"
+        )
+
+    driven.get((study / "report.html").as_uri())
+    for section in ("effects", "label-leakage"):
+        at(f"#sweep-cvae-{section} summary").click()
+    link = at("#sweep-cvae-label-leakage figcaption a")
+    driven.execute_script("arguments[0].scrollIntoView({block: 'center'})", link)
+    before = place()
+    assert before[0] > 1500 and {"sweep-cvae-effects", "sweep-cvae-label-leakage"} < {*before[1]}
+    link.click()
+    wait_for(lambda: at("#runs").is_displayed(), 10)
+    driven.refresh()
+    assert len(driven.find_elements("css selector", ".runs tbody tr")) == 6
+    driven.back()
+    wait_for(lambda: place() == before, 10)
+    driven.refresh()
+    wait_for(lambda: place() == before, 10)
+
+
+def test_printed_tables_are_legible_and_keep_their_header(study, driven):
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs pdftotext")
+    html = (study / "report.html").read_text()
+    data = re.search(r'"runs"><script.*?>(.*?)</script>', html)[1]
+    longer = json.loads(data)
+    longer["runs"] *= 8  # so that the table runs over several pages
+    Path("long.html").write_text(html.replace(data, json.dumps(longer)))
+    driven.get(Path("long.html").absolute().as_uri())
+    Path("out.pdf").write_bytes(base64.b64decode(driven.print_page()))
+    pages = subprocess.check_output(["pdftotext", "-bbox", "out.pdf", "-"], text=True).split(
+        "<page "
+    )
+    ids, tables = {run["id"] for run in longer["runs"]}, 0
+    for page in pages[1:]:
+        words = re.findall(r'yMin="(.*?)" xMax="(.*?)" yMax="(.*?)">(.*?)<', page)
+        assert all(float(bottom) - float(top) > 7 for top, _, bottom, w in words if w in ids)
+        if len(rows := [float(top) for top, *_, word in words if word in ids]) > 20:
+            tables += 1
+            assert any(word == "run" and float(top) < min(rows) for top, *_, word in words)
+    assert tables >= 4 and ">swap_accuracy<" in pages[-1] + pages[-2] + pages[-3]
+    wait_for(lambda: not driven.find_elements("css selector", ".printed"), 10)

@@ -80,7 +80,7 @@ def test_a_script_gets_the_whole_report_and_trains_only_what_is_missing(tasks):
     assert result.study.name == "train" and len(result.failed) == 1
     assert calls()[0] == ["--noise=0.1", "--seed=0"]
     assert result.best["noise"] == 0.1 and result.best["dataset"] == "digits"
-    page = write_report(result.study, workers=1).with_suffix(".md").read_text()
+    page = write_report(result.study).with_suffix(".md").read_text()
     assert "failed 1/2" in page and "one half of the test images" in page
     assert "4 runs as trained" in page  # the failed run is among the others
     failed = Study(result.study).run(result.failed[0]).outcome()
@@ -105,7 +105,7 @@ def test_any_parameter_reaches_the_script_and_wandb_config(tasks):
     assert calls() == [[f"--{name}={value}" for name, value in expected.items()]]
     assert json.loads(Path("config.json").read_text()) == expected
     assert result.best["own_Model"] == "007" and result.best["optimiser.lr"] == 0.001
-    assert write_report(result.study, workers=1).exists()
+    assert write_report(result.study).exists()
     with pytest.raises(InputError, match="parameter named seed"):
         sweep("s.yaml", settle=3)
 
@@ -113,9 +113,9 @@ def test_any_parameter_reaches_the_script_and_wandb_config(tasks):
 def test_a_study_in_which_every_run_failed_has_a_report_before_and_after_the_cure(tasks):
     name = sweep_file(noise=[0.1, 0.2], seed=[0, 1], **{"data.seed": [7], "clip": [math.inf]})
     Path("train.py").write_text(f"{IMPORT}\nraise SystemExit('a typo')\nrecord()")
-    assert len(sweep(name, out="s").failed) == 4 and write_report("s", workers=1).exists()
+    assert len(sweep(name, out="s").failed) == 4 and write_report("s").exists()
     script()
-    assert not sweep(name, out="s", trials=1).failed and write_report("s", workers=1).exists()
+    assert not sweep(name, out="s", trials=1).failed and write_report("s").exists()
     assert calls() == [["--noise=0.1", "--seed=0", "--data.seed=7", "--clip=inf"]]
 
 

@@ -14,6 +14,7 @@ from condlab.analysis.compare.inference import Estimate
 from condlab.analysis.compare.selection import best_trials
 from condlab.core.store.records import Finding, Objective, Trial
 from condlab.reports.render.canvas import styled
+from condlab.reports.render.page import plain_text
 from condlab.reports.sections.comparisons import conditioning
 from condlab.reports.summary.answers import summary
 from condlab.reports.view import View
@@ -152,7 +153,7 @@ def test_a_factor_that_does_not_apply_matches_any_level():
 
 
 def said(experiment):
-    return " ".join(getattr(block, "words", "") for block in summary(View(experiment, {})))
+    return " ".join(plain_text(summary(View(experiment, {}))).split())
 
 
 def test_the_end_of_a_range_is_told():
@@ -160,7 +161,7 @@ def test_the_end_of_a_range_is_told():
         return {1: [0.3, 0.5, 0.7][seed], 2: 0.1, 4: 0.1, 8: 0.9}[kl_weight] + seed / 100
 
     words = said(grid(truth, kl_weight=(1, 2, 4, 8)))
-    assert "With 3 seeds, the effect of kl_weight is still open." in words
+    assert "kl_weight has too few seeds for a verdict" in words and "--settle" in words
     assert "an end of the range of kl_weight" in words
     assert "an end of the range" not in said(
         grid(lambda kl_weight, seed: 0.5 - abs(kl_weight - 2) / 10, kl_weight=(1, 2, 4))
@@ -172,7 +173,7 @@ def test_a_gap_to_concat_is_not_credited_without_the_scale_control(level, told):
     def truth(conditioning, seed):
         return 0.5 + (conditioning == level) * (0.2 + seed / 100)
 
-    assert ("no scale control" in said(grid(truth, conditioning=("concat", level)))) == told
+    assert ("its weaker label" in said(grid(truth, conditioning=("concat", level)))) == told
 
 
 def test_collapsed_runs_are_not_passed_off_as_free_of_poor_samples():
@@ -181,7 +182,7 @@ def test_collapsed_runs_are_not_passed_off_as_free_of_poor_samples():
         weight, seed = run.settings["kl_weight"], run.settings["seed"]
         names = ["posterior_collapse"] if weight == 64 else ["poor_samples"] * seed
         run.measured.findings += [Finding(name=name, evidence="", advice="") for name in names]
-    assert "Where no other failure explains it, 2 of 4 runs showed poor samples." in said(x)
+    assert "2 of 4 runs with no other failure showed this." in said(x)
 
 
 def test_a_recommendation_says_when_it_leaves_out_seeds():
@@ -271,11 +272,10 @@ def test_only_a_label_as_long_as_an_embedding_is_a_scale_control(scale):
         for seed in (0, 1)
     ]
     with styled():
-        words = " ".join(
-            getattr(block, "words", "") for block in conditioning(View(Experiment(runs), {}))
-        )
+        blocks = list(conditioning(View(Experiment(runs), {})))
+    words = " ".join(getattr(block, "words", "") for block in blocks)
     told = "minus concat is +0.100" in words and "minus concat ×3.16 is 0.000" in words
-    assert (told, "no scale control" in words) == (scale == 3.16, scale != 3.16)
+    assert told == (scale == 3.16) == ("Scale control" in str(blocks))
 
 
 @pytest.mark.parametrize("method", ["grid", "bayes"])
@@ -302,7 +302,8 @@ def test_lost_seeds_win_nothing_and_are_told(status):
     assert len(x.scores[x.ranked[0]]) == 4 and set(verdicts(x).values()) == {"inconclusive"}
     words = said(x)
     assert f"passed over: {status} 2/4" in words and "6 of 12 runs" in words
-    assert "never measured: kl_weight=8." in words
+    lack = {"pruned": "never measured", "failed": "have no result"}[status]
+    assert f"{lack}: kl_weight=8." in words
 
 
 def test_runs_of_other_mathematics_share_no_cell():

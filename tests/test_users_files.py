@@ -224,7 +224,7 @@ def test_a_file_that_changes_during_a_sweep_mixes_no_runs(tasks, monkeypatch):
     assert table["status"][1] == "complete" and "noise.txt changed" in table["note"][2]
     assert epochs_run() == 4
     assert not sweep(spec(beta=(1, 2)), out="s").failed and epochs_run() == 8
-    assert "earlier code" in write_report("s", workers=1).read_text()
+    assert "earlier code" in write_report("s").read_text()
 
 
 def test_comments_docstrings_and_layout_train_nothing(tasks):
@@ -271,7 +271,7 @@ def test_seeds_that_gave_one_model_count_as_one(tasks, capsys):
     (told,) = [index for index, line in enumerate(lines) if "gave the same model" in line]
     assert "always seeds PyTorch with 42" in lines[told] and "[3/6" in lines[told + 1]
     assert "count as one" in " ".join(result.answers.split())
-    assert "with 1 seed a setting" in write_report("s", workers=1).read_text()
+    assert "with 1 seed a setting" in write_report("s").read_text()
     assert ",1," in Path("s/effects.csv").read_text() and "inconclusive" in (
         Path("s/effects.csv").read_text()
     )
@@ -286,7 +286,7 @@ def test_a_result_that_is_saved_under_two_seeds_counts_once(capsys):
     for seed in (0, 1):
         found.save("s", seed=seed)
     assert "seeds 0 and 1 gave the same model" in capsys.readouterr().err
-    assert "count as one" in write_report("s", workers=1).read_text()
+    assert "count as one" in write_report("s").read_text()
 
 
 CHILDREN = """

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -26,6 +27,8 @@ AGENT = ["wandb", "agent", "team/lab/s1"]
 @pytest.fixture
 def server(monkeypatch, tmp_path):
     server = Server()
+    if "wandb" in sys.modules:  # the client keeps the address that an earlier test gave it
+        sys.modules["wandb"].teardown()
     monkeypatch.delenv("WANDB_MODE")
     monkeypatch.setenv("WANDB_BASE_URL", server.url)
     monkeypatch.setenv("WANDB_API_KEY", "k" * 40)

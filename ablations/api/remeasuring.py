@@ -25,7 +25,7 @@ def analyze(
     folder.check_outputs(REPORT)
     options = Options(data_dir=data_dir, workers=workers, full=full)
     problems = measure_again(folder, options, stale_only=stale_only, trust_code=trust_code)
-    write_report(folder, workers=workers)
+    write_report(folder)
     return problems
 
 

@@ -28,6 +28,7 @@ from ..spec.configs import Configs, check_metrics, with_dataset
 from ..spec.hosted_meaning import differences
 from ..spec.objectives import check_measurable
 from ..spec.plan import Job, Plan, describe
+from ..spec.repeating import write_repeat
 from ..tracking.study_run import log_study
 from ..tracking.tracker import Tracker
 from .sweep_result import SweepResult
@@ -195,17 +196,23 @@ def sweep(
             studies[study] = tracker, [*studies.get(study, (0, []))[1], plan.sweep_id]
             executor.variables = tracker.for_scripts() if plan.sweep.script else {}
             command = command_text(["condlab", "sweep", named, *words])
+            configs = [config for job in plan.jobs for config in job.configs]
+            if plan.sweep.method == "grid" and len(configs) > len(study.plan(plan.sweep_id).runs):
+                study.store_plan(plan.sweep_id, configs)
+            write_repeat(study, plan.sweep_id, plan.sweep, configs)
             ended = _run(plan, jobs, executor, tracker, command, shard, storage)
             if steps:
                 study.store_manifest(plan.manifest(command, steps))
                 add_seeds(plan, executor, tracker, steps[-1])
+            study.store_manifest(plan.manifest(command, ended=True))
+            write_repeat(study, plan.sweep_id, plan.sweep, configs)  # with the files that it read
         ids = [run_id for trial in ended if trial.status == "failed" for run_id in trial.run_ids]
         failed += [run_id for run_id in ids if study.run(run_id).outcome().status != "complete"]
         failed += sorted(executor.errors.keys() - {*failed})  # as where only a new metric failed
-    reports = [write_report(study, workers=workers) for study in studies]
+    reports = [write_report(study) for study in studies]
     for tracker, sweep_ids in studies.values() if not shard else ():
         with tracker:
-            log_study(tracker, sweep_ids, workers)
+            log_study(tracker, sweep_ids)
     return SweepResult(next(iter(studies)).path, reports, failed, [p.sweep_id for p, _ in plans])
 
 

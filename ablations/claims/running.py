@@ -34,6 +34,7 @@ from ..spec.sweepfile import MAX_REPEATS, canonical, count
 from ..tracking.tracker import Tracker
 from .catalogue import ARMS, CLAIMS
 from .measured_arms import MeasuredArms
+from .next_steps import next_step, with_flags
 from .rules import Claim, broken_control, is_open, verdict, why
 
 TAUGHT = {"dataset": "mnist", "epochs": 50, "val_fraction": 0.0, "repeats": 5}
@@ -204,7 +205,7 @@ def _result_of(
         reading = draw_rows(study, claim.id, claim.picture, grids, evidence.data)
     else:
         reading = draw_stored(study, claim.id, firsts, claim.picture)
-    return ClaimResult(
+    result = ClaimResult(
         id=claim.id,
         verdict="inconclusive" if broken else verdict(checks),
         broken_control=broken,
@@ -227,3 +228,11 @@ def _result_of(
         transcript=[line for attempt in attempts for line in (f"# {attempt.title}", *attempt.log)],
         command=command_text(["condlab", "claims", claim.id, *flags]),
     )
+    if result.verdict == "inconclusive":
+        controls = [entry for arm in claim.controls for entry in evidence.arms[arm]]
+        result.next_step, more = next_step(result, controls, looks[-1])
+        if more:
+            result.next_command = command_text(
+                ["condlab", "claims", claim.id, *with_flags(flags, more)]
+            )
+    return result

@@ -37,6 +37,10 @@ def report(
     metric: Annotated[str | None, option("give verdicts on this measurement", "NAME")] = None,
     columns: Annotated[str | None, option("the measurements in the LaTeX tables", "A,B")] = None,
     max_mb: Annotated[float | None, option("show fewer samples, to fit (15)", "X")] = None,
+    width: Annotated[float | None, option("of the figures, for a paper (9)", "INCHES")] = None,
+    shared: Annotated[
+        bool, option("only commands that work for any reader", " ", None, "--shared")
+    ] = False,
     run: Annotated[str | None, option("write this run's own page instead", "ID")] = None,
 ) -> int:
     """Draw the report again."""
@@ -52,6 +56,8 @@ def report(
         "baseline": pairs("--baseline", baseline),
         "margins": pairs("--margin", margin),
         "max_mb": max_mb,
+        "width": width,
+        "shared": shared,
     }
     print(f"Report: {write_report(study, **chosen, metric=metric, columns=columns, force=True)}")
     return 0

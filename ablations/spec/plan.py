@@ -162,11 +162,15 @@ class Plan:
         }
         return self.configs.plain(data | {name: value}, self.sweep.folder).run_id
 
-    def manifest(self, command: str, looks: Sequence[int] = ()) -> Manifest:
+    def manifest(self, command: str, looks: Sequence[int] = (), *, ended: bool = False) -> Manifest:
         grid = self.sweep.method == "grid"
         planned = [config.run_id for job in self.jobs for config in job.configs] if grid else []
         return manifest_of(self.sweep, self.sweep_id, command, planned).model_copy(
-            update={"looks": list(looks)}
+            update={
+                "looks": list(looks),
+                "cap": None if grid else self.cap,
+                "ended": ended or (grid and not looks),
+            }
         )
 
 

@@ -10,11 +10,14 @@ from pydantic import BaseModel
 
 from ...analysis.compare.results import Entry
 from ...core.errors import InputError
-from ...core.settings import EXTRA
+from ...core.models.family import default_model
+from ...core.settings import DATA_SETTINGS, EXTRA
+from ...core.store.config import Config
 from ...core.store.records import Trial
+from ...core.user_code.code import label_of
 from ...core.user_code.scripts import settings_of
 from ...core.values import plain_number
-from ..spec import space
+from ..spec import space, variants
 from ..spec.plan import describe
 from ..spec.sweepfile import canonical
 from .agent import flattened
@@ -88,3 +91,20 @@ def missing_points(
         if cause:
             found[cause].append(label)
     return dict(found)
+
+
+def missing_runs(hosted: HostedSweep, fetched: list[Config]) -> Iterator[Config]:
+    """For a grid's missing points, where a fetched run has the same model, code and data."""
+    sweep, labels = hosted.sweep, set(itertools.chain(*hosted.manifest.missing.values()))
+    if sweep.method != "grid" or sweep.varied.keys() & {*DATA_SETTINGS}:
+        return
+    alike = {str(config.settings["model"]): config for config in fetched}
+    for point in _grid(hosted):
+        given = variants.applied(sweep.fixed | point)
+        like = alike.get(label_of(str(given.pop("model", default_model()))))
+        if like and _label(hosted, point) in labels:
+            changes = {k: v for k, v in given.items() if k not in (*DATA_SETTINGS, *like.code)}
+            with suppress(InputError):
+                first = changes.pop("seed", 0)
+                for seed in range(first, first + sweep.repeats):
+                    yield like.changed(**changes, seed=seed)

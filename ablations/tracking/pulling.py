@@ -26,9 +26,10 @@ from ...reports.study_report import write_report
 from ..api.remeasuring import measure_again
 from ..execute.options import Options, Where
 from ..execute.progress import say
+from ..spec.repeating import write_repeat
 from .fetched_runs import keep, restore_class_means
 from .hosted_sweep import HostedSweep, sweep_id_of
-from .missing_points import ABSENT, QUEUED, RUNNING, STOPPED, Remote, missing_points
+from .missing_points import ABSENT, QUEUED, RUNNING, STOPPED, Remote, missing_points, missing_runs
 from .pacing import Pace
 from .study_run import log_study
 from .tracker import Tracker, cause_of, is_wandbs, patience, persistently, wandb_variables
@@ -87,12 +88,12 @@ def pull(
         problems |= dict.fromkeys(missing[cause], cause)
     if ended and QUEUED in missing:
         say(f"The sweep has ended. For agents to take these, run: wandb sweep --resume {path}")
-    write_report(study, workers=workers)
+    write_report(study)
     entity, project, _ = path.split("/")
     with Tracker(
         study, wandb, {"entity": entity, "project": project, "name": hosted.sweep.name}
     ) as tracker:
-        log_study(tracker, [hosted.sweep_id], workers)
+        log_study(tracker, [hosted.sweep_id])
     return study.path, problems
 
 
@@ -102,7 +103,9 @@ def _account(
     """Says what is missing, here and in the report."""
     manifest, study = hosted.manifest, hosted.study
     manifest.missing = missing_points(hosted, remotes, expected)
-    configs = (study.run(i).config() for remote in remotes.values() for i in remote.run_ids)
+    configs = [study.run(i).config() for remote in remotes.values() for i in remote.run_ids]
+    study.store_plan(hosted.sweep_id, list(missing_runs(hosted, configs)))
+    write_repeat(study, hosted.sweep_id, hosted.sweep, configs)
     versions = {code.version for config in configs for code in config.code.values()}
     reusable = all(study.inputs(version).followed for version in versions)
     if manifest.missing and hosted.sweep.method == "grid" and reusable:

@@ -10,6 +10,7 @@ from ...analysis.compare.results import Entry, read_entries, results_table
 from ...core.files import digest
 from ...core.store.study import Study
 from ...reports.paper_tables import effects_table
+from ...reports.render.page import for_others
 from ...reports.study_report import page_of, views_of
 from ...reports.view import View
 from .outgoing import copy_study, is_all_public
@@ -25,7 +26,7 @@ def _tables(entries: list[Entry], views: list[View]) -> dict[str, Any]:
 
 
 def _drawn_anew(
-    study: Study, entries: list[Entry], sweep_ids: list[str], workers: int | None
+    study: Study, entries: list[Entry], sweep_ids: list[str]
 ) -> tuple[str, dict[str, Any]]:
     """The page and the tables, from what may leave the machine."""
     manifests = [one for one in study.manifests() if one.sweep_id in sweep_ids]
@@ -35,10 +36,10 @@ def _drawn_anew(
         with chdir(folder):  # so that the commands on the page name no folder
             entries = read_entries(copy)
             views = views_of(experiments(copy, entries, sweep_ids), {})
-            return page_of(entries, views, workers).html(), _tables(entries, views)
+            return page_of(entries, views).html(), _tables(entries, views)
 
 
-def log_study(tracker: Tracker, sweep_ids: list[str], workers: int | None) -> None:
+def log_study(tracker: Tracker, sweep_ids: list[str]) -> None:
     """Only what these sweeps hold. Nobody has asked to send the rest of the folder."""
     study = tracker.study
     if tracker.mode == "disabled":
@@ -55,7 +56,7 @@ def log_study(tracker: Tracker, sweep_ids: list[str], workers: int | None) -> No
         if entries == everything and report.exists() and is_all_public(study, entries):
             html, tables = report.read_text("utf-8"), _tables(entries, views_of(found, {}))
         else:
-            html, tables = _drawn_anew(study, entries, sweep_ids, workers)
+            html, tables = _drawn_anew(study, entries, sweep_ids)
 
         def send() -> bool:
             run = tracker.start(
@@ -65,7 +66,7 @@ def log_study(tracker: Tracker, sweep_ids: list[str], workers: int | None) -> No
                 words = table.select_dtypes(exclude="number").columns  # W&B wants one type in each
                 table[words] = table[words].astype(object).fillna("").astype(str)
                 run.log({name: wandb.Table(dataframe=table.dropna(axis=1, how="all"))})
-            run.log({"report": wandb.Html(html, inject=False, data_is_not_path=True)})
+            run.log({"report": wandb.Html(for_others(html), inject=False, data_is_not_path=True)})
             run.finish()
             return True
 

@@ -20,6 +20,7 @@ class Rivals:
 
     def __init__(self, entries: list[Entry]) -> None:
         self.entries = entries
+        self.any_conditional = any(e.measured and e.measured.conditional for e in entries)
         self._counts: dict[str, tuple[float, ...] | None] = {}
 
     def counts(self, metric: str) -> tuple[float, ...] | None:
@@ -43,6 +44,7 @@ class Cell:
     entries: list[Entry]
     own_metrics: Mapping[str, str] = field(default_factory=dict)  # the digests that count
     rivals: Rivals = field(default_factory=lambda: Rivals([]))
+    changes: str = ""  # what its variant changes
 
     @property
     def label(self) -> str:
@@ -51,10 +53,15 @@ class Cell:
     def changes_from(self, other: "Cell | None") -> str:
         """The levels that the other cell does not share."""
         return ", ".join(
-            f"{name}={show(level)}"
+            f"{name}={self.level(name)}"
             for name, level in self.levels.items()
             if level is not None and not (other and other.levels[name] == level)
         )
+
+    def level(self, factor: str) -> str:
+        """A variant's name comes with what it stands for."""
+        text = show(self.levels[factor])
+        return f"{text} ({self.changes})" if factor == "variant" and self.changes else text
 
     @cached_property
     def models(self) -> list[list[Entry]]:
@@ -93,6 +100,19 @@ class Cell:
     def fails_validation(self) -> bool:
         """Whether the findings' rules, applied to validation values, hit most of its seeds."""
         return most_fail(self.measured)
+
+    @cached_property
+    def works(self) -> bool:
+        """Whether at most half of its seeds have a finding on validation images.
+
+        With no such images, the test's findings have to serve.
+        """
+        failing = 0
+        for record in (entry.measured for entry in self.measured if entry.measured):
+            validated = math.isfinite(record.metrics.get(f"val_{record.score}", math.nan))
+            lacks_label = self.rivals.any_conditional and not record.conditional
+            failing += lacks_label or bool(record.val_findings if validated else record.findings)
+        return bool(self.measured) and 2 * failing <= len(self.measured)
 
     def by_seed(self, metric: str) -> dict[Any, float]:
         name, some = metric.removeprefix("val_").partition(".")[0], self.measured

@@ -22,7 +22,7 @@ HIGHER_ORDER = "higher-order interactions"
 Pair = tuple[Cell, Cell]  # with a change, and without it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Contrast:
     """One factor at one level against its baseline level, paired by seed."""
 
@@ -97,7 +97,10 @@ def difference(cell: Cell, base: Cell, metric: str) -> Estimate:
 
 
 def _judged(
-    experiment: Experiment, changes: list[tuple[str, Any, list[Pair]]], margin: float
+    experiment: Experiment,
+    changes: list[tuple[str, Any, list[Pair]]],
+    margin: float,
+    part: float = 1,
 ) -> list[Contrast]:
     estimates = [mean_difference(pairs, experiment.primary) for *_, pairs in changes]
     words = {"higher": "better", "lower": "worse"} if experiment.goal else {}
@@ -108,7 +111,7 @@ def _judged(
     )
     found = []
     for change, estimate, test in zip(
-        changes, estimates, decide(estimates, margin, experiment.looks), strict=True
+        changes, estimates, decide(estimates, margin, experiment.looks, part), strict=True
     ):
         verdict, (cell, base) = words.get(test.outcome, test.outcome), change[2][0]
         # The seeds that survived flatter the side that lost some, and so would their interval.
@@ -131,25 +134,41 @@ def contrasts(experiment: Experiment, margin: float) -> list[Contrast]:
     return _judged(experiment, steps, margin)
 
 
-def grid_effects(experiment: Experiment, margin: float) -> list[Contrast]:
-    """Averaged over all levels of the other factors, but for the settings that lost a seed."""
-    if experiment.adaptive or len(experiment.factors) < 2:
-        return contrasts(experiment, margin)
-    found: dict[tuple[str, Any], list[Pair]] = {
-        (factor, level): [] for factor, levels in experiment.levels.items() for level in levels
-    }
-    for cell in (cell for cell in experiment.cells if not cell.lost):
+def _pairs_that_count(experiment: Experiment, factor: str) -> dict[Any, list[Pair]]:
+    """For each level, at the settings of the other factors at which some level works."""
+    pairs: dict[Any, list[Pair]] = {level: [] for level in experiment.levels[factor]}
+    some_level_works: dict[tuple[Any, ...], bool] = {}
+    for cell in experiment.cells:
+        if cell.lost or cell.levels[factor] is None:
+            continue
         own = {name: level for name, level in cell.levels.items() if level is not None}
-        for factor, level in own.items():
-            base = experiment.at(experiment.baseline | own | {factor: experiment.baseline[factor]})
-            if (
-                base
-                and base is not cell
-                and not base.lost
-                and _comparable(cell, base, experiment.primary)
-            ):
-                found[factor, level].append((cell, base))
-    return _judged(experiment, [(*key, pairs) for key, pairs in found.items() if pairs], margin)
+        others = experiment.baseline | own | {factor: experiment.baseline[factor]}
+        base, key = experiment.at(others), tuple(others.values())
+        if not base or base is cell or base.lost:
+            continue
+        if key not in some_level_works:
+            row = (experiment.at(others | {factor: level}) for level in pairs)
+            some_level_works[key] = any(one and one.works for one in row)
+        if some_level_works[key] and _comparable(cell, base, experiment.primary):
+            pairs[cell.levels[factor]].append((cell, base))
+    return pairs
+
+
+def grid_effects(experiment: Experiment, margin: float) -> list[Contrast]:
+    """Averaged over the settings that work, since those that all fail would dilute an effect.
+
+    Each factor has its own part of the error rate, so another factor's levels change nothing.
+    """
+    if experiment.adaptive or not any(cell.works for cell in experiment.cells):
+        return []
+    if len(experiment.factors) < 2:
+        return contrasts(experiment, margin)
+    found = []
+    for factor in experiment.factors:
+        by_level = _pairs_that_count(experiment, factor)
+        changes = [(factor, level, pairs) for level, pairs in by_level.items() if pairs]
+        found += _judged(experiment, changes, margin, 1 / len(experiment.factors))
+    return found
 
 
 def dependence(experiment: Experiment, effect: Contrast, margin: float) -> Dependence | None:

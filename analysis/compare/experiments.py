@@ -12,6 +12,7 @@ import numpy as np
 from ...core.data.info import DataInfo
 from ...core.files import digest
 from ...core.store.records import Manifest, Objective, Trial
+from ...core.user_code.code import is_reference, label_of
 from ...core.values import show
 from ..measure.metrics import margin_of, metric_of
 from .cells import Cell, Levels, Rivals
@@ -28,10 +29,11 @@ class Experiment:
         manifest: Manifest | None = None,
         trials: Iterable[Trial] = (),
         *,
-        finished: bool = True,
+        unnamed: int = 0,
         looks: Sequence[int] = (),
     ) -> None:
-        self.manifest, self.trials, self.finished = manifest, list(trials), finished
+        self.manifest, self.trials = manifest, list(trials)
+        self.unnamed = unnamed  # planned runs that have not started, and whose settings are lost
         self.looks = list(looks)  # the counts of seeds at which `--settle` tried its verdicts
         self.superseded = False  # the user's model has been edited and swept again
         self.metric: str | None = None  # for the verdicts, in place of the objective
@@ -83,6 +85,9 @@ class Experiment:
                 sorted(groups[key], key=lambda e: level_order(e.settings["seed"])),
                 manifest.own_metrics if manifest else {},
                 self.rivals,
+                self.changes_of(key[self.factors.index("variant")])
+                if "variant" in self.levels
+                else "",
             )
             for key in sorted(groups, key=self._position)
         }
@@ -91,6 +96,24 @@ class Experiment:
         self.baseline = self._default_baseline()
         if not manifest and self.adaptive:
             self.trials = [self._as_trial(*pair) for pair in enumerate(self.cells)]
+
+    def changes_of(self, variant: Any) -> str:
+        """The settings that a variant stands for, beyond those of the first."""
+        declared = self.manifest.variants if self.manifest else {}
+        if variant not in declared:
+            return ""
+        first = {} if variant == self.variants[0] else declared[self.variants[0]]
+        own = {name: self.config.usual.get(name) for name in first} | declared[variant]
+        changes = [
+            f"{name}={label_of(str(value)) if is_reference(value) else show(value)}"
+            for name, value in own.items()
+            if name not in first or first[name] != value
+        ]
+        return ", ".join(changes) or "the baseline"
+
+    @property
+    def started(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.started]
 
     def _position(self, key: tuple[Any, ...]) -> list[tuple[int, Any]]:
         return [

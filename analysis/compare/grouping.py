@@ -10,14 +10,14 @@ from functools import cached_property
 from typing import Any
 
 from ...core.models.family import default_model
-from ...core.store.records import Manifest, Trial
+from ...core.store.records import Manifest, Outcome, TrainingLog, Trial
 from ...core.store.study import Run, Study
 from ...core.user_code.code import file_of, label_of
 from ..measure.freshness import with_current_bands
 from ..measure.metrics import margin_of
 from .cells import Rivals
 from .experiments import Experiment
-from .results import Entry, most_fail, read_entries
+from .results import Entry, most_fail, read_entries, with_data
 
 
 @dataclass
@@ -124,16 +124,17 @@ def experiments(
 
     found = []
     for sweep in kept:
-        ended = {entry.run.id for entry in sweep.entries if entry.ended}
+        waiting = _waiting(study, sweep)
+        known = {entry.run.id for entry in (*sweep.entries, *waiting)}
         found += [
             Experiment(
                 some,
                 sweep.manifest,
                 _as_measured(_without(sweep.trials, other), some, sweep.manifest),
-                finished=sweep.ids <= ended,
+                unnamed=len(sweep.ids - known) if sweep.is_grid else 0,
                 looks=_looks(sweep, sweeps),
             )
-            for group in _by_data_and_model(sweep)
+            for group in _by_data_and_model([*sweep.entries, *waiting], sweep.manifest)
             for some, other in _by_definition(group)
         ]
     latest: dict[tuple[str, str], set[str]] = {}
@@ -142,6 +143,18 @@ def experiments(
     for x in (x for x in found if x.manifest):
         x.superseded = any(codes - latest[file] for file, codes in _codes(x.entries).items())
     return found
+
+
+def _waiting(study: Study, sweep: _Sweep) -> list[Entry]:
+    """An entry for each planned run that has no folder yet."""
+    started = {entry.run.id for entry in sweep.entries}
+    if not sweep.manifest or (sweep.ids <= started and not sweep.manifest.missing):
+        return []
+    waiting = [
+        Entry(study.run(c.run_id), c, Outcome(status="unfinished"), TrainingLog(), None, False)
+        for c in study.plan(sweep.manifest.sweep_id).configs(but=started)
+    ]
+    return with_data([*sweep.entries, *waiting])[len(sweep.entries) :]
 
 
 def _codes(entries: list[Entry]) -> dict[tuple[str, str], set[str]]:
@@ -172,17 +185,17 @@ def _looks(sweep: _Sweep, sweeps: list[_Sweep]) -> list[int]:
     return sorted(looks)
 
 
-def _by_data_and_model(sweep: _Sweep) -> list[list[Entry]]:
+def _by_data_and_model(entries: list[Entry], manifest: Manifest | None) -> list[list[Entry]]:
     """Some models stay together, as the rows of one table.
 
     They are those that variants name, and saved ones that have one setting each.
     """
-    variants = sweep.manifest.variants.values() if sweep.manifest else ()
+    variants = manifest.variants.values() if manifest else ()
     together, groups = any("model" in variant for variant in variants), defaultdict(list)
     saved = defaultdict(set)
-    for entry in (entry for entry in sweep.entries if entry.config.is_saved):
+    for entry in (entry for entry in entries if entry.config.is_saved):
         saved[entry.config.data.fingerprint, str(entry.settings["model"])].add(entry.setting)
-    for entry in sweep.entries:
+    for entry in entries:
         model, data = str(entry.settings["model"]), entry.config.data
         if together or (entry.config.is_saved and len(saved[data.fingerprint, model]) == 1):
             model = ""

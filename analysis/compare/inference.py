@@ -98,14 +98,15 @@ class Decision:
 
 
 def decide(
-    estimates: Sequence[Estimate], margin: float, looks: Sequence[int] = ()
+    estimates: Sequence[Estimate], margin: float, looks: Sequence[int] = (), part: float = 1.0
 ) -> list[Decision]:
     """Holm's procedure. Each interval has the level at which the procedure tested it.
 
     An estimate hands its part of the error rate on only once its interval lies beyond the margin.
-    Until then, another verdict on it could still be the false one.
+    Until then, another verdict on it could still be the false one. `part` is the share of the
+    error rate that these estimates get.
     """
-    shares = [share_of(looks, estimate.n) for estimate in estimates]
+    shares = [part * share_of(looks, estimate.n) for estimate in estimates]
     beyond = [
         2 * min(e.p_above(margin), e.p_below(-margin)) / share if share else math.inf
         for e, share in zip(estimates, shares, strict=True)

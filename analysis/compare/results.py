@@ -16,7 +16,7 @@ import pandas as pd
 from ...core.errors import InputError
 from ...core.models.family import owners, parse_settings
 from ...core.models.vocabulary import COMMON
-from ...core.settings import DATA_SETTINGS
+from ...core.settings import DATA_SETTINGS, DATASETS
 from ...core.store.config import Config
 from ...core.store.records import RESERVED, Manifest, Measurements, Outcome, TrainingLog
 from ...core.store.study import Run, Study
@@ -26,6 +26,7 @@ from ..measure.freshness import comparable, up_to_date
 from ..measure.metrics import SAME_QUALITY, metric_of
 
 STALE = "measured by another judge or under older definitions; run condlab analyze"
+SHARED_CLOCK = "shared GPU"  # it ran on while the card trained other runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Entry:
     outcome: Outcome
     training: TrainingLog
     measured: Measurements | None
+    started: bool = True  # else it is only planned, and has no folder
 
     @classmethod
     def read(cls, run: Run, config: Config | None = None) -> "Entry":
@@ -128,6 +130,16 @@ class Entry:
         return self.config.epochs if self.config.loop == "user" else len(self.training.history)
 
     @property
+    def clock(self) -> str | None:
+        """What its training time counts. Times on different clocks cannot be compared."""
+        device = self.training.device or "cpu"
+        if not self.training.seconds:
+            return None
+        if self.config.loop == "user":
+            return f"elapsed on {device}"
+        return "one core" if device == "cpu" else SHARED_CLOCK
+
+    @property
     def lost(self) -> bool:
         return self.outcome.status in ("diverged", "pruned", "failed")
 
@@ -147,10 +159,18 @@ class Entry:
             if k in kept or (k != "seed" and v != self.config.usual.get(k))
         )
 
-    def command(self, change: Mapping[str, Any]) -> str | None:
-        """The command that trains this run with some settings changed, if there is one."""
+    @property
+    def is_public(self) -> bool:
+        """Whether anyone has what it takes to train it."""
+        return self.config.settings.get("dataset") in DATASETS and not self.config.code
+
+    def command(self, change: Mapping[str, Any], *, anywhere: bool = False) -> str | None:
+        """The command that trains this run with some settings changed, if there is one.
+
+        With `anywhere`, it needs neither the study nor any other file.
+        """
         config, words = self.config, []
-        if config.is_saved or config.script:
+        if config.is_saved or config.script or (anywhere and not self.is_public):
             return None
         own = {setting: code.name for setting, code in config.code.items()}
         for name, value in (self.settings | own | dict(change)).items():
@@ -162,7 +182,8 @@ class Entry:
                     if config.declared and name not in (*COMMON, "model")
                     else flag
                 )
-        return command_text(["condlab", "train", *words, "--out", self.run.study.typed])
+        out = [] if anywhere else ["--out", self.run.study.typed]
+        return command_text(["condlab", "train", *words, *out])
 
     @property
     def drawing_command(self) -> str | None:
@@ -216,6 +237,12 @@ def most_fail(entries: list[Entry]) -> bool:
     return 2 * sum(entry.fails_validation for entry in measured) > len(measured)
 
 
+def common_clock(entries: Iterable[Entry]) -> str | None:
+    """The clock of these runs, if their training times can be compared."""
+    clocks = {entry.clock for entry in entries} - {None}
+    return clocks.pop() if len(clocks) == 1 and SHARED_CLOCK not in clocks else None
+
+
 def usual_counts(entries: Iterable[Entry], column: str) -> tuple[float, ...] | None:
     """Those at which most runs have the measurement. Runs at others are not compared on it."""
     found = Counter(entry.counts_behind(column) for entry in entries)
@@ -242,10 +269,10 @@ def metrics_of(entries: list[Entry]) -> dict[Entry, dict[str, float]]:
 def read_entries(study: Study) -> list[Entry]:
     configs = ((run, Config.read(run.path / "config.json")) for run in study.runs())
     entries = [Entry.read(run, config) for run, config in configs if config]
-    return _with_data(entries)
+    return with_data(entries)
 
 
-def _with_data(entries: list[Entry]) -> list[Entry]:
+def with_data(entries: list[Entry]) -> list[Entry]:
     """A script that did not end has named no data. It counts against its setting all the same."""
     if all(entry.config.data.is_read for entry in entries):
         return entries
@@ -287,6 +314,7 @@ def results_table(entries: list[Entry]) -> pd.DataFrame:
         | ({"variant": variants[e]} if e in variants else {})
         | values[e]
         | {"parameters": e.training.parameters, "train_seconds": e.training.seconds or None}
+        | {"train_clock": e.clock}
         | {"findings": ";".join(e.findings), "borderline": ";".join(e.borderline), "note": e.note}
         for e in entries
     ]

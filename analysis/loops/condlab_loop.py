@@ -139,6 +139,11 @@ class CondlabLoop:
             found.borderline = []
         for finding in found.findings:
             finding.change = self.model.settings.remedy(finding.symptom, self.config.data)
+            finding.by_set = self.config.declared is not None
+            if finding.aside and "prior" in self.model.settings.remedy(
+                "prior_misses", self.config.data
+            ):
+                finding.aside += " Its flag is --prior fitted."
         if self.model.sampler:
             publish_checked(self.run.sampler, safetensors.torch.save(self.model.sampler))
 

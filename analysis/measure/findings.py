@@ -48,7 +48,8 @@ BEHIND = {
 ADVICE = {
     "unstable_training": "The learning rate is too high.",
     "labels_permuted": (
-        "If the model numbers its classes in another order, give that order with `classes`."
+        "If the model numbers its classes in another order, give that order with --classes, or "
+        "with `classes` in Python."
     ),
     "posterior_collapse": "Using z costs the model more than it gains.",
     "label_leakage": "It has to cost the model more to carry the label in z.",
@@ -154,6 +155,14 @@ def _weak_classes(by_class: Mapping[str, Reading]) -> dict[str, str]:
     return weak
 
 
+def state_of_label(v: Reading, classes: int) -> str:
+    """Whether one attribute is obeyed, leaks or is ignored."""
+    found = {finding.name for finding in _causes(v, classes, conditional=True)}
+    if "label_leakage" in found:
+        return "leaks"
+    return "ignored" if "label_ignored" in found else "obeyed"
+
+
 def find_in_class(v: Reading, classes: int, *, conditional: bool) -> list[str]:
     found = list(_causes(v, classes, conditional))
     return [finding.name for finding in found or (_poor_samples(v) if conditional else ())]
@@ -219,7 +228,7 @@ def blame_prior_or_decoder(
             if finding.name == "poor_samples":
                 finding.symptom, finding.advice = "prior_misses", ADVICE["prior_misses"]
             else:
-                finding.advice = f"{ADVICE['prior_misses']} The leak would stay. {finding.advice}"
+                finding.aside = ADVICE["prior_misses"].replace(".", ", but not the leak.")
 
 
 def instability(history: History, untrained: Values) -> Finding | None:

@@ -236,6 +236,7 @@ def _rows(a: Labelling, scores: Scores, errors: list[Values]) -> list[dict[str, 
             len(a.classes),
             conditional=tested.conditional,
         )
+        own = {name: value for name, value in own.items() if math.isfinite(value)}
         rows.append(row | {"test_images": real.size} | own | {"findings": ";".join(found)})
     return rows
 

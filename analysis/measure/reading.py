@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 Values = Mapping[str, float]
 ERRORS = 2  # standard errors from the line, within which a measurement is at it
 DRIFT = 0.03  # and this share of the line, as another seed or device moves a measurement too
+PROPORTIONAL = ("quality", "diversity")  # their errors shrink with them
 
 
 @dataclass
@@ -27,7 +28,10 @@ class Reading:
         return self.wary if self._is_at(name, line) else self[name] > line
 
     def _is_at(self, name: str, line: float) -> bool:
-        at = abs(self[name] - line) < ERRORS * self.errors.get(name, 0) + DRIFT * line
+        value, error = self[name], self.errors.get(name, 0)
+        if name in PROPORTIONAL and value > line:
+            error *= math.sqrt(line / value)  # as it would be on the way to the line
+        at = abs(value - line) < ERRORS * error + DRIFT * line
         if at:
             self._lines[name] = line
         return at

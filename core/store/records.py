@@ -21,7 +21,16 @@ STYLES, BLENDS = 4, 4
 DRAWN = ("samples", "best", "worst", "fixed_z")  # a run's grids that start from no real image
 
 # The columns of the results that are neither settings nor measurements.
-RESERVED = ("run_id", "status", "parameters", "train_seconds", "findings", "borderline", "note")
+RESERVED = (
+    "run_id",
+    "status",
+    "parameters",
+    "train_seconds",
+    "train_clock",
+    "findings",
+    "borderline",
+    "note",
+)
 
 Status = Literal["complete", "diverged", "pruned", "failed", "unfinished"]
 History = list[dict[str, float]]
@@ -107,14 +116,24 @@ class Finding(BaseModel):
     doubtful: bool = False  # it rests on a judge that is too weak
     symptom: str = ""  # what a remedy has to cure: the name, or one of its kinds
     change: dict[str, Any] = {}  # the settings to try next, for a model that has them
+    by_set: bool = False  # its family's settings have no flags of their own
+    aside: str = ""  # what else would help, short of a cure
 
     def sentence(self) -> str:
-        return f"{self.evidence} {self.remedy()}"
-
-    def remedy(self) -> str:
-        doubt = "This rests on a judge too weak to trust on this dataset. " * self.doubtful
-        values = " and ".join(f"{name}={show(value)}" for name, value in self.change.items())
-        return f"{doubt}{self.advice}" + f" Try {values}." * bool(values)
+        """The fault, and then the cure."""
+        parts = [self.evidence]
+        if self.doubtful:
+            parts.append("This rests on a judge too weak to trust on this dataset.")
+        parts.append(self.advice)
+        flags = [
+            f"--set {name}={show(value)}"
+            if self.by_set
+            else f"--{name.replace('_', '-')} {show(value)}"
+            for name, value in self.change.items()
+        ]
+        if flags:
+            parts.append(f"Try {' '.join(flags)}.")
+        return " ".join([*parts, self.aside]).strip()
 
 
 class Measurements(Record):
@@ -219,6 +238,8 @@ class Manifest(Record):
     looks: list[int] = []  # the counts of seeds at which `--settle` tries its verdicts
     missing: dict[str, list[str]] = {}  # a hosted sweep's points that have no result, by the cause
     finish: str = ""  # the command that trains them here
+    cap: int | None = None  # the count of trials that a search is to run
+    ended: bool = True  # not while a search, or `--settle`, may still add runs
     first_started: float = 0.0  # in seconds since 1970. A file's own time changes in a copy
     started: float = 0.0  # when it last became the study's latest sweep
 
@@ -269,5 +290,7 @@ class ClaimResult(Record):
     findings: dict[str, str] = {}  # in the seeds of each model that has any
     picture: str | None  # how to read figures/claim-<id>.png
     transcript: list[str]
+    next_step: str = ""  # for a claim that is inconclusive
+    next_command: str = ""
     looks: list[int] = []  # the counts of seeds at which `--settle` has tried it
     command: str

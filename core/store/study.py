@@ -19,6 +19,7 @@ from ..outputs import Outputs
 from ..user_code.code import Code
 from . import migrations
 from .config import Config
+from .planned import PlannedRuns
 from .records import Inputs, Manifest, Measurements, Midway, Outcome, Status, TrainingLog, Trial
 
 if TYPE_CHECKING:
@@ -312,6 +313,16 @@ class Study:
         trials = self.trials(manifest.sweep_id) if trials is None else trials
         return [run_id for trial in trials for run_id in trial.run_ids]
 
+    def plan(self, sweep_id: str) -> PlannedRuns:
+        return PlannedRuns.read(self.sweep(sweep_id) / "plan.json") or PlannedRuns()
+
+    def store_plan(self, sweep_id: str, configs: list[Config]) -> None:
+        PlannedRuns.of(configs).write(self.sweep(sweep_id) / "plan.json")
+
+    def repeat_folder(self, sweep_id: str) -> Path:
+        """Where the sweep's file and code lie as ordinary files."""
+        return self.sweep(sweep_id) / "repeat"
+
     def store_manifest(self, manifest: Manifest) -> None:
         """Makes it the latest sweep."""
         others = {one.sweep_id: one for one in self.manifests()}
@@ -323,6 +334,7 @@ class Study:
         lasting = {
             # A look that was taken has used its part of the error rate, whatever the plan is now.
             "looks": sorted({*manifest.looks, *(old.looks if old else ())}),
+            "ended": manifest.ended,
             "first_started": old.first_started if old else now,
             "started": old.started if old and old.started > latest else now,
         }

@@ -33,6 +33,8 @@ class Table:
     caption: str = ""
     folded: bool = False
     links: list[str] = field(default_factory=list)  # where each row's first cell leads
+    model: str = ""  # whose settings its columns may name
+    keys: int = 1  # the columns that tell its rows apart, which every printed part repeats
 
 
 @dataclass
@@ -42,6 +44,7 @@ class Figure:
     reading: str
     runs: list[str]
     png: bytes
+    size: tuple[int, int] | None = None  # in pixels. It keeps its place while it loads
     pdf: bytes | None = None
     # Left, top, width and height in pixels. A phone shows these below one another.
     panels: list[list[int]] = field(default_factory=list)
@@ -69,6 +72,7 @@ class Bar:
     shown: str
     ends: tuple[float, float] | None = None
     kind: str = ""  # its colour
+    about: tuple[str, str] | None = None  # the name and the meaning of a group that it starts
 
 
 @dataclass
@@ -76,6 +80,7 @@ class Bars:
     rows: list[Bar]
     low: float
     high: float
+    title: str = ""
 
     def place(self, value: float) -> float:
         """In percent of the width."""
@@ -86,10 +91,10 @@ class Bars:
 class Tile:
     shown: str
     shade: float  # 0 to 1
-    state: str
-    words: str
-    link: str
-    title: str
+    state: str = ""
+    words: str = ""
+    link: str = ""
+    title: str = ""
     chosen: bool = False
 
 
@@ -120,7 +125,10 @@ class Widget:
 
 @dataclass
 class Group:
-    """`kind` is tab, section (which folds away), open, cards, card, html or markdown."""
+    """`kind` is tab, section (which folds away), open, cards, card, html, markdown or local.
+
+    What is local needs the study's folder, and is left out of a page for other readers.
+    """
 
     kind: str
     blocks: "list[Block]"
@@ -132,6 +140,10 @@ class Group:
 Block = (
     Heading | Text | Code | Table | Figure | Samples | Settings | Bars | Map | Term | Widget | Group
 )
+
+
+def local(*blocks: Block) -> Group:
+    return Group("local", list(blocks))
 
 
 def slug(words: str) -> str:

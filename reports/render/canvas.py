@@ -13,10 +13,10 @@ import matplotlib
 import matplotlib.figure
 import matplotlib.text
 import numpy as np
-import seaborn as sns
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 from PIL import Image
 
@@ -27,7 +27,8 @@ from ...core.data.sheets import encode, sheet
 from .blocks import Figure
 from .text import spoken
 
-WIDTH = 9.0
+WIDTH = 9.0  # in inches, for a screen. Figures are designed at this width
+PAGE = 8.5  # the height that a narrower figure tries to stay under
 INK, FAINT = "#222222", "#999999"
 HEALTHY = "no finding"
 # These colours, most of them Okabe and Ito's, stand for a run's state alone. Shapes repeat them.
@@ -44,23 +45,12 @@ STATES = {
     "unstable_training": ("#000000", "d"),
     "diverged": ("#555555", "X"),
 }
-HEAT = "Purples"
 FONT = "DejaVu Sans"
 LONGEST_NAME = 20
 DASHES = ("-", "--", ":", "-.")
 # Classes are told by their mark; the colours only help. They are Paul Tol's muted set.
-CLASS_COLOURS = (
-    "#332288",
-    "#CC6677",
-    "#117733",
-    "#999933",
-    "#882255",
-    "#44AA99",
-    "#AA4499",
-    "#6699CC",
-    "#997700",
-    "#000000",
-)
+CLASS_COLOURS: tuple[str, ...] = ("#332288", "#CC6677", "#117733", "#999933", "#882255")
+CLASS_COLOURS += ("#44AA99", "#AA4499", "#6699CC", "#997700", "#000000")
 
 
 class Canvas(matplotlib.figure.Figure):
@@ -69,6 +59,7 @@ class Canvas(matplotlib.figure.Figure):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.key: dict[str, str] = {}
+        self.room = 1.0  # the width of a panel, over that which it was designed for
 
     def numbered(self, words: str) -> str:
         return self.key.setdefault(words, f"[{len(self.key) + 1}]")
@@ -91,30 +82,48 @@ def _drawable(sign: str) -> bool:
 
 def legible(axes: Axes, names: Iterable[str], most: int = LONGEST_NAME) -> list[str]:
     assert isinstance(axes.figure, Canvas)
-    return [axes.figure.legible(name, most) for name in names]
+    return [axes.figure.legible(name, min(most, int(6 * page_width()))) for name in names]
 
 
 @contextmanager
-def styled() -> Iterator[None]:
-    look = sns.axes_style("ticks") | sns.plotting_context("paper", font_scale=1.05)
+def styled(width: float | None = None) -> Iterator[None]:
+    """Text keeps its size in points at any width."""
+    look: dict[Any, Any] = dict(matplotlib.rcParamsDefault)
+    del look["backend"]
     look |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
     look |= {
-        "figure.autolayout": False,
-        "figure.constrained_layout.use": False,
-        "text.parse_math": False,
-        "text.usetex": False,
-        "pdf.fonttype": 42,
         "font.family": FONT,
+        "font.size": 9 if (width or WIDTH) > 5 else 8,
+        "axes.titlesize": "medium",
     }
+    look |= {"lines.linewidth": 1.2, "lines.markersize": 4.8, "figure.figsize": (width or WIDTH, 1)}
+    look |= {"text.parse_math": False, "pdf.fonttype": 42}
     with matplotlib.rc_context(look), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")
         yield
 
 
-def canvas(panels: int, height: float, columns: int | None = None) -> tuple[Canvas, list[Axes]]:
-    columns = min(panels, columns or panels)
+def page_width() -> float:
+    return float(matplotlib.rcParams["figure.figsize"][0])
+
+
+def fitting(columns: int) -> int:
+    """How many panels stand side by side, of those that do on a screen."""
+    return max(1, min(columns, round(columns * page_width() / WIDTH + 0.25)))
+
+
+def canvas(
+    panels: int, height: float, columns: int | None = None, *, rigid: bool = False
+) -> tuple[Canvas, list[Axes]]:
+    """`height` is that of a row of panels. Unless it is `rigid`, a narrow figure lowers it."""
+    designed = min(panels, columns or panels)
+    columns = fitting(designed)
     rows = -(-panels // columns)
-    drawn = Canvas((WIDTH, min(height * rows, 30)), layout="constrained", dpi=150)
+    if page_width() < WIDTH and not rigid:
+        height = min(height, max(1.4, min(0.8 * page_width() / columns, PAGE / rows)))
+    size = page_width(), min(height * rows, 30)
+    drawn = Canvas(size, layout="constrained", dpi=max(150, 900 // page_width()))
+    drawn.room = page_width() / columns / (WIDTH / designed)
     return drawn, [drawn.add_subplot(rows, columns, index + 1) for index in range(panels)]
 
 
@@ -143,7 +152,8 @@ def as_figure(
         drawn.set_layout_engine(None)  # laid out already, and "none" would still draw twice
         drawn.savefig(vector, format="pdf", metadata={"CreationDate": None})
     runs = list(dict.fromkeys(entry.run.id for entry in entries))
-    return Figure(name, title, reading, runs, png, vector.getvalue() or None, panels)
+    size = round(drawn.bbox.width), round(drawn.bbox.height)
+    return Figure(name, title, reading, runs, png, size, vector.getvalue() or None, panels)
 
 
 def _as_png(drawn: Canvas) -> bytes:
@@ -188,30 +198,39 @@ def dots(axes: Axes, points: Sequence[tuple[float, float, Entry]]) -> None:
             axes.scatter(x, y, 30, colour, marker=mark, linewidth=0.3, edgecolor="white", zorder=3)
 
 
-def state_legend(drawn: Canvas, entries: Iterable[Entry]) -> None:
-    present = set(map(state_of, entries))
+def state_legend(drawn: Canvas, states: Iterable[str]) -> None:
+    present = set(states)
     handles = [
         Line2D([], [], color=colour, marker=mark, linestyle="", label=spoken(state))
         for state, (colour, mark) in STATES.items()
         if state in present
     ]
-    drawn.legend(handles=handles, loc="outside upper center", ncols=len(handles))
+    if handles:
+        drawn.legend(
+            handles=handles,
+            loc="outside upper center",
+            ncols=int(page_width() / 1.5),
+            columnspacing=0.8,
+            handletextpad=0.1,
+        )
 
 
-def ramp(count: int) -> list[tuple[float, float, float]]:
+def ramp(count: int) -> list[Any]:
     """Light to dark, for the ordered levels of a factor."""
-    return list(sns.blend_palette(["#C3B3DC", "#7A51A8", "#1B0A33"], count + (count == 1)))[-count:]
+    colours = LinearSegmentedColormap.from_list("", ["#C3B3DC", "#7A51A8", "#1B0A33"])
+    return list(map(tuple, colours(np.linspace(1, 0, count)[::-1])))
 
 
 def short(text: str, most: int = 24) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def tick_labels(axes: Axes, labels: Sequence[str], room: int, offset: float = 0) -> None:
+def tick_labels(axes: Axes, labels: Sequence[str], room: int) -> None:
     """Slanted when together they are more than `room` letters wide."""
     names = legible(axes, labels)
-    tilt = len(names) * (1 + max(map(len, names))) > room
-    at = np.arange(len(names)) + offset
+    assert isinstance(axes.figure, Canvas)
+    tilt = len(names) * (1 + max(map(len, names))) > room * axes.figure.room
+    at = np.arange(len(names))
     axes.set_xticks(
         at, names, rotation=45 * tilt, ha="right" if tilt else "center", rotation_mode="anchor"
     )

@@ -104,7 +104,9 @@ def p_values(values: Sequence[float]) -> Column:
     return Column("p", "r", ["$<$0.001" if p == 0 else _number(p, 3) for p in cut])
 
 
-def table(columns: Sequence[Column], caption: str, *, rule_after: int | None = None) -> str:
+def table(
+    columns: Sequence[Column], caption: str, method: str, *, rule_after: int | None = None
+) -> str:
     def head(column: Column) -> str:
         text = escaped(column.title) + column.arrow
         return rf"\multicolumn{{{column.span}}}{{c}}{{{text}}}" if column.span > 1 else text
@@ -114,6 +116,7 @@ def table(columns: Sequence[Column], caption: str, *, rule_after: int | None = N
         rows.insert(rule_after, r"\midrule")
     lines = [
         r"% Needs \usepackage{booktabs}.",
+        f"% {' '.join(method.split())}",
         r"\begin{table}[htbp]",
         r"\centering\small",
         rf"\caption{{{escaped(caption)}}}",

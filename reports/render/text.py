@@ -34,11 +34,12 @@ def with_spread(values: Iterable[float]) -> str:
     )
 
 
-def listed(items: Iterable[str], word: str = "and", most: int = 6) -> str:
+def listed(items: Iterable[str], word: str = "and", most: int = 6, between: str = ", ") -> str:
     names = list(items)
     if len(names) > most:
         names[most - 1 :] = [f"{len(names) - most + 1} more"]
-    return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    last = f" {word} " if between == ", " else f"{between}{word} "
+    return last.join(filter(None, [between.join(names[:-1]), *names[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,27 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
-from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from ...analysis.compare.cells import Cell
 from ...core.data.info import Attribute
 from ...core.store.records import Measurements
-from ..render.blocks import Block, Heading, Table, Text
-from ..render.canvas import HEAT, Canvas, as_figure, canvas, legible, show_grid, tick_labels
+from ..render.blocks import Block, Group, Heading, Map, Table, Text, Tile
+from ..render.canvas import Canvas, as_figure, canvas, show_grid
+from ..render.maps import draw_map
 from ..render.text import listed, with_spread
 from ..view import View, gallery_of
 
 MOST_CLASSES = 50  # in a heat map
-PER_ATTRIBUTE = (
-    "label_accuracy",
-    "judge_accuracy",
-    "swap_accuracy",
-    "probe_z",
-    "probe_baseline",
-    "quality",
-)
+PER_ATTRIBUTE = ("label_accuracy", "swap_accuracy", "probe_z", "probe_baseline", "quality")
 
 
 def _by_class(cell: Cell, attribute: Attribute, metric: str) -> pd.DataFrame:
@@ -43,30 +35,11 @@ def _by_class(cell: Cell, attribute: Attribute, metric: str) -> pd.DataFrame:
     return means.assign(relative=means[metric] / means[f"real_{metric}"].replace(0, np.nan))
 
 
-def _heat(
-    axes: Axes, values: Any, rows: list[str], columns: list[str], room: int, blank_below: float = -1
-) -> None:
-    table = np.asarray(values, float)
-    words = [[f"{100 * v:.0f}" if v >= blank_below else "" for v in row] for row in table]
-    fits = len(columns) <= room // 3
-    sns.heatmap(
-        table,
-        vmin=0,
-        vmax=1,
-        cmap=HEAT,
-        annot=np.array(words) if fits else False,
-        fmt="",
-        cbar=not fits,
-        annot_kws={"fontsize": 8},
-        linewidths=0.5,
-        xticklabels=False,
-        yticklabels=False,
-        ax=axes,
+def _percents(values: Any, rows: Iterable[str], columns: list[str], across: str) -> Map:
+    tiles = [[Tile(f"{100 * v:.0f}", min(v, 1)) if v >= 0 else None for v in row] for row in values]
+    return Map(
+        across, columns, [""], [([name], row) for name, row in zip(rows, tiles, strict=True)]
     )
-    axes.set_facecolor("#BBBBBB")  # shows through where a class was not measured
-    tick_labels(axes, columns, room, 0.5)
-    axes.set_yticks(np.arange(len(rows)) + 0.5, legible(axes, rows, 30), rotation=0)
-    axes.tick_params(length=0, labelsize=9 if len(columns) <= 20 else 6.5)
 
 
 def _confusion(records: Iterable[Measurements], attribute: Attribute) -> NDArray[Any]:
@@ -99,7 +72,8 @@ def closeup(
     counts = _confusion(records, attribute)
     shares = (counts / counts.sum(1, keepdims=True).clip(1))[: len(names), : len(names)]
     drawn, (left, right) = canvas(2, 3.7) if len(names) <= 12 else canvas(2, 4.5, 1)
-    _heat(left, shares, names, names, 45 if len(names) <= 12 else 100, blank_below=0.0051)
+    mistakes = _percents(np.where(shares > 0.005, shares, -1), names, names, "")
+    draw_map(left, mistakes, room=45 if len(names) <= 12 else 100)
     left.set(xlabel="the judge sees", ylabel="asked for", title="Confusion (%)")
     both = np.concatenate([gallery["best"], gallery["worst"]])
     rows = ["best"] * len(gallery["best"]) + ["worst"] * len(gallery["worst"])
@@ -130,7 +104,8 @@ def per_class(view: View) -> Iterator[Block]:
                 for a in attributes
             ],
             "Control and leakage for each attribute; other figures average over "
-            f"them.{view.held_on_line}",
+            f"them.{view.held_on_line}{view.variant_key}",
+            keys=2,
         )
     for number, attribute in enumerate(attributes[:8]):
         yield from _heat_maps(
@@ -181,15 +156,20 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     cells = list(rows)
     tables = [_by_class(cell, attribute, metric)[:MOST_CLASSES] for cell in cells]
     names = list(tables[0].index)
-    drawn, panels = canvas(2, 0.8 + 0.26 * len(cells) + 0.5 * (max(map(len, names)) > 3), 1)
+    height = 0.8 + 0.26 * len(cells) + 0.5 * (max(map(len, names)) > 3)
+    drawn, panels = canvas(2, height, 1, rigid=True)
     titles = {
         "label_accuracy": "Label accuracy (%)",
-        "relative": f"{metric.capitalize()}, as % of what real images reach",
+        "relative": f"{metric.capitalize()}, as % of real images'",
     }
-    for axes, (column, title) in zip(panels, titles.items(), strict=True):
-        _heat(axes, [table[column] for table in tables], list(rows.values()), names, 90)
-        axes.set_title(title)
-    reading = "Means over seeds; darker is better."
+    maps = [
+        _percents([t[column] for t in tables], rows.values(), names, title)
+        for column, title in titles.items()
+    ]
+    for axes, block in zip(panels, maps, strict=True):
+        draw_map(axes, block, room=90)
+        axes.set(title=block.across, xlabel="")
+    reading = "These are means over the seeds, and a stronger colour is better."
     if view.encoders:
         reading += f" Read both: posterior collapse gives perfect label accuracy and poor {metric}."
     reading += view.held_on_line
@@ -197,11 +177,7 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         reading += f" The last row is {view.featured.label} instead."
     if len(attribute.classes) > MOST_CLASSES:
         reading += f" These are the first {MOST_CLASSES} classes; per_class.csv has them all."
-    yield as_figure(
-        drawn,
-        name,
-        f"Quality by {attribute.name}",
-        reading,
-        [e for c in cells for e in c.measured],
-        pdf=True,
-    )
+    entries = (entry for cell in cells for entry in cell.measured)
+    figure = as_figure(drawn, name, f"Quality by {attribute.name}", reading, entries, pdf=True)
+    yield Group("markdown", [figure])
+    yield Group("html", [*maps, Text(reading + view.variant_key, small=True)])

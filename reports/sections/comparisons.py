@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from ...analysis.compare.cells import Cell
 from ...analysis.compare.effects import difference
+from ...analysis.compare.results import common_clock
 from ..render.blocks import Block, Heading, Table, Text
-from ..render.canvas import INK, as_figure, canvas, dots, short, state_legend, tick_labels
+from ..render.canvas import INK, as_figure, canvas, dots, short, state_legend, state_of, tick_labels
 from ..render.grids import grid_panels
 from ..render.text import said_counts, with_interval, with_spread
 from ..view import View, gallery_of
@@ -31,7 +32,7 @@ def _compared(
         dots(axes, points)
         tick_labels(axes, list(named), 100 // len(metrics))
         axes.set(ylabel=metric, xlim=(-0.6, len(named) - 0.4))
-    state_legend(drawn, entries)
+    state_legend(drawn, map(state_of, entries))
     yield as_figure(
         drawn,
         name,
@@ -40,21 +41,25 @@ def _compared(
         entries,
         pdf=True,
     )
-    yield Table(
-        ["", "parameters", "training (s)", *metrics, "findings"],
+    rows = [
         [
-            [
-                label,
-                parameters(cell),
-                with_spread(e.training.seconds for e in cell.measured if e.training.seconds),
-                *(with_spread(cell.by_seed(metric).values()) for metric in metrics),
-                tally(cell),
-            ]
-            for label, cell in named.items()
-        ],
-        "Mean ± SD over seeds. On a CPU, training time is the processor time of one core. On "
-        "a GPU, it is the time that passed while the run shared the card with others.",
+            label,
+            parameters(cell),
+            *(with_spread(cell.by_seed(m).values()) for m in metrics),
+            tally(cell),
+        ]
+        for label, cell in named.items()
+    ]
+    table = Table(
+        ["", "parameters", *metrics, "findings"],
+        rows,
+        "Each figure is the mean ± the standard deviation over the seeds.",
     )
+    if clock := common_clock(entries):
+        table.columns.append(f"seconds of training ({clock})")
+        for row, cell in zip(rows, named.values(), strict=True):
+            row.append(with_spread(e.training.seconds for e in cell.measured if e.clock))
+    yield table
 
 
 def conditioning(view: View) -> Iterator[Block]:
@@ -62,12 +67,12 @@ def conditioning(view: View) -> Iterator[Block]:
     scale = experiment.baseline.get("label_scale", experiment.fixed.get("label_scale", 1))
     named = {
         way: cell
-        for (way, size), cell in view.ways_to_label.items()
+        for (way, size), cell in view.answers.matters.scale.ways.items()
         if size == scale or way == "none"
     }
     if len(named) < 2:
         return
-    scaled = view.scale_controls
+    scaled = view.answers.matters.scale.controls
     metrics = [
         m
         for m in dict.fromkeys([experiment.primary, "label_accuracy", "swap_accuracy"])
@@ -86,12 +91,6 @@ def conditioning(view: View) -> Iterator[Block]:
     others = [name for name in named if name not in ("concat", "none")]
     if "concat" not in named or not others:
         return
-    if not scaled:
-        yield Text(
-            "This study has no scale control, so a difference here cannot be credited to the "
-            "mechanism. An embedding starts √10 times longer than a one-hot vector, and that alone "
-            "can explain a gap. To test it, add label_scale with the values 1 and 3.16."
-        )
     for label, control in scaled.items():
         for other in others:
             before, after = (

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...analysis.compare.cells import Cell
-from ...core.values import show
 from ..render.blocks import Block, Heading, Table
 from ..render.text import spoken, with_spread
 from ..view import View, link_to
@@ -20,7 +19,7 @@ def tally(cell: Cell) -> str:
 
 
 def every_setting(view: View) -> Iterator[Block]:
-    experiment, standing = view.experiment, view.against_best
+    experiment, standing = view.experiment, view.answers.use.standing
     metrics = [
         name
         for name in dict.fromkeys(
@@ -35,7 +34,11 @@ def every_setting(view: View) -> Iterator[Block]:
         )
         if view.has(name)
     ]
-    cells = list(dict.fromkeys([*experiment.ranked, *experiment.cells]))
+    cells = [
+        c
+        for c in dict.fromkeys([*experiment.ranked, *experiment.cells])
+        if any(e.started for e in c.entries)
+    ]
     yield Heading("Every setting", 3)
     yield Table(
         [
@@ -48,7 +51,7 @@ def every_setting(view: View) -> Iterator[Block]:
         ],
         [
             [
-                *map(show, cell.levels.values()),
+                *map(cell.level, experiment.factors),
                 str(len(cell.measured)),
                 tally(cell),
                 *["best" if cell is view.featured else standing.get(cell, "")] * bool(standing),
@@ -61,6 +64,7 @@ def every_setting(view: View) -> Iterator[Block]:
         "comes first." + view.counts_of(metrics),
         folded=len(cells) > 12,
         links=list(map(link_to, cells)),
+        keys=len(experiment.factors),
     )
 
 

@@ -1,10 +1,11 @@
 """The section on what each factor does."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ...analysis.compare.effects import SEEDS, Contrast, Interaction, dependence, difference
+from ...analysis.compare.effects import SEEDS, Contrast, Interaction, difference
 from ...core.values import show
 from ..render.blocks import Block, Heading, Table, Text
 from ..render.canvas import DASHES, FAINT, INK, as_figure, canvas, legible, ramp, short, tick_labels
@@ -23,42 +24,44 @@ def _tested(one: Contrast | Interaction) -> list[str]:
 
 
 def effects(view: View) -> Iterator[Block]:
-    experiment = view.experiment
+    experiment, matters = view.experiment, view.answers.matters
     base, metric = experiment.cell(), experiment.primary
-    if not (view.grid_effects or view.contrasts) or not base:
+    if not (matters.grid_effects or matters.contrasts) or not base:
         return
     yield Heading("Effects", 3)
-    yield _forest(view)
+    if matters.shown:
+        yield _forest(view)
     method = (
         "The interval, p and verdict of a row come from one test, with Holm's correction"
         f"{' and an allowance for added seeds' * bool(experiment.looks[1:])}. Equivalent means "
         f"that the interval lies within ±{view.margin:g}."
     )
-    if experiment.factors[1:] and view.grid_effects:
+    if experiment.factors[1:] and matters.grid_effects:
         yield Table(
             ["change", "settings", "seeds", metric, "p (Holm)", "verdict", "depends on"],
             [
                 [
-                    f"{c.factor}: {show(experiment.baseline[c.factor])} to {show(c.level)}",
+                    f"{c.factor}: {show(experiment.baseline[c.factor])} to "
+                    f"{c.cell.level(c.factor)}",
                     *(str(len(c.pairs)), str(c.estimate.n), *_tested(c), c.verdict),
-                    other.factor if (other := dependence(experiment, c, view.margin)) else "",
+                    other.factor if (other := matters.dependences.get(c)) else "",
                 ]
-                for c in view.grid_effects
+                for c in matters.grid_effects
             ],
-            "Each change over the whole grid: it is averaged over the settings of the other "
-            f"factors, but for those that lost a seed. {method}",
+            "Each change is averaged over the settings of the other factors at which some level of "
+            f"its own factor works, but for those that lost a seed. {method}",
         )
     beside = [name for name in (view.spread, *BESIDE) if name != metric and view.has(name)]
     yield Table(
         ["change", "seeds", metric, "p (Holm)", "verdict", "findings", *beside],
         [
             [
-                f"{c.factor}={show(c.level)}",
+                f"{c.factor}={c.cell.level(c.factor)}",
                 *(str(c.estimate.n), *_tested(c), c.verdict),
                 tally(c.cell),
                 *(with_interval(difference(c.cell, base, name)) for name in beside),
             ]
-            for c in view.contrasts
+            for c in matters.contrasts
         ],
         f"Each change alone, from the baseline ({base.label}). {method} The other measurements "
         f"have plain 95% intervals.{view.counts_of([metric])}",
@@ -71,33 +74,22 @@ def effects(view: View) -> Iterator[Block]:
 
 
 def _forest(view: View) -> Block:
-    (shares, seeds), drawn_ones = view.shares, (view.grid_effects or view.contrasts)[:MOST_DRAWN]
+    matters = view.answers.matters
+    shares, seeds, drawn_ones = matters.shares, matters.share_seeds, matters.shown[:MOST_DRAWN]
     terms = sorted(shares, key=lambda name: (name == SEEDS, -shares[name]))
     terms = terms[:11] + terms[11:][-1:]
-    drawn, panels = canvas(1 + bool(shares), 1.1 + 0.26 * max(len(drawn_ones), len(terms), 3))
+    drawn, panels = canvas(
+        1 + bool(shares), 1.1 + 0.26 * max(len(drawn_ones), len(terms), 3), rigid=True
+    )
     axes = panels[0]
     axes.axvspan(-view.margin, view.margin, color="#EEEEEE")
     axes.axvline(0, color=FAINT, linewidth=0.8)
     for row, contrast in enumerate(drawn_ones):
         estimate = contrast.estimate
         axes.plot([contrast.test.low, contrast.test.high], [row, row], color=INK)
-        axes.plot(
-            estimate.values,
-            [row + 0.25] * estimate.n,
-            "|",
-            color=FAINT,
-            markersize=5,
-            markeredgewidth=1,
-        )
-        decided = contrast.verdict != "inconclusive"
-        axes.plot(
-            estimate.mean,
-            row,
-            "o",
-            color=INK,
-            markerfacecolor=INK if decided else "white",
-            markeredgewidth=1,
-        )
+        axes.plot(estimate.values, [row + 0.25] * estimate.n, "|", color=FAINT)
+        fill = "white" if contrast.verdict == "inconclusive" else INK
+        axes.plot(estimate.mean, row, "o", color=INK, markerfacecolor=fill)
     axes.set_yticks(
         range(len(drawn_ones)),
         legible(axes, (f"{c.factor}={show(c.level)}" for c in drawn_ones), 36),
@@ -105,17 +97,17 @@ def _forest(view: View) -> Block:
     axes.set(ylim=(len(drawn_ones) - 0.4, -0.6), xlabel=f"change in {view.experiment.primary}")
     reading = (
         "Each row changes one factor from its baseline level"
-        + ", averaged over the others" * (len(view.factors) > 1)
+        + ", averaged over the settings that work" * bool(view.factors[1:] and matters.grid_effects)
         + ". The line is its interval, ticks are the seeds, a hollow dot is inconclusive, and "
         "the grey band is the margin of equivalence."
     )
     if shares:
         colours = [FAINT if name == SEEDS else ramp(3)[1] for name in terms]
         bars = panels[1].barh(
-            [short(name, 36) for name in terms], [100 * shares[n] for n in terms], color=colours
+            legible(panels[1], terms, 36), [100 * shares[n] for n in terms], color=colours
         )
         panels[1].bar_label(bars, fmt="%.1f", padding=2)
-        panels[1].set(xlabel=f"% of the variance in {view.experiment.primary}", xlim=(0, 115))
+        panels[1].set(xlabel="% of the variance", xlim=(0, 115))
         panels[1].invert_yaxis()
         reading += (
             f" The shares (omega squared) use the {counted(seeds, 'seed')} that every cell has; "
@@ -136,10 +128,10 @@ def _forest(view: View) -> Block:
 
 
 def _interactions(view: View) -> Iterator[Block]:
-    experiment = view.experiment
+    experiment, matters = view.experiment, view.answers.matters
     pairs: dict[tuple[str, ...], Interaction] = {}
     for one in sorted(
-        view.interactions,
+        matters.interactions,
         key=lambda one: (one.test.outcome == "inconclusive", -abs(one.estimate.mean)),
     ):
         pairs.setdefault(tuple(one.changes), one)
@@ -166,15 +158,13 @@ def _interactions(view: View) -> Iterator[Block]:
                 entries += cell.measured if cell else []
         tick_labels(axes, [show(level) for level in experiment.levels[across]], 100 // len(chosen))
         axes.set(xlabel=across, ylabel=experiment.primary)
-        axes.legend(
-            title=hue,
-            loc="lower center",
-            bbox_to_anchor=(0.5, 1),
-            ncols=3,
-            columnspacing=0.8,
-            handlelength=1.5,
-            fontsize=8,
-        )
+        above: dict[str, Any] = {
+            "loc": "lower center",
+            "bbox_to_anchor": (0.5, 1),
+            "ncols": 3,
+            "fontsize": 8,
+        }
+        axes.legend(title=hue, columnspacing=0.8, handlelength=1.2, handletextpad=0.4, **above)
     reading = (
         "Lines that are not parallel mean that one factor's effect depends on the other, if only "
         "because it shrinks near a floor or a ceiling. Dots are seeds. Other factors are at the "
@@ -191,6 +181,6 @@ def _interactions(view: View) -> Iterator[Block]:
             for one in pairs.values()
         ],
         f"For each pair of factors, the largest established interaction in {experiment.primary}, "
-        f"or else the largest. Holm's correction covers all {len(view.interactions)} that were "
-        "tested.",
+        f"or else the largest. Holm's correction covers all {len(matters.interactions)} that were "
+        f"tested.{view.variant_key}",
     )

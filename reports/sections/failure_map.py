@@ -5,15 +5,14 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from matplotlib.colors import to_rgb, to_rgba
-from matplotlib.patches import Rectangle
-
 from ...analysis.compare.cells import Cell
 from ...core.values import show
-from ..render.blocks import Block, Figure, Group, Map, Text, Tile
-from ..render.canvas import HEALTHY, STATES, as_figure, canvas, legible, state_of, tick_labels
+from ..render.blocks import Block, Group, Map, Text, Tile
+from ..render.canvas import HEALTHY, STATES, as_figure, canvas, state_legend, state_of
+from ..render.maps import draw_map
 from ..render.text import listed
 from ..view import View, link_to
+from .every_setting import tally
 
 MARKS = {"label_leakage": "leaks", "posterior_collapse": "collapsed", "labels_permuted": "order"}
 MARKS |= {"label_ignored": "ignored", "mode_collapse": "one mode", "memorisation": "copies"}
@@ -32,24 +31,28 @@ def _axes(view: View) -> tuple[str | None, list[str]]:
     return across, down[:3]
 
 
-def _tile(view: View, cell: Cell, highest: float) -> Tile:
-    states = Counter(
-        e.outcome.status if e.lost else state_of(e) for e in cell.entries if e.ended or e.lost
-    )
-    seeds, quality = states.total(), cell.mean(view.experiment.headline)
+def _tile(view: View, cell: Cell | None, highest: float) -> Tile | None:
+    ended = [entry for entry in cell.entries if entry.ended or entry.lost] if cell else []
+    if not (cell and ended):
+        return Tile("", 0, "waiting", "not run", title=cell.label) if cell else None
+    states = Counter(e.outcome.status if e.lost else state_of(e) for e in ended)
     del states[HEALTHY]
-    near = Counter("borderline" for entry in cell.measured if entry.borderline)
-    states = states or near
-    state, count = states.most_common(1)[0] if states else ("", 0)
-    words = MARKS.get(state, state) + f" {count}/{seeds}" * (0 < count < seeds)
+    states = states or Counter("borderline" for entry in ended if entry.borderline)
+    state, quality = (
+        max(states, key=states.__getitem__, default=""),
+        cell.mean(view.experiment.headline),
+    )
+    words = "fails" if len(states) > 1 else MARKS.get(state, state)
+    if 0 < states.total() < len(ended):
+        words += f" {states.total()}/{len(ended)}"
     return Tile(
         shown=f"{quality:.2f}" if math.isfinite(quality) else "–",
         shade=quality / highest if math.isfinite(quality) else 0,
         state=state if state in MARKS or not state else "lost",
         words=words,
         link=link_to(cell),
-        title=cell.label,
-        chosen=cell is view.experiment.recommended,
+        title=f"{cell.label}: {tally(cell) or HEALTHY}",
+        chosen=cell is view.answers.use.recommended and cell.works,
     )
 
 
@@ -74,59 +77,25 @@ def failure_map(view: View) -> Iterator[Block]:
         [GOOD * real or 1, *(v for cell in cells if (v := cell.mean(experiment.headline)) > 0)]
     )
     tiles = [
-        (list(map(show, levels)), [_tile(view, c, highest) if c else None for c in row])
+        (list(map(show, levels)), [_tile(view, c, highest) for c in row])
         for levels, row in rows.items()
     ]
     block = Map(across or experiment.headline, list(map(show, columns)), down, tiles)
     others = [f"{name}={show(held[name])}" for name in view.factors if name not in (across, *down)]
-    reading = (
-        f"Each tile has a setting's {experiment.headline}, and greener is better."
-        + " The framed one is recommended." * bool(experiment.recommended)
-        + " A fraction counts the seeds that fail."
-        * any("/" in t.words for _, row in tiles for t in row if t)
-        + f" All have {listed(others, most=12)}." * bool(others)
-    )
-    yield Group("html", [block, Text(reading, small=True)])
-    yield Group("markdown", [_as_figure(view, block, reading, cells)])
-
-
-def _as_figure(view: View, block: Map, reading: str, cells: list[Cell]) -> Figure:
-    drawn, (axes,) = canvas(1, 0.7 + 0.45 * len(block.rows))
-    for row, (_, tiles) in enumerate(block.rows):
-        for column, tile in ((c, tile) for c, tile in enumerate(tiles) if tile):
-            fill = to_rgba(STATES[HEALTHY][0], 0.05 + 0.65 * tile.shade)
-            edge = "black" if tile.chosen else "none"
-            axes.add_patch(
-                Rectangle(
-                    (column - 0.48, row - 0.45),
-                    0.96,
-                    0.9,
-                    facecolor=fill,
-                    edgecolor=edge,
-                    linewidth=1.5,
-                )
-            )
-            axes.text(column, row - 0.17 * bool(tile.words), tile.shown, ha="center", va="center")
-            colour = STATES.get(tile.state, STATES["diverged"])[0]
-            pale = [0.65 + 0.35 * part for part in to_rgb(colour)]  # opaque, or green would tint it
-            axes.text(
-                column,
-                row + 0.2,
-                tile.words,
-                ha="center",
-                va="center",
-                bbox={"boxstyle": "round,pad=0.15", "fc": pale, "ec": "none"},
-                fontsize=8,
-            )
-    tick_labels(axes, block.columns, 100)
-    axes.set_yticks(
-        range(len(block.rows)), legible(axes, (", ".join(names) for names, _ in block.rows), 36)
-    )
-    axes.set(xlim=(-0.5, len(block.columns) - 0.5), ylim=(len(block.rows) - 0.5, -0.5))
-    axes.set(xlabel=block.across, ylabel=", ".join(block.down))
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    entries = (entry for cell in cells for entry in cell.entries)
-    return as_figure(
-        drawn, f"{view.slug}-map", f"Map of failures {view.epochs}", reading, entries, pdf=True
+    every_tile = [tile for _, row in tiles for tile in row if tile]
+    reading = f"Each tile has a setting's {experiment.headline}, and greener is better."
+    if any(tile.chosen for tile in every_tile):
+        reading += f" The framed one is {view.featured_title.replace('best', 'the best')}."
+    if any("/" in tile.words for tile in every_tile):
+        reading += " A fraction counts seeds."
+    if others:
+        reading += f" All have {listed(others, most=12)}."
+    yield Group("html", [block, Text(reading + view.variant_key, small=True)])
+    drawn, (axes,) = canvas(1, 0.9 + 0.36 * len(block.rows), rigid=True)
+    draw_map(axes, block, STATES[HEALTHY][0])
+    state_legend(drawn, (tile.state for tile in every_tile))
+    entries = (entry for cell in cells for entry in cell.entries if entry.started)
+    title = f"Map of failures {view.epochs}"
+    yield Group(
+        "markdown", [as_figure(drawn, f"{view.slug}-map", title, reading, entries, pdf=True)]
     )

@@ -18,6 +18,7 @@ from ..render.canvas import (
     ramp,
     short,
     state_legend,
+    state_of,
     symlog,
     tick_labels,
 )
@@ -101,8 +102,9 @@ def collapse(view: View) -> Iterator[Block]:
         title=view.axis,
         loc="center left",
         bbox_to_anchor=(1, 0.5),
+        handlelength=1.2,
     )
-    state_legend(drawn, view.measured)
+    state_legend(drawn, map(state_of, view.measured))
 
     yield Heading("Posterior collapse", 3)
     best = view.featured
@@ -154,7 +156,7 @@ def leakage(view: View) -> Iterator[Block]:
     follow(panels[2], view, "source_accuracy", "Original class survives")
     for axes in panels:
         axes.set_ylim(-0.04, 1.04)
-    state_legend(drawn, entries)
+    state_legend(drawn, map(state_of, entries))
     yield Heading("Label leakage", 3)
     reading = (
         "A model leaks when a probe reads the label from the sampled z and the decoder then "

@@ -1,11 +1,15 @@
 """Where a report's figures came from: data, judge, versions and commands."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
 
 from ...analysis.compare.results import Entry
 from ...core.data.info import DataInfo
-from ...core.values import show
-from ..render.blocks import Block, Code, Heading, Text
+from ...core.values import command_text, show
+from ..render.blocks import Block, Code, Heading, Text, local
 from ..render.text import listed, rounded
 from ..view import View
 
@@ -50,10 +54,27 @@ def provenance(entries: list[Entry], views: list[View]) -> Iterator[Block]:
                 "are from the other half."
             )
         yield Text(words, f"{view.title}.")
-    if commands := dict.fromkeys(
-        view.experiment.manifest.command for view in views if view.experiment.manifest
+        yield from _to_repeat(view)
+
+
+def _to_repeat(view: View) -> Iterator[Block]:
+    manifest, entries = view.experiment.manifest, view.experiment.entries
+    if not manifest:
+        return
+    flags = re.findall(r" --(?:trials \d+|settle \d+|full)\b", manifest.command)
+    command, study = "condlab sweep sweep.yaml" + "".join(flags), entries[0].run.study
+    folder = study.repeat_folder(manifest.sweep_id)
+    if all(entry.is_public for entry in entries) and not re.search(
+        r"[/\\]|\.py:", str(manifest.definition["parameters"] if manifest.definition else "/")
     ):
-        yield Text(
-            "To reproduce it (the study folder keeps each sweep's definition under sweeps/):"
+        shown = {k: v for k, v in manifest.definition.items() if k not in ("entity", "program")}
+        shown |= {"name": manifest.name, "command": ["condlab", "trial", "${args_json}"]}
+        yield Text("To repeat it, save this as sweep.yaml and run the command below.")
+        yield Code(yaml.safe_dump(shown, sort_keys=False, default_flow_style=None).strip(), "yaml")
+        yield Code(command)
+    elif folder.exists():
+        place = command_text(["cd", str(Path(study.typed, folder.relative_to(study.path)))])
+        yield local(
+            Text("The study has the sweep file and the code that repeat it."),
+            Code(f"{place}\n{command}"),
         )
-        yield Code("\n".join(commands))

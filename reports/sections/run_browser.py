@@ -10,22 +10,14 @@ from ...analysis.compare.results import Entry, metrics_of, variant_names
 from ...analysis.compare.selection import evenly_spaced
 from ...core.data.sheets import data_uri, encode, sheet
 from ...core.values import command_text, show
-from ..render.blocks import Block, Group, Table, Widget
+from ..render.blocks import Block, Group, Table, Widget, local
+from ..render.columns import explained
 from ..render.text import rounded
 from ..view import gallery_of
+from .failure_map import MARKS
 
-METRICS = (
-    "quality",
-    "val_quality",
-    "old_quality",
-    "label_accuracy",
-    "diversity",
-    "class_kid",
-    "recon",
-    "kl",
-    "probe_z",
-    "swap_accuracy",
-)
+METRICS = ["quality", "val_quality", "old_quality", "label_accuracy", "diversity", "class_kid"]
+METRICS += ["recon", "kl", "probe_z", "swap_accuracy"]
 TITLES = {
     "samples": "Samples, with a column for each class",
     "swap": "A real image (left), decoded with every label",
@@ -99,7 +91,7 @@ def _run(entry: Entry, settings: dict[str, str], metrics: list[float | None]) ->
             *(f"Borderline {f.name}: {f.evidence}" for f in (found.borderline if found else ())),
             *filter(None, [entry.note]),
         ],
-        "command": entry.command({}),
+        "command": entry.command({}, anywhere=True),
         "curves": _curves(entry),
         "data": entry.config.data.fingerprint,
         "classes": [
@@ -135,13 +127,20 @@ def run_browser(entries: list[Entry], groups: dict[str, tuple[str, list[str]]]) 
         _run(e, {k: row[k] for k in varying if k in row}, [values[e].get(name) for name in metrics])
         for e, row in zip(entries, rows, strict=True)
     ]
+    models = dict.fromkeys(row["model"] for row in rows)
     position = {entry.run.id: index for index, entry in enumerate(entries)}
     data = {
         "runs": runs,
         "settings": varying,
         "metrics": metrics,
         "titles": TITLES,
-        "page": command_text(["condlab", "report", entries[0].run.study.typed, "--run"]),
+        "marks": MARKS,
+        "fixed": {key: min(values) for (key, _), values in by_model.items() if key not in varying},
+        "meanings": {
+            k: v
+            for model in models
+            for k, v in explained(["findings", *varying, *metrics], model).items()
+        },
         "classes": {
             e.config.data.fingerprint: e.config.data.attributes[0].classes[:CLASSES]
             for e in entries
@@ -155,6 +154,11 @@ def run_browser(entries: list[Entry], groups: dict[str, tuple[str, list[str]]]) 
     yield Group(
         "html", [Widget("runs", data, "This table needs scripts. results.csv has every run.")]
     )
+    commands = {
+        "train": {entry.run.id: entry.command({}) for entry in entries},
+        "page": command_text(["condlab", "report", entries[0].run.study.typed, "--run"]),
+    }
+    yield local(Group("html", [Widget("commands", commands, "")]))
     table = [
         [
             run["id"],
@@ -166,15 +170,6 @@ def run_browser(entries: list[Entry], groups: dict[str, tuple[str, list[str]]]) 
         ]
         for run, entry in zip(runs, entries, strict=True)
     ]
+    columns = ["run", "findings", "status", *varying, *metrics, "note"]
     caption = "results.csv has every setting and measurement."
-    yield Group(
-        "markdown",
-        [
-            Table(
-                ["run", "findings", "status", *varying, *metrics, "note"],
-                table,
-                caption,
-                folded=True,
-            )
-        ],
-    )
+    yield Group("markdown", [Table(columns, table, caption, folded=True, model=next(iter(models)))])

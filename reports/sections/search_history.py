@@ -6,13 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from ...analysis.compare.selection import front
+from ...analysis.compare.inference import Estimate
 from ...core.store.records import Trial
 from ...core.values import show
 from ..render.blocks import Block, Heading, Table, Text
-from ..render.canvas import FAINT, INK, as_figure, canvas, dots, ramp, short, state_legend
+from ..render.canvas import FAINT, INK, as_figure, canvas, dots, ramp, short, state_legend, state_of
 from ..render.text import listed, rounded, with_interval
-from ..summary.what_to_use import confirmed
 from ..view import View
 
 FEWEST_TRIALS = 8  # below which importances are not drawn
@@ -58,25 +57,19 @@ def search(view: View) -> Iterator[Block]:
             " Importance is the mean drop in a random forest's fit when a factor is shuffled. It "
             "is exploratory, since the search chose where to look."
         )
-    ahead = front([trial for trial, _, _ in scored], experiment.objectives)
+    leaders = view.answers.use.leaders
     if several:
         dots(panels[-1], [(values[0], values[1], entry) for _, values, entry in scored])
-        edge = np.array([trial.values for trial in ahead])
-        panels[-1].plot(
-            edge[:, 0],
-            edge[:, 1],
-            "o-" if len(experiment.objectives) == 2 else "o",
-            color=INK,
-            markerfacecolor="none",
-            markersize=9,
-            markeredgewidth=0.8,
-            linewidth=0.8,
+        edge = np.array([leader.trial.values for leader in leaders]).reshape(
+            -1, len(experiment.objectives)
         )
+        line = "o-" if len(experiment.objectives) == 2 else "o"
+        panels[-1].plot(*edge.T[:2], line, color=INK, fillstyle="none", markersize=9, linewidth=0.8)
         panels[-1].set(
             xlabel=first.name, ylabel=experiment.objectives[1].name, title="Pareto front"
         )
-        reading += " No trial beats a ringed one on every objective."
-    state_legend(drawn, [entry for _, _, entry in scored])
+        reading += " No trial that works beats a ringed one on every objective."
+    state_legend(drawn, map(state_of, [entry for _, _, entry in scored]))
     yield as_figure(
         drawn, f"{view.slug}-search", "How the search went", reading, view.measured, pdf=True
     )
@@ -91,15 +84,15 @@ def search(view: View) -> Iterator[Block]:
         ],
         [
             [
-                str(trial.number),
+                str(leader.trial.number),
+                *map(leader.cell.level, experiment.factors),
+                *map(rounded, leader.trial.values or ()),
                 *(
-                    show(entries[trial.run_ids[0]].settings.get(name))
-                    for name in experiment.factors
+                    with_interval(Estimate.of(leader.fresh.by_seed(name).values()), signed=False)
+                    for name in tests
                 ),
-                *map(rounded, trial.values or ()),
-                *(with_interval(confirmed(view, trial, name), signed=False) for name in tests),
             ]
-            for trial in ahead
+            for leader in leaders
         ],
         "The best of many trials is partly luck. The last columns are test figures from seeds that "
         "had no part in the choice, with 95% intervals.",

@@ -1,56 +1,123 @@
-"""An experiment's answers as sentences, for the terminal, a notebook and the report."""
+"""An experiment's answers in words. The page, the terminal and a notebook all show these blocks."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from ...analysis.compare.same_model import cause_of
-from ..render.blocks import Block, Heading, Text
+from ...core.values import command_text
+from ..render.blocks import Block, Code, Group, Heading, Text, local
 from ..render.text import counted, listed, rounded
 from ..view import View
-from .what_matters import what_matters
-from .what_to_use import what_to_use
-from .where_it_breaks import what_to_try, where_it_breaks
+from . import what_fails, what_matters, what_to_use
 
 
-def summary(view: View) -> Iterator[Block]:
-    experiment = view.experiment
-    yield Heading(f"{view.title}: {counted(len(experiment.entries), 'run')} {view.epochs}", 4)
+def summary(view: View) -> list[Block]:
+    """Without pictures."""
     if not view.measured:
-        counts = Counter("stale" if e.stale else e.outcome.status for e in experiment.entries)
-        yield Text(f"No run has measurements: {listed(f'{n} {s}' for s, n in counts.items())}.")
+        return [Heading(view.title), *opening(view)]
+    named = [Text(f"{view.featured_title.capitalize()}: {view.featured.label}.")]
+    more = notes(view)
+    return [
+        Heading(view.title),
+        *opening(view),
+        *cards(view, named if view.experiment.factors else []),
+        *([Group("section", more, "Notes")] if more else []),
+    ]
+
+
+def cards(view: View, setting: Iterable[Block], failure_map: Iterable[Block] = ()) -> list[Block]:
+    use, title = list(what_to_use.card(view, setting)), "Samples"
+    if view.experiment.factors and view.answers.use.why_none in (None, "front"):
+        title = "Best so far" if view.answers.missing else "What to use"
+    found: list[Block] = [Group("card", use, title)] if use else []
+    if view.experiment.factors:
+        found.append(Group("card", list(what_matters.card(view)), "What matters"))
+    return [*found, Group("card", list(what_fails.card(view, failure_map)), "What fails")]
+
+
+def notes(view: View) -> list[Block]:
+    both = " ".join(what_to_use.notes(view)), " ".join(what_matters.notes(view))
+    return [Text(words) for words in both if words]
+
+
+def opening(view: View) -> Iterator[Block]:
+    """What the answers rest on, and whatever puts all of them in doubt."""
+    experiment = view.experiment
+    if view.measured:
+        seeds = [len(cell.measured) for cell in experiment.cells]
+        words = (
+            f"It has {counted(len(set(experiment.started)), 'run')} {view.epochs}, with "
+            f"{'up to ' if min(seeds) < max(seeds) else ''}{counted(max(seeds), 'seed')} a setting."
+        )
+        if experiment.confirming:
+            words += (
+                f" {counted(len(experiment.confirming), 'more run')} repeated the best on fresh "
+                "seeds."
+            )
+        yield Text(words, small=True)
+    else:
+        counts = Counter("stale" if e.stale else e.outcome.status for e in experiment.started)
+        statuses = listed(f"{n} {status}" for status, n in counts.items())
+        yield Text(f"No run has measurements: {statuses or 'none has started'}.")
+    yield from _missing(view)
+    for cell in view.answers.fails.repeated[:1]:
+        same, others = max(cell.models, key=len), len(view.answers.fails.repeated) - 1
+        words = f"Seeds {listed(str(entry.settings['seed']) for entry in same)} gave the same model"
+        if experiment.factors:
+            words += f" with {cell.label}"
+        if others:
+            words += f", and seeds repeat a model in {counted(others, 'other setting')} too"
+        yield Text(f"{words}. Such seeds count as one. {cause_of(same)}", warning=True)
+    weak = [e for e in view.measured if e.measured and e.measured.weak_judge]
+    if weak and view.has(experiment.headline) and not view.answers.fails.attributes:
+        accuracy = min(v for k, v in weak[0].metrics.items() if k.startswith("judge_accuracy"))
+        yield Text(
+            f"The judge is too weak to trust on this dataset (accuracy {rounded(accuracy)} on real "
+            "images). Label accuracy, the swap test, quality and the findings that rest on them "
+            "are in doubt.",
+            warning=True,
+        )
+
+
+def _missing(view: View) -> Iterator[Block]:
+    missing, manifest, said = view.answers.missing, view.experiment.manifest, []
+    if not missing:
         return
-    yield from seed_warning(view)
-    if experiment.factors:
-        yield Text(" ".join(what_matters(view)), "What matters.")
-        yield Text(what_to_use(view), "What to use.")
-    yield Text(" ".join(where_it_breaks(view)), "Where it breaks.")
-    yield from what_to_try(view)
-    yield from judge_warning(view)
-
-
-def seed_warning(view: View) -> Iterator[Block]:
-    cells = [cell for cell in view.experiment.cells if any(len(same) > 1 for same in cell.models)]
-    if cells:
-        same = max(cells[0].models, key=len)
-        seeds = listed(str(entry.settings["seed"]) for entry in same)
-        where = f" with {cells[0].label}" if view.experiment.factors else ""
-        others = f", and seeds repeat a model in {counted(len(cells) - 1, 'other setting')} too"
-        yield Text(
-            f"Seeds {seeds} gave the same model{where}{others if cells[1:] else ''}. Such seeds "
-            f"count as one. {cause_of(same)}",
-            warning=True,
+    if manifest and missing.stopped and manifest.cap:
+        said.append(
+            f"The search has ended {missing.trials} of its {manifest.cap} trials, and fresh "
+            "seeds are yet to confirm the best."
         )
-
-
-def judge_warning(view: View) -> Iterator[Block]:
-    weak = next((e for e in view.measured if e.measured and e.measured.weak_judge), None)
-    if weak and view.has(view.experiment.headline):
-        accuracy = rounded(
-            min(v for k, v in weak.metrics.items() if k.startswith("judge_accuracy"))
+    elif missing.stopped:
+        said.append("It was stopped while it added seeds.")
+    if manifest and missing.hosted:
+        said += ["On W&B, some points have no result.", *manifest.missing_sentences()]
+    elif missing.runs:
+        said.append(f"It lacks the results of {counted(missing.runs, 'run')}.")
+        for cells, words in (
+            (missing.settings, "have no result"),
+            (missing.short_of_seeds, "lack seeds"),
+        ):
+            if cells and view.experiment.factors:
+                said.append(
+                    f"These settings {words}: "
+                    f"{listed((c.label for c in cells), most=4, between='; ')}."
+                )
+    yield Text(
+        " ".join(said),
+        "This sweep is not finished." if manifest else "These runs are not finished.",
+        warning=True,
+    )
+    if manifest and manifest.finish:
+        yield local(Code(manifest.finish))
+    elif manifest and manifest.command.startswith("condlab sweep"):
+        study = view.experiment.entries[0].run.study
+        file = Path(
+            study.typed,
+            study.repeat_folder(manifest.sweep_id).relative_to(study.path),
+            "sweep.yaml",
         )
-        yield Text(
-            f"The judge is too weak to trust on this dataset (accuracy {accuracy} on real images). "
-            "Label accuracy, the swap test, quality and the findings that rest on them are in "
-            "doubt.",
-            warning=True,
-        )
+        command = manifest.command.replace("SWEEP_FILE", command_text([str(file)]), 1)
+        if command == manifest.command or file.exists():
+            yield local(Code(f"{command} {command_text(['--out', study.typed])}"))

@@ -1,218 +1,172 @@
-"""Sentences on which factors matter, from each one's effect over the whole grid."""
+"""Words on which factors matter: one sentence, the bars and one caveat, and then the notes."""
 
-from collections import defaultdict
+import math
 from collections.abc import Iterator
 
-from ...analysis.compare.effects import Contrast, dependence, difference, verdicts_by_length
-from ...analysis.compare.inference import decide
-from ...analysis.measure.metrics import margin_of
+from ...analysis.answers.matters import Worth
+from ...analysis.compare.effects import Contrast
 from ...core.values import show
+from ..render.blocks import Bar, Bars, Block, Text
+from ..render.columns import meaning_of
 from ..render.text import counted, listed, rounded, spoken, with_interval
 from ..view import View
 
-MOST_NAMED = 3
+MOST_BARS, MOST_NAMED = 10, 4
+KINDS = {"worse": "worse", "better": "", "inconclusive": "undecided"}
+CAUSES = {
+    "scale": "so the label's scale explains the gap",
+    "both": "so the scale explains a part of it and the method the rest",
+    "method": "so the gap is due to the method",
+    "open": "and more seeds are needed to tell the cause",
+}
 
 
-def _largest(some: list[Contrast]) -> Contrast:
-    return max(some, key=lambda contrast: abs(contrast.estimate.mean))
+def card(view: View) -> Iterator[Block]:
+    yield Text(_sentence(view))
+    if view.answers.matters.shown:
+        yield _bars(view)
+    for caveat in list(_caveats(view))[:1]:
+        yield Text(caveat, small=True)
 
 
-def _moves(view: View, contrast: Contrast) -> str:
-    mean = contrast.estimate.mean
-    return (
-        f"{'raises' if mean > 0 else 'lowers'} {spoken(view.experiment.primary)} by "
-        f"{rounded(abs(mean))}"
-    )
+def _change(view: View, effect: Contrast) -> str:
+    return f"from {show(view.experiment.baseline[effect.factor])} to {show(effect.level)}"
 
 
-def _change(view: View, contrast: Contrast) -> str:
-    return f"from {show(view.experiment.baseline[contrast.factor])} to {show(contrast.level)}"
+def _size(view: View, worth: Worth) -> str:
+    size = rounded(abs(worth.largest.estimate.mean))
+    if worth.may_be_larger:
+        return f"by {size} or more"
+    several = sum(effect.factor == worth.factor for effect in view.answers.matters.shown) > 1
+    return f"by up to {size}" if several else f"by {size}"
 
 
-def _unsettled(view: View, some: list[Contrast], names: list[str]) -> str:
-    if not any(contrast.open for contrast in some):
-        return f"Seeds that diverged or failed leave {listed(names)} undecided."
-    seeds, looks = min(c.estimate.n for c in some if c.open), view.experiment.looks
-    more = (
-        ""
-        if looks or not view.experiment.manifest
-        else " Run the sweep with --settle 20 to add seeds."
-    )
-    return f"With {counted(seeds, 'seed')}, the effect of {listed(names)} is still open.{more}"
-
-
-def _of_factors(view: View, effects: list[Contrast]) -> Iterator[str]:
-    by_factor = defaultdict(list)
-    for effect in effects:
-        by_factor[effect.factor].append(effect)
-    shown = ([c for c in some if c.differs] for some in by_factor.values())
-    leading = sorted(map(_largest, filter(None, shown)), key=lambda c: -abs(c.estimate.mean))
-    for rank, top in enumerate(leading[:MOST_NAMED]):
-        average = " on average" * (len(top.pairs) > 1)
-        larger = any(
-            abs(c.estimate.mean) > abs(top.estimate.mean) for c in effects if c.factor != top.factor
-        )
-        role = (
-            "also matters"
-            if rank
-            else "matters"
-            if larger or len(by_factor) == 1
-            else "matters most"
-        )
-        yield f"{top.factor} {role}: changing it {_change(view, top)} {_moves(view, top)}{average}."
-    if leading[MOST_NAMED:]:
-        yield f"There are smaller effects of {listed(c.factor for c in leading[MOST_NAMED:])}."
-    rest = {f: some for f, some in by_factor.items() if not any(c.differs for c in some)}
-    if alike := [f for f, some in rest.items() if all(c.verdict == "equivalent" for c in some)]:
-        average = "On average, changing" if by_factor.keys() - {alike[0]} else "Changing"
-        yield (
-            f"{average} {listed(alike, 'or')} moves {spoken(view.experiment.primary)} by less "
-            f"than {view.margin:g}."
-        )
-    if undecided := [factor for factor in rest if factor not in alike]:
-        if (
-            abs((top := _largest([c for f in undecided for c in rest[f]])).estimate.mean)
-            > view.margin
-            and top.open
-        ):
-            yield (
-                f"{top.factor} may matter: so far, changing it {_change(view, top)} "
-                f"{_moves(view, top)}."
-            )
-        yield _unsettled(view, [c for factor in undecided for c in rest[factor]], undecided)
-
-
-def _of_variants(view: View, effects: list[Contrast]) -> Iterator[str]:
-    base = show(view.experiment.baseline["variant"])
-    differing = sorted((c for c in effects if c.differs), key=lambda c: -abs(c.estimate.mean))
-    if differing:
-        changes = [f"{show(c.level)} {_moves(view, c)}" for c in differing]
-        yield f"Compared with {base}, {listed(changes)}."
-    if alike := [show(c.level) for c in effects if c.verdict == "equivalent"]:
-        yield (
-            f"There is no difference beyond {view.margin:g} between {base} and "
-            f"{listed(alike, 'or')}."
-        )
-    if undecided := [c for c in effects if c.verdict == "inconclusive"]:
-        yield _unsettled(view, undecided, [show(c.level) for c in undecided])
-
-
-def what_matters(view: View) -> list[str]:
-    return [*headline(view), *caveats(view)]
-
-
-def headline(view: View) -> list[str]:
-    """The first sentence can stand alone."""
-    experiment, metric = view.experiment, view.experiment.primary
+def _sentence(view: View) -> str:
+    experiment, matters = view.experiment, view.answers.matters
+    metric = spoken(experiment.primary)
     if experiment.adaptive:
-        return ["A search chooses its own points, so it cannot show what each setting does."]
-    effects = view.grid_effects or view.contrasts
-    if not (compared := [effect for effect in effects if effect.estimate.n]):
-        return [f"No two settings that differ in one factor both have {metric} for the same seed."]
-    if all(effect.estimate.n < 2 for effect in compared):
-        top = _largest(compared)
-        return [
-            f"Among the settings that differ in one factor, changing {top.factor} "
-            f"{_change(view, top)} does most: it {_moves(view, top)}."
-            if round(top.estimate.mean, 3)
-            else f"No change of one factor moves {spoken(metric)} visibly.",
-            "One seed gives no interval, so nothing is established.",
-        ]
-    named = experiment.factors == ["variant"]
-    return list((_of_variants if named else _of_factors)(view, effects))
-
-
-def caveats(view: View) -> Iterator[str]:
-    experiment = view.experiment
-    found = [
-        (c, other) for c in view.grid_effects if (other := dependence(experiment, c, view.margin))
-    ]
-    found.sort(key=lambda pair: pair[1].lowest[1] - pair[1].highest[1])
-    told: dict[frozenset[str], str] = {}
-    for effect, other in found:
-        ends = [
-            f"{rounded(change, signed=True)} at {other.factor} {show(level)}"
-            for level, change in (other.lowest, other.highest)
-        ]
-        told.setdefault(
-            frozenset((effect.factor, other.factor)),
-            f"The effect of {effect.factor} depends on {other.factor}, so its average misleads: "
-            f"going {_change(view, effect)} changes {spoken(experiment.primary)} by "
-            f"{listed(ends)}.",
+        return "A search chooses its own points, so it cannot show what each setting does."
+    if not matters.shown:
+        return f"No two settings that differ in one factor both have {metric} for the same seed."
+    if matters.grid_effects:
+        start = "Among the settings that work," if experiment.factors[1:] else "The choice of"
+    else:
+        start = (
+            "From the baseline, which does not work,"
+            if not view.featured.works
+            else "From the baseline,"
         )
-    yield from list(told.values())[:2]
-    yield from _scale(view)
-    yield from _hidden_losses(view)
-    yield from _with_length(view)
+    if all(effect.estimate.n < 2 for effect in matters.shown):
+        top = matters.worth[0].largest
+        if not round(top.estimate.mean, 3):
+            return f"No change of one factor moves {metric} visibly."
+        return (
+            f"{start} {top.factor} seems to change {metric} most, by "
+            f"{rounded(abs(top.estimate.mean))}."
+        )
+    parts, differing = [], [one for one in matters.worth if one.state == "differs"]
+    if differing:
+        named = [f"{one.factor} {_size(view, one)}" for one in differing[:MOST_NAMED]]
+        named[0] = f"{differing[0].factor} changes {metric} {_size(view, differing[0])}"
+        if differing[MOST_NAMED:]:
+            named.append(f"{counted(len(differing) - MOST_NAMED, 'other factor')} by less")
+        parts.append(listed(named))
+    for state, words in (
+        ("equivalent", f"{{changes}} {metric} by less than {view.margin:g}"),
+        ("open", "{has} too few seeds for a verdict"),
+        ("lost", "{has} no verdict, because seeds were lost"),
+    ):
+        names = [one.factor for one in matters.worth if one.state == state]
+        if names:
+            verbs = ("each change", "have") if names[1:] else ("changes", "has")
+            parts.append(
+                f"{listed(names)} "
+                + words.replace("{changes}", verbs[0]).replace("{has}", verbs[1])
+            )
+    return f"{start} {', while '.join(parts[:2])}{''.join(f', and {part}' for part in parts[2:])}."
+
+
+def _bars(view: View) -> Bars:
+    experiment, matters = view.experiment, view.answers.matters
+    by_size = sorted(matters.shown, key=lambda effect: -abs(effect.estimate.mean))
+    chosen = list(dict.fromkeys([*(one.largest for one in matters.worth), *by_size]))[:MOST_BARS]
+    rows = []
+    for factor in (one.factor for one in matters.worth):
+        base = experiment.baseline[factor]
+        meaning = meaning_of(factor, experiment.model)
+        about: tuple[str, str] | None = (factor, meaning or "")
+        if factor == "variant":
+            about = f"Against {base}", experiment.changes_of(base)
+        for effect in (e for e in matters.shown if e.factor == factor and e in chosen):
+            mean, test = effect.estimate.mean, effect.test
+            bar = Bar(f"{show(base)} → {show(effect.level)}", mean, rounded(mean, signed=True))
+            if factor == "variant":
+                bar.label = effect.cell.level(factor)
+            if math.isfinite(test.low):
+                bar.ends = test.low, test.high
+                bar.shown += f" ± {rounded(test.high - mean, like=mean)}"
+            bar.kind, bar.about, about = KINDS.get(effect.verdict, "neutral"), about, None
+            rows.append(bar)
+    means = [0, view.margin, -view.margin, *(bar.value for bar in rows)]
+    room = 0.15 * (max(means) - min(means)) or 1
+    title = f"change in {spoken(experiment.primary)}"
+    if any(bar.kind == "undecided" for bar in rows):
+        title += "; a hollow bar could be chance"
+    return Bars(rows, min(means) - room, max(means) + room, title)
+
+
+def _caveats(view: View) -> Iterator[str]:
+    """The one that matters most comes first."""
+    experiment, matters = view.experiment, view.answers.matters
+    if matters.shown and all(effect.estimate.n < 2 for effect in matters.shown):
+        yield "One seed gives no interval, so nothing is established."
     if experiment.tied:
         yield f"The latent's size changes along with {experiment.tied}, so either may be the cause."
-
-
-def _scale(view: View) -> Iterator[str]:
-    """An embedding starts √10 times longer than a one-hot vector, and that alone can help."""
-    ways, metric = view.ways_to_label, view.experiment.primary
-    others = [way for way, scale in ways if scale == 1 and way not in ("concat", "none")]
-    if not (plain := ways.get(("concat", 1))):
-        return
-    if not view.scale_controls:
-        gaps = [c for c in (*view.contrasts, *view.grid_effects) if c.differs]
-        methods = [
-            {cell.entries[0].settings.get("conditioning") for cell in c.pairs[0]} for c in gaps
-        ]
-        if any(pair - {"concat"} and "concat" in pair and "none" not in pair for pair in methods):
+    told = set()
+    for effect, other in matters.dependences.items():
+        if (pair := frozenset((effect.factor, other.factor))) not in told:
+            told.add(pair)
+            ends = [
+                f"{rounded(change, signed=True)} at {show(level)}"
+                for level, change in (other.lowest, other.highest)
+            ]
             yield (
-                "A gap to concat may come only from how strong the label's signal is, as this "
-                "study has no scale control to test that."
+                f"The effect of {effect.factor} {_change(view, effect)} depends on "
+                f"{other.factor}: it is {listed(ends)}."
             )
-        return
-    control = next(iter(view.scale_controls.values()))
-    gaps_left = [difference(ways[way, 1], control, metric) for way in others]
-    tests = decide(gaps_left, view.margin, view.experiment.looks)
-    explained = {}
-    for way, left, test in zip(others, gaps_left, tests, strict=True):
-        before, rest = difference(ways[way, 1], plain, metric).mean, rounded(left.mean, signed=True)
-        if not abs(before) > view.margin:
-            continue
-        share, differs = left.mean / before, test.outcome in ("higher", "lower")
-        if share < 0 or (share < 0.5 and not differs):
-            explained[way] = rest
-        else:
-            cause = "is due to the method" if differs else "is left, which could be chance"
-            yield (
-                f"The gap from concat to {way} is {rounded(before, signed=True)}. With concat's "
-                f"label scaled up, {rest} of it {cause}."
-            )
-    if explained:
-        yield (
-            f"The label's scale can explain the gap from concat to {listed(explained)}: with "
-            f"concat's label scaled up, the gap is only {listed(explained.values())}."
+    if matters.hidden_losses:
+        losses = (
+            f"{c.factor}={c.cell.level(c.factor)} changes recall by {with_interval(change)}"
+            for c, change in matters.hidden_losses.items()
         )
+        yield f"Coverage hides a loss of variety: {listed(losses, most=3)}."
+    if matters.scale.lacks_control:
+        yield (
+            "A gap to concat may come only from its weaker label, which label_scale=3.16 "
+            "would test."
+        )
+    can_settle = experiment.manifest and not (experiment.looks or view.answers.missing)
+    if can_settle and any(effect.open for effect in matters.shown):
+        yield "To add seeds where an effect is open, run the sweep with --settle 20."
 
 
-def _with_length(view: View) -> Iterator[str]:
-    found = verdicts_by_length(view.experiment, view.margin)
+def notes(view: View) -> Iterator[str]:
+    matters = view.answers.matters
+    yield from list(_caveats(view))[1:]
+    for gap in matters.scale.gaps:
+        yield (
+            f"The gap from concat to {gap.method} is {rounded(gap.plain, signed=True)}. With "
+            f"concat's label scaled up it is {rounded(gap.scaled, signed=True)} ± "
+            f"{rounded(gap.test.high - gap.scaled)}, {CAUSES[gap.cause]}."
+        )
     changing = [
         f"{change} is " + listed(f"{v} at {counted(n, 'epoch')}" for n, v in verdicts.items())
-        for change, verdicts in found.items()
+        for change, verdicts in matters.by_length.items()
         if len(set(verdicts.values())) > 1
     ]
     if changing:
-        yield f"These verdicts change with training length: {'; '.join(changing)}."
-    elif found:
+        yield (
+            f"These verdicts change with training length: {'; '.join(changing)}.{view.variant_key}"
+        )
+    elif matters.by_length:
         yield "No verdict changes with training length."
-
-
-def _hidden_losses(view: View) -> Iterator[str]:
-    """Blurred, average-looking samples can keep their coverage. They do not keep their recall."""
-    base, margin = view.experiment.cell(), margin_of("recall", view.margins)
-    if view.experiment.primary != "coverage" or not base:
-        return
-    losses = [
-        f"{c.factor}={show(c.level)} changes recall by {with_interval(change)}"
-        for c in view.contrasts
-        if c.verdict != "worse"
-        and c.estimate.mean > -view.margin
-        and (change := difference(c.cell, base, "recall")).interval[1] < -margin
-    ]
-    if losses:
-        yield f"Coverage hides a loss of variety: {listed(losses, most=3)}."

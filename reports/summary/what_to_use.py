@@ -1,207 +1,231 @@
-"""Which setting to use, and how far to trust that choice."""
+"""Words on which setting to use, and on how far to trust that choice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from ...analysis.answers.use import AS_GOOD, MAY_BE_AS_GOOD
 from ...analysis.compare.cells import Cell
-from ...analysis.compare.experiments import Experiment
 from ...analysis.compare.inference import Estimate
-from ...analysis.compare.selection import front
 from ...analysis.measure.metrics import margin_of
-from ...core.store.records import Trial
+from ..render.blocks import Block, Code, Table, Text, local
 from ..render.text import counted, listed, rounded, spoken, with_interval, with_spread
 from ..sections.every_setting import tally
-from ..view import View
+from ..view import View, link_to
 
-FEW_IMAGES = 50  # in a class of the validation split
-MOST_NAMED = 3
-
-
-def fresh_seeds(view: View, trial: Trial) -> Cell:
-    """The runs that repeated a search's trial."""
-    trials, fresh = view.experiment.trials, view.experiment.confirming
-    ids = [run_id for t in trials if t.confirms == trial.key for run_id in t.run_ids]
-    return Cell({}, [fresh[run_id] for run_id in ids if run_id in fresh])
-
-
-def confirmed(view: View, trial: Trial, metric: str) -> Estimate:
-    return Estimate.of(fresh_seeds(view, trial).by_seed(metric).values())
+MOST_NAMED = 4
+WHY_NONE = {
+    "diverged": "No setting is recommended, because each has a seed that diverged.",
+    "no validation": (
+        "No setting is recommended, because no run has {}, and the test images must not choose. "
+        "Raise val_fraction, so that each class has validation images."
+    ),
+}
 
 
-def what_to_use(view: View) -> str:
-    experiment, objectives = view.experiment, view.experiment.objectives
-    if len(objectives) > 1 and experiment.adaptive:
-        names = listed(o.name for o in objectives)
-        size = counted(len(front(experiment.trials, objectives)), "trial")
-        return (
-            f"It depends on how you weigh {names}: the Pareto front, under “The search”, has "
-            f"{size}."
+def card(view: View, setting: Iterable[Block]) -> Iterator[Block]:
+    """`setting` shows the featured one."""
+    use, experiment = view.answers.use, view.experiment
+    if use.nothing_works and experiment.factors:
+        words = f"No setting works{' so far' if view.answers.missing else ''}."
+        yield from _what_to_try(view, words, "The one below")
+    if use.why_none == "front":
+        yield from _front(view)
+    elif use.why_none and experiment.factors:
+        words = WHY_NONE[use.why_none].format(experiment.objectives[0].name)
+        yield Text(f"{words} This card shows the baseline.", warning=True)
+    yield from setting
+    if use.recommended and experiment.factors:
+        if use.fresh:
+            yield from _fresh_seeds(view, use.fresh)
+        if words := " ".join(_rivals(view)):
+            yield Text(words, small=True)
+    if doubts := " ".join(_cautions(view)):
+        yield Text(doubts, warning=True)
+    if not (use.nothing_works and experiment.factors) and not view.featured.works:
+        yield from _what_to_try(view, "This setting fails.", "It")
+
+
+def _what_to_try(view: View, opening: str, subject: str) -> Iterator[Block]:
+    failing = [entry for entry in view.featured.measured if entry.findings]
+    if not (failing and (found := failing[0].measured)):
+        yield Text(
+            "The validation images show failures. Widen the sweep, or train for longer.",
+            opening,
+            warning=True,
         )
-    if not experiment.ranked:
-        if any(cell.by_seed(objectives[0].name) for cell in experiment.cells):
-            return "No setting is recommended, because each has a seed that diverged."
-        return (
-            f"No setting is recommended, because no run has {objectives[0].name}, and the test "
-            "images must not choose. Raise val_fraction, so that each class has validation images."
+        return
+    finding, command = found.findings[0], failing[0].next_command
+    words = f"{subject} shows {spoken(finding.name)}. {finding.sentence()}"
+    if finding.change and not command:
+        words += " This study has tried that already, so change another setting."
+    yield Text(words, opening, warning=True)
+    if command:
+        yield local(Code(command))
+
+
+def _front(view: View) -> Iterator[Block]:
+    use, experiment = view.answers.use, view.experiment
+    names = [objective.name for objective in experiment.objectives]
+    words = f"Choose from this Pareto front by how you weigh {listed(names)}."
+    if use.failing_trials:
+        words += (
+            f" It leaves out {counted(use.failing_trials, 'failing trial')}, which may score "
+            "better."
         )
-    best = experiment.ranked[0]
-    return " ".join(
+    yield Text(words)
+    metrics = list(dict.fromkeys([*names, experiment.headline]))
+    rows = [
         [
-            _choice(view, best),
-            on_test(view, best),
-            *as_good(view),
-            *_close(view, best),
-            *cautions(view, best),
+            str(leader.trial.number),
+            *levels_of(view, leader.cell).values(),
+            *(rounded(leader.cell.mean(name)) for name in metrics),
+            tally(leader.cell) or "none",
         ]
+        for leader in use.leaders
+    ]
+    columns = ["trial", *experiment.factors, *metrics, "findings"]
+    yield Table(
+        columns, rows, links=[link_to(one.cell) for one in use.leaders], model=experiment.model
     )
+    yield Text(f"Of these trials, this one has the highest val_{experiment.headline}.", small=True)
+
+
+def levels_of(view: View, cell: Cell) -> dict[str, str]:
+    searched = view.experiment.adaptive
+    return {
+        name: f"{level:.3g}" if searched and isinstance(level, float) else cell.level(name)
+        for name, level in cell.levels.items()
+    }
+
+
+def _fresh_seeds(view: View, fresh: Cell) -> Iterator[Block]:
+    primary = view.experiment.primary
+    estimate = Estimate.of(fresh.by_seed(primary).values())
+    if estimate.n:
+        value = with_interval(estimate, signed=False)
+        yield Text(
+            f"On {counted(estimate.n, 'fresh seed')} its test {primary} is {value}.", small=True
+        )
+    if failures := tally(fresh):
+        yield Text(f"Fresh seeds fail: {failures}.", warning=True)
+
+
+def _named(view: View, cells: list[Cell]) -> str:
+    names = [f"with {cell.changes_from(view.featured)}" for cell in cells[:MOST_NAMED]]
+    if cells[MOST_NAMED:]:
+        names.append(f"and with {len(cells) - MOST_NAMED} more that “Every setting” names")
+    return "; ".join(names)
+
+
+def _rivals(view: View) -> Iterator[str]:
+    use, objective = view.answers.use, view.experiment.objectives[0].name
+    if objective != f"val_{view.experiment.headline}":
+        yield f"It was chosen by {objective}."
+    if use.nothing_works:
+        return
+    if good := use.rivals(AS_GOOD):
+        yield f"It is just as good, to within {view.margin:g}, {_named(view, good)}."
+    if undecided := use.rivals(MAY_BE_AS_GOOD):
+        yield f"It may be as good {_named(view, undecided)}. Only more seeds can tell."
+
+
+def _cautions(view: View) -> Iterator[str]:
+    """What could change the choice."""
+    use, best = view.answers.use, view.featured
+    if use.passed_over:
+        yield (
+            f"{use.passed_over.label} scores "
+            f"{rounded(view.experiment.score(use.passed_over))}, but "
+            f"is passed over: {tally(use.passed_over) or 'it fails on the validation images'}."
+        )
+    if best.lost:
+        yield f"It has lost seeds itself, which flatters it: {tally(best)}."
+    if use.edges and not use.nothing_works:
+        yield (
+            f"It lies at an end of the range of {listed(use.edges)}, so a wider sweep may do "
+            "better."
+        )
+    seeds = counted(len(best.measured), "seed")
+    for name, count in best.findings.items() if best.works else ():
+        yield f"It shows {spoken(name)} in {count} of {seeds}."
+    near = [one for entry in best.measured if entry.measured for one in entry.measured.borderline]
+    for name, count in best.borderline.items():
+        yield (
+            f"It is borderline for {spoken(name)} in {count} of {seeds}, which does not count as "
+            f"failing. {next(one.evidence for one in near if one.name == name)}"
+        )
+
+
+def notes(view: View) -> Iterator[str]:
+    use, experiment, best = view.answers.use, view.experiment, view.featured
+    if not (use.recommended and experiment.factors):
+        return
+    yield _choice(view, best)
+    record = next(entry.measured for entry in best.measured if entry.measured)
+    if not experiment.confirming:
+        figures = [
+            f"{name} is {with_spread(best.by_seed(name).values())}"
+            + (f" (real images: {rounded(record.real[name])})" if name in record.real else "")
+            for name in dict.fromkeys([experiment.primary, view.spread])
+            if best.by_seed(name)
+        ]
+        if figures:
+            yield f"Its test {' and '.join(figures)}.{view.counts_of([experiment.primary])}"
+    margin = margin_of(experiment.objectives[0].name, view.margins)
+    if use.close and not experiment.adaptive and len(use.close) <= MOST_NAMED:
+        rivals = ", or with ".join(_rival(view, cell, best) for cell in use.close)
+        yield f"Its validation score changes by at most {margin:g} with {rivals}."
+    elif use.close:
+        yield (
+            f"{counted(len(use.close), 'other setting')} came within {margin:g} of it on "
+            "validation."
+        )
+    if use.generator:
+        yield f"Leakage spoils only swaps, so condlab generate best takes {use.generator.label}."
+    if others := [objective.name for objective in experiment.objectives[1:]]:
+        yield f"This choice leaves out {listed(others)}; results.csv has every objective."
+    if use.few_images:
+        yield (
+            f"Only about {use.few_images} images of each class were set aside to choose on, so "
+            "this choice is rough."
+        )
+    if record.unvalidated:
+        yield (
+            "These classes have too few validation images to count in it: "
+            f"{listed(record.unvalidated)}."
+        )
 
 
 def _choice(view: View, best: Cell) -> str:
-    experiment, objective = view.experiment, view.experiment.objectives[0]
-    costs = {cell: objective.cost(experiment.score(cell)) for cell in experiment.scores}
-    among = ""
-    ahead = [cell for cell in costs if costs[cell] < costs[best]]
-    if ahead:
-        reasons = ["do not fail"] * any(c.fails_validation > best.fails_validation for c in ahead)
-        reasons += ["lost the fewest seeds"] * any(c.lost for c in ahead)
-        among = f" of the settings that {listed(reasons)}"
-    elif any(cell.diverged for cell in experiment.cells):
-        among = " of the settings that do not diverge"
+    experiment, ahead, reasons = view.experiment, view.answers.use.ahead, []
+    if any(cell.fails_validation > best.fails_validation for cell in ahead):
+        reasons.append("do not fail")
+    if any(cell.lost for cell in ahead):
+        reasons.append("lost the fewest seeds")
+    if not reasons and any(cell.diverged for cell in experiment.cells):
+        reasons.append("do not diverge")
+    among = f" of the settings that {listed(reasons)}" if reasons else ""
     if "val_fraction" in experiment.factors:
         among += " among those with the most validation images"
-    elif any(c.measured and not c.diverged and c not in costs for c in experiment.cells):
+    elif any(
+        c.measured and not c.diverged and c not in experiment.scores for c in experiment.cells
+    ):
         among += " among those that share its seed"
     seeds = counted(len(experiment.scores[best]), "seed")
     if len(experiment.scores[best]) < len(best.measured):
         seeds = f"the {seeds} that the settings share (it has {len(best.measured)})"
     return (
-        f"{best.label} has the best {objective.name}{among}, {rounded(experiment.score(best))} "
-        f"over {seeds}."
+        f"{best.label} has the best {experiment.objectives[0].name}{among}, "
+        f"{rounded(experiment.score(best))} over {seeds}."
     )
-
-
-def on_test(view: View, best: Cell) -> str:
-    primary, ids = view.experiment.primary, {entry.run.id for entry in best.entries}
-    trial = next(
-        (t for t in view.experiment.trials if not t.confirms and ids >= {*t.run_ids}), None
-    )
-    if trial:
-        fresh, sentences = confirmed(view, trial, primary), []
-        if fresh.n:
-            value = with_interval(fresh, signed=False)
-            sentences.append(f"On {counted(fresh.n, 'fresh seed')} its test {primary} is {value}.")
-        if failures := tally(fresh_seeds(view, trial)):
-            sentences.append(f"Fresh seeds fail: {failures}.")
-        if sentences:
-            return " ".join(sentences)
-    real = next(entry.measured.real for entry in best.measured if entry.measured)
-    figures = [
-        f"{name} is {with_spread(best.by_seed(name).values())}"
-        + (f" (real images: {rounded(real[name])})" if name in real else "")
-        for name in dict.fromkeys([primary, *[view.spread] * bool(best.by_seed(view.spread))])
-    ]
-    return f"Its test {' and '.join(figures)}.{view.counts_of([primary])}"
-
-
-def as_good(view: View) -> Iterator[str]:
-    good = [cell for cell, standing in view.against_best.items() if standing == "as good"]
-    if good:
-        names = [cell.changes_from(view.featured) for cell in good[:MOST_NAMED]]
-        more = f"; and {len(good) - MOST_NAMED} more" * (len(good) > MOST_NAMED)
-        yield f"It is just as good, to within {view.margin:g}, with {'; with '.join(names)}{more}."
-    undecided = [cell for cell, standing in view.against_best.items() if standing == "open"]
-    if undecided:
-        others = f"{len(undecided)} other settings"
-        named = (
-            f"The same with {undecided[0].changes_from(view.featured)}"
-            if len(undecided) == 1
-            else others
-        )
-        yield f"{named} may be as good{' too' * bool(good)}, and only more seeds can tell."
-
-
-def _close(view: View, best: Cell) -> Iterator[str]:
-    experiment, margin = (
-        view.experiment,
-        margin_of(view.experiment.objectives[0].name, view.margins),
-    )
-    close = [
-        cell
-        for cell in experiment.ranked[1:]
-        if abs(experiment.score(cell) - experiment.score(best)) <= margin
-        and experiment.rank(cell)[:2] == experiment.rank(best)[:2]
-        and view.against_best.get(cell, "open") == "open"
-    ]
-    if close and not experiment.adaptive and len(close) <= MOST_NAMED:
-        rivals = ", or with ".join(_rival(view, cell, best) for cell in close)
-        yield f"Its validation score changes by at most {margin:g} with {rivals}."
-    elif close:
-        yield f"{counted(len(close), 'other setting')} came within {margin:g} of it on validation."
-
-
-def cautions(view: View, best: Cell) -> Iterator[str]:
-    """What could change the choice."""
-    experiment, margin = (
-        view.experiment,
-        margin_of(view.experiment.objectives[0].name, view.margins),
-    )
-    first = min(experiment.scores, key=lambda cell: experiment.rank(cell)[2])
-    if experiment.rank(first)[2] < experiment.rank(best)[2] - margin:
-        yield (
-            f"{first.label} scores {rounded(experiment.score(first))}, but is passed over: "
-            f"{tally(first) or 'it fails on the validation images'}."
-        )
-    if (leaking := experiment.best_generator) and leaking is not best:
-        yield f"Leakage spoils only swaps, so condlab generate best takes {leaking.label}."
-    if best.lost:
-        yield f"It has lost seeds itself, which flatters it: {tally(best)}."
-    if others := [objective.name for objective in experiment.objectives[1:]]:
-        yield f"This choice leaves out {listed(others)}; results.csv has every objective."
-    if edges := [name for name in experiment.factors if _at_edge(experiment, best, name)]:
-        yield f"It lies at an end of the range of {listed(edges)}, so a wider sweep may do better."
-    data, found = experiment.data, best.measured[0].measured
-    assert found
-    share = best.measured[0].settings.get("val_fraction", 0)
-    held = data.test_size / 2 if found.halved_test else share * data.train_size
-    each = round(held / len(data.attributes[0].classes))
-    if 0 < each < FEW_IMAGES:
-        yield (
-            f"Only about {each} images of each class were set aside to choose on, so this choice "
-            "is rough."
-        )
-    if small := next(e.measured.unvalidated for e in best.measured if e.measured):
-        yield f"These classes have too few validation images to count in it: {listed(small)}."
-    if best.findings:
-        seeds = counted(len(best.measured), "seed")
-        shown = listed(
-            f"{spoken(name)} in {count} of {seeds}" for name, count in best.findings.items()
-        )
-        yield f"It shows {shown}."
-    yield from borderline(best)
-
-
-def borderline(cell: Cell) -> Iterator[str]:
-    records = [entry.measured for entry in cell.measured if entry.measured]
-    for name, count in cell.borderline.items():
-        first = next(one for record in records for one in record.borderline if one.name == name)
-        yield (
-            f"It is borderline for {spoken(name)} in {count} of {counted(len(records), 'seed')}, "
-            f"which does not count as failing. {first.evidence}"
-        )
 
 
 def _rival(view: View, cell: Cell, best: Cell) -> str:
     recall, wanted = cell.mean("val_recall"), best.mean("val_recall")
-    poorer = view.experiment.primary == "coverage" and recall < wanted - margin_of(
+    if view.experiment.primary == "coverage" and recall < wanted - margin_of(
         "recall", view.margins
-    )
-    warning = f" (but val_recall {rounded(recall)} against {rounded(wanted)})"
-    return cell.changes_from(best) + warning * poorer
-
-
-def _at_edge(experiment: Experiment, cell: Cell, factor: str) -> bool:
-    """Only a finished grid has ends. Nothing lies below 0, or a count of 1."""
-    levels, level, manifest = experiment.levels[factor], cell.levels[factor], experiment.manifest
-    if not manifest or experiment.adaptive or any(type(one) not in (int, float) for one in levels):
-        return False
-    lowest = level == 0 or (level == 1 and isinstance(level, int))
-    return experiment.finished and not lowest and level in (levels[0], levels[-1])
+    ):
+        return (
+            f"{cell.changes_from(best)} (but val_recall {rounded(recall)} against "
+            f"{rounded(wanted)})"
+        )
+    return cell.changes_from(best)

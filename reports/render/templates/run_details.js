@@ -60,8 +60,9 @@ function runPane(parent, run, tone, data, pictures) {
     add(one, "img", "", { src, alt: data.titles[name] });
     add(one, "p", data.titles[name], { class: "small" });
   }
-  command(pane, "This trains it:", run.command);
-  command(pane, "This writes its own page, with every picture:", data.page + " " + run.id);
+  const widget = document.querySelector("[data-widget=commands]"), local = widget && dataOf(widget);
+  command(pane, "This trains it:", local ? local.train[run.id] : run.command);
+  command(pane, "This writes its own page, with every picture:", local && local.page + " " + run.id);
 }
 
 function showRuns(parent, runs, data, pictures) {
@@ -71,9 +72,10 @@ function showRuns(parent, runs, data, pictures) {
   if (runs[1]) add(shared, "p", `The solid line is run ${runs[0].id}, and the dashed one is run ${runs[1].id}.`, { class: "small" });
   charts(add(shared, "div", "", { class: "gallery" }), runs, data);
   const table = add(add(shared, "div", "", { class: "scroll" }), "table"), head = add(add(table, "thead"), "tr");
+  const body = add(table, "tbody");
   for (const name of ["run", ...data.metrics]) add(head, "th", name);
   runs.forEach((run, tone) => {
-    const row = add(table, "tr");
+    const row = add(body, "tr");
     add(row, "td", run.id, { class: TONES[tone] });
     for (const value of run.metrics) add(row, "td", value);
   });

@@ -22,7 +22,7 @@ function tryIt(widget) {
 
   function choose(newLabel, style) {
     [label, slider.value] = [newLabel, style];
-    history.replaceState(null, "", linkTo(id, "", { label: String(label), style: slider.value }));
+    rewriteAddress(linkTo(id, "", { label: String(label), style: slider.value }));
     draw();
   }
 

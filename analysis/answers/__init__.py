@@ -1,0 +1,1 @@
+"""A study's answers as one typed record. Reports word it, and test nothing themselves."""
