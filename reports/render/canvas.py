@@ -82,7 +82,7 @@ def _drawable(sign: str) -> bool:
 
 def legible(axes: Axes, names: Iterable[str], most: int = LONGEST_NAME) -> list[str]:
     assert isinstance(axes.figure, Canvas)
-    return [axes.figure.legible(name, min(most, int(6 * page_width()))) for name in names]
+    return [axes.figure.legible(name, min(most, int(7.5 * page_width()))) for name in names]
 
 
 @contextmanager

@@ -11,7 +11,18 @@ from ...analysis.compare.results import Entry
 from ...core.data.info import DataInfo
 from ..view import MOST_SHOWN, View, gallery_of
 from .blocks import Block, Figure, Text
-from .canvas import CLASS_COLOURS, Canvas, as_figure, canvas, fitting, page_width, short, show_grid
+from .canvas import (
+    CLASS_COLOURS,
+    PAGE,
+    WIDTH,
+    Canvas,
+    as_figure,
+    canvas,
+    fitting,
+    page_width,
+    short,
+    show_grid,
+)
 from .text import rounded
 
 Gallery = Mapping[str, Any]
@@ -69,6 +80,13 @@ def grid_panels(
     columns = min(columns, len(panels))
     labels = 0.55 if max(map(len, data.attributes[0].classes)) <= 2 else 1.1
     filled = 0.92 * (rows + 1) if name == "samples" else rows  # the row of means has a label
+    if page_width() < WIDTH:  # panels stand below each other, so each gets fewer rows
+        room = PAGE / -(-len(panels) // fitting(columns)) - labels - margin
+        kept = int(
+            np.clip(room * across * fitting(columns) / page_width() - (filled - rows), 2, rows)
+        )
+        panels = [(title, {**gallery, name: gallery[name][:kept]}) for title, gallery in panels]
+        filled -= rows - kept
     height = min(page_width() / fitting(columns) * filled / across, 3.4) + labels
     drawn, all_axes = canvas(len(panels), height + margin, columns, rigid=True)
     for axes, (title, gallery) in zip(all_axes, panels, strict=True):

@@ -91,6 +91,8 @@ def failure_map(view: View) -> Iterator[Block]:
     if others:
         reading += f" All have {listed(others, most=12)}."
     yield Group("html", [block, Text(reading + view.variant_key, small=True)])
+    if any("borderline" in tile.words for tile in every_tile):
+        reading += " Near means borderline."
     drawn, (axes,) = canvas(1, 0.9 + 0.36 * len(block.rows), rigid=True)
     draw_map(axes, block, STATES[HEALTHY][0])
     state_legend(drawn, (tile.state for tile in every_tile))
