@@ -1,6 +1,7 @@
 """The tables that go into a paper: tables/*.tex, and the effects as CSV."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import pandas as pd
@@ -100,18 +101,24 @@ def _caption(view: View) -> str:
     return f"{view.model} on {view.experiment.data.name}, {view.epochs}: means with 95% intervals."
 
 
-def _levels(view: View, cell: Cell, factors: Sequence[str]) -> str:
-    named = (cell.level(f) if f == "variant" else f"{plain(f)} {cell.level(f)}" for f in factors)
-    return ", ".join(named)
+def _level(cell: Cell, factor: str) -> str:
+    changes = re.sub(r"(\w+)=", lambda name: f"{plain(name[1])} ", cell.changes)
+    return cell.level(factor).replace(f"({cell.changes})", f"({changes})")
+
+
+def _levels(cell: Cell, factors: Sequence[str]) -> str:
+    return ", ".join(
+        _level(cell, f) if f == "variant" else f"{plain(f)} {cell.level(f)}" for f in factors
+    )
 
 
 def _effects(view: View, base: Cell, chosen: Sequence[str]) -> str:
     experiment, contrasts = view.experiment, view.answers.matters.contrasts
     cells, metric = [base, *(contrast.cell for contrast in contrasts)], experiment.primary
-    baseline = _levels(view, base, [f for f in experiment.factors if base.levels[f] is not None])
+    baseline = _levels(base, [f for f in experiment.factors if base.levels[f] is not None])
     changes = [(math.nan,) * 3, *((c.estimate.mean, c.test.low, c.test.high) for c in contrasts)]
     columns = [
-        latex.words("", ["Baseline", *(_levels(view, c.cell, [c.factor]) for c in contrasts)]),
+        latex.words("", ["Baseline", *(_levels(c.cell, [c.factor]) for c in contrasts)]),
         *_seeds_and_means(view, cells, chosen),
         latex.differences(
             f"{plain(metric)} change", changes, latex.decimals_for([c.mean(metric) for c in cells])
@@ -122,7 +129,8 @@ def _effects(view: View, base: Cell, chosen: Sequence[str]) -> str:
     method = (
         f"{_method(view, cells, chosen)} A change is paired by seed with the baseline. Its "
         "interval, "
-        "p and verdict come from one t test at the 5% level, with Holm's correction for the rows."
+        "p and verdict come from one t test at the 5% level, with Holm's correction for the "
+        "rows. Each p is rounded down."
     )
     if experiment.looks[1:]:
         method += f" It allows for looks at {listed(map(str, experiment.looks), most=12)} seeds."
@@ -139,7 +147,9 @@ def _cells(view: View, chosen: Sequence[str]) -> str:
     cells = [
         c for c in dict.fromkeys([*experiment.ranked, *experiment.cells]) if c.measured or c.lost
     ]
-    levels = [latex.words(plain(f), [cell.level(f) for cell in cells]) for f in experiment.factors]
+    levels = [
+        latex.words(plain(f), [_level(cell, f) for cell in cells]) for f in experiment.factors
+    ]
     method = _method(view, cells, chosen)
     if experiment.ranked:
         method += (

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..analysis.compare.results import Entry
 from .render.blocks import Block, Figure, Group, Heading, Table, Text, Widget, every, folded, local
+from .render.canvas import VARIANTS
 from .render.grids import WITHHELD, best_samples, side_by_side
 from .render.page import Page
 from .render.text import counted, listed
@@ -108,15 +109,13 @@ def _tab(view: View, views: list[View]) -> Group:
         else [f"{len(x.entries)} runs over {listed(x.factors) or 'seeds'}"] * bool(namesakes)
     )
     best = view.featured.mean(x.headline) if view.measured else math.nan
+    before = VARIANTS.set(view.variants)
     blocks = list(first_screen(view))
     if view.measured:
-        blocks += folded(failure_examples(view), view.slug, "open") + folded(
-            _sections(view), view.slug
-        )
-    for block in every(blocks):
-        if isinstance(block, Figure):
-            block.reading += view.variant_key
-        elif isinstance(block, Table):
-            block.model = x.model
+        blocks += folded(failure_examples(view), view.slug, "open")
+        blocks += folded(_sections(view), view.slug)
+    VARIANTS.reset(before)
+    for table in (block for block in every(blocks) if isinstance(block, Table)):
+        table.model = x.model
     note = f"{x.headline} {best:.2f}" if math.isfinite(best) else ""
     return Group("tab", blocks, ", ".join([view.model, *apart]), view.slug, note)

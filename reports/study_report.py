@@ -1,6 +1,5 @@
 """Writes a study's report from its stored records alone, unless it is up to date."""
 
-import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,13 +9,13 @@ from typing import Any
 
 from ..analysis.compare.experiments import Experiment
 from ..analysis.compare.grouping import experiments
+from ..analysis.compare.requests import margins_in, measurement_named, set_baseline
 from ..analysis.compare.results import Entry, read_entries
-from ..analysis.measure.metrics import METRICS, metric_of
-from ..core.errors import InputError, suggest
+from ..core.errors import InputError
 from ..core.files import digest
 from ..core.store.records import Record
 from ..core.store.study import REPORT, Study, lock
-from ..core.values import number, show, word
+from ..core.values import word
 from .paper_tables import COSTS, effects_table, latex_files
 from .render.page import Page
 from .study_files import as_csv, result_tables, write_all
@@ -62,14 +61,14 @@ def write_report(
         entries = read_entries(folder)
         found = experiments(folder, entries)
         for key, value in (baseline or {}).items():
-            _set_baseline(found, key, value)
-        chosen = _margins(margins or {}, entries)
+            set_baseline(found, key, value)
+        chosen = margins_in(margins or {}, entries)
 
         for experiment in found if metric else ():
-            experiment.metric = _measurement("--metric", str(metric), entries)
+            experiment.metric = measurement_named("--metric", str(metric), entries)
         names = re.split(r"[,;\s]+", columns.strip()) if isinstance(columns, str) else columns
         shown = [
-            word(n) if word(n) in COSTS else _measurement("--columns", n, entries)
+            word(n) if word(n) in COSTS else measurement_named("--columns", n, entries)
             for n in names or ()
         ]
         runs = [
@@ -164,56 +163,3 @@ def _page(
     if len(own) < len(entries):
         page.subtitle += " The runs of the claims are in claims.html."
     return page
-
-
-def _set_baseline(found: list[Experiment], key: str, value: Any) -> None:
-    def plain(level: Any) -> str:
-        return str(word(show(number(level)).replace(" ", ""))).strip("[]")
-
-    factors = [
-        (experiment, name)
-        for experiment in found
-        for name in experiment.factors
-        if word(name) == word(key)
-    ]
-    if not factors:
-        known = dict.fromkeys(name for experiment in found for name in experiment.factors)
-        hint = suggest(word(key), known) if known else "It has none."
-        raise InputError(f"--baseline: '{key}' is not a factor of this study. {hint}")
-    matches = [
-        (experiment, name, level)
-        for experiment, name in factors
-        for level in experiment.levels[name]
-        if plain(level) == plain(value)
-    ]
-    if not matches:
-        levels = dict.fromkeys(
-            show(level) for experiment, name in factors for level in experiment.levels[name]
-        )
-        raise InputError(f"--baseline: no run has {key}={value}. Choose from: {', '.join(levels)}.")
-    for experiment, name, level in matches:
-        experiment.baseline[name] = level
-
-
-def _measurement(flag: str, key: str, entries: list[Entry]) -> str:
-    """A column of the results, in its own spelling."""
-    taken = list(dict.fromkeys(name for entry in entries for name in entry.metrics))
-    if found := [name for name in taken if name == key] or [
-        n for n in taken if word(n) == word(key)
-    ]:
-        return found[0]
-    if metric_of(word(key)) and flag == "--margin":
-        return str(word(key))
-    cause = "was not measured in this study" if metric_of(word(key)) else "is not a measurement"
-    raise InputError(f"{flag}: '{key}' {cause}. {suggest(word(key), taken or METRICS)}")
-
-
-def _margins(given: Mapping[str, Any], entries: list[Entry]) -> dict[str, float]:
-    margins = {}
-    for key, text in given.items():
-        name = _measurement("--margin", key, entries).removeprefix("val_")
-        value = number(text)
-        if not isinstance(value, int | float) or not 0 < value < math.inf:
-            raise InputError(f"--margin: {key} should be a number above 0, not '{text}'")
-        margins[name] = float(value)
-    return margins

@@ -141,13 +141,16 @@ class View:
         return "recommended" if use.recommended.works else "least poor"
 
     @property
+    def variants(self) -> dict[str, str]:
+        """What each one changes, if they differ."""
+        x = self.experiment
+        return {name: x.changes_of(name) for name in x.variants if "variant" in x.factors}
+
+    @property
     def variant_key(self) -> str:
         """For a caption, where the variants' names alone have room."""
-        x = self.experiment
-        named = [
-            f"{name}: {x.changes_of(name)}" for name in x.levels.get("variant", ()) if x.variants
-        ]
-        return f" The variants are {'; '.join(named)}." if named else ""
+        named = "; ".join(f"{name} ({changes})" for name, changes in self.variants.items())
+        return f" The variants are {named}." if named else ""
 
     @cached_property
     def factors(self) -> list[str]:
@@ -195,10 +198,7 @@ class View:
         return [self.line[index] for index in evenly_spaced(len(self.line), MOST_SHOWN)]
 
     def level(self, cell: Cell) -> str:
-        value = cell.levels[self.axis] if self.axis else "all runs"
-        return (
-            f"{value:.3g}" if self.experiment.adaptive and isinstance(value, float) else show(value)
-        )
+        return cell.level(self.axis).removesuffix(f" ({cell.changes})") if self.axis else "all runs"
 
     def name(self, cell: Cell) -> str:
         return f"{self.axis}={self.level(cell)}" if self.axis else self.model

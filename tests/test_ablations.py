@@ -119,7 +119,9 @@ def test_an_average_that_hides_opposite_effects_is_called_misleading():
         return 0.5 + (latent_dim == 2) * (0.2 if kl_weight else -0.2) + seed * latent_dim / 9000
 
     words = said(grid(truth, latent_dim=(2, 16), kl_weight=(0, 1)))
-    assert "kl_weight changes quality by 0.200, while latent_dim changes quality by less" in words
+    assert (
+        "kl_weight changes quality by 0.200, while latent_dim has an effect that depends" in words
+    )
     assert "depends on kl_weight: it is −0.202 at 0 and +0.198 at 1" in words
 
 
@@ -187,7 +189,7 @@ def test_only_open_verdicts_get_seeds_and_the_table_compiles(settled, tasks):
     assert rows["verdict"][0] == "worse" and rows["low"][0] > 0 and rows["seeds"][0] == 3
     text = Path("s/tables/sweep-cvae-effects.tex").read_text()
     assert "Baseline" in text and "Recall" in text and "Label accuracy" not in text
-    assert "(learning\\_rate=1e-06)" in text and set(rows["changes"]) > {"hidden=[33]"}
+    assert "(learning rate 1e-06)" in text and set(rows["changes"]) > {"hidden=[33]"}
     assert re.search(r"\\textbf", text) and "3, 5 and 8 seeds" in text
     write_report("s", metric="kl")
     rows = pd.read_csv("s/effects.csv")

@@ -78,9 +78,7 @@ def test_which_settings_work_is_decided_on_validation_images():
         run.measured.findings = [Finding(name="poor_samples", evidence="", advice="")] * (
             run.settings["kl_weight"] == 1
         )
-    assert answers_of(x, {}).matters.worth[-1].largest.estimate.mean == pytest.approx(
-        0.15, abs=0.01
-    )
+    assert answers_of(x, {}).matters.worth[-1].size == pytest.approx(0.15, abs=0.01)
 
 
 def test_if_nothing_works_the_first_card_opens_with_that():
@@ -102,7 +100,7 @@ def test_if_nothing_works_the_first_card_opens_with_that():
     ("embedding", "scaled", "spread", "words"),
     [
         (0.6, 0.6, 0.002, "the label's scale explains the gap"),
-        (0.6, 0.7, 0.002, "the label's scale explains the gap"),
+        (0.6, 0.7, 0.002, "the order of the two depends on the label's scale"),
         (0.6, 0.5, 0.002, "a part of it and the method the rest"),
         (
             0.6,
@@ -134,6 +132,29 @@ def test_nothing_that_the_effects_call_worse_may_be_as_good():
     x = grid(lambda conditioning, seed: values[conditioning][seed], conditioning=METHODS)
     assert [e.verdict for e in answers_of(x, {}).matters.contrasts] == ["inconclusive", "worse"]
     assert "It may be as good with conditioning=concat. " in said(x)
+
+
+def test_a_factor_is_worth_the_span_of_its_levels():
+    x = grid(lambda kl_weight, seed: 0.6 + np.log2(kl_weight) / 5, kl_weight=(0.5, 1, 2))
+    assert "kl_weight changes quality by up to 0.400" in said(x)
+
+
+def test_lost_seeds_hide_no_factor():
+    def truth(kl_weight, learning_rate, seed):
+        lost = (kl_weight, seed) == (1, 0) or learning_rate == 1
+        return None if lost else kl_weight + noise(kl_weight, seed)
+
+    words = said(grid(truth, kl_weight=(0.1, 0.4, 1), learning_rate=(0.001, 1)))
+    assert re.search("kl_weight changes quality by 0.[23].*learning_rate has no verdict", words)
+
+
+def test_a_recommended_level_that_is_worse_on_average_is_told():
+    def truth(conditioning, kl_weight, seed):
+        film = {1: 0.3, 2: 0.8}[kl_weight]
+        return (film if conditioning == "film" else 0.7) + noise(film, len(conditioning), seed)
+
+    words = said(grid(truth, conditioning=("concat", "film"), kl_weight=(1, 2)))
+    assert "On average its conditioning is a worse one" in words
 
 
 def blocks_of(kind, blocks):
@@ -175,6 +196,8 @@ def test_a_front_is_shown_without_failing_trials_and_says_so():
         )
         for n, (a, b, f) in enumerate(points)
     ]
+    runs.append(entry({"kl_weight": 30, "seed": 1000}, None))
+    trials.append(Trial(key="a", number=4, params={}, run_ids=[runs[-1].run.id], confirms="2"))
     search = manifest("bayes", ["kl_weight"])
     search.objectives = [
         Objective(name="val_recon", goal="minimize"),
@@ -183,7 +206,8 @@ def test_a_front_is_shown_without_failing_trials_and_says_so():
     x = Experiment(runs, search, trials)
     (table,) = blocks_of(Table, summary(View(x, {})))
     assert [row[0] for row in table.rows] == ["1", "2"] and len(table.links) == 2
-    assert table.columns[-2:] == ["quality", "findings"]
+    assert table.columns[1:3] == ["findings", "quality"]
+    assert [row[1] for row in table.rows] == ["none", "fresh seeds: diverged 1/1"]
     assert "leaves out 1 failing trial" in said(x) and "best" not in said(x)
 
 

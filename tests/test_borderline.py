@@ -98,3 +98,10 @@ def test_leakage_alone_does_not_cost_generate_a_much_better_generator(score, fau
     assert (
         grouping._best_generator([together]) == grouping._best_generator(apart) == runs[taken].run
     )
+
+
+def test_where_every_class_is_poor_none_is_nearly_weak():
+    values = {"quality": 0.001, "real_quality": 1.0, "judge_accuracy": 1.0}
+    classes = {str(c): Reading(values, {"quality": 0.01}, wary=True) for c in range(10)}
+    found = findings.find(Reading(values, wary=True), classes, conditional=True)
+    assert [finding.name for finding in found] == ["poor_samples"]

@@ -273,9 +273,7 @@ def test_only_a_label_as_long_as_an_embedding_is_a_scale_control(scale):
     ]
     with styled():
         blocks = list(conditioning(View(Experiment(runs), {})))
-    words = " ".join(getattr(block, "words", "") for block in blocks)
-    told = "minus concat is +0.100" in words and "minus concat ×3.16 is 0.000" in words
-    assert told == (scale == 3.16) == ("Scale control" in str(blocks))
+    assert ("concat ×3.16" in [row[0] for row in blocks[-1].rows]) == (scale == 3.16)
 
 
 @pytest.mark.parametrize("method", ["grid", "bayes"])

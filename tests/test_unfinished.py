@@ -49,6 +49,9 @@ def test_settings_that_never_started_are_named_and_get_tiles(tasks, as_file):
     assert "have no result: kl_weight=4." in text and "### Best so far" in text
     assert "lack seeds: kl_weight=0.1; and kl_weight=1." in text and "none has started" in text
     html = Path("my study/report.html").read_text()
+    Path("elsewhere").mkdir()
+    with contextlib.chdir("elsewhere"):
+        assert "repeat/sweep.yaml" in write_report("../my study", force=True).read_text()
     assert html.count('class="tile waiting"') == 1 and "end of the range" not in html
     go_on(text)
 

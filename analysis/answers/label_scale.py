@@ -21,7 +21,7 @@ class Gap:
     plain: float
     scaled: float  # the same gap, once concatenation's label is as long as an embedding
     test: Decision  # of `scaled`
-    cause: Literal["scale", "both", "method", "open"]
+    cause: Literal["scale", "both", "method", "reversed", "open"]
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,16 @@ def _is_gap_to_concat(effect: Contrast) -> bool:
 def _gap(method: str, plain: float, scaled: float, test: Decision) -> Gap:
     if test.outcome == "inconclusive":
         return Gap(method, plain, scaled, test, "open")
-    if test.outcome == "equivalent" or scaled * plain < 0:
+    if test.outcome == "equivalent":
         return Gap(method, plain, scaled, test, "scale")
+    if scaled * plain < 0:
+        return Gap(method, plain, scaled, test, "reversed")
     return Gap(method, plain, scaled, test, "both" if abs(scaled) < abs(plain) else "method")
 
 
-def label_scale(experiment: Experiment, margin: float, effects: list[Contrast]) -> LabelScale:
+def label_scale(
+    experiment: Experiment, margin: float, shown: list[Contrast], contrasts: list[Contrast]
+) -> LabelScale:
     ways, metric = _ways_to_label(experiment), experiment.primary
     concat = ways.get(("concat", 1))
     controls = {
@@ -70,7 +74,7 @@ def label_scale(experiment: Experiment, margin: float, effects: list[Contrast]) 
         if concat and method == "concat" and 2.5 <= scale <= 4
     }
     if not (concat and controls):
-        return LabelScale(ways, {}, [], bool(concat) and any(map(_is_gap_to_concat, effects)))
+        return LabelScale(ways, {}, [], bool(concat) and any(map(_is_gap_to_concat, shown)))
     control = next(iter(controls.values()))
     others = {
         method: cell
@@ -80,7 +84,9 @@ def label_scale(experiment: Experiment, margin: float, effects: list[Contrast]) 
     before = [difference(cell, concat, metric) for cell in others.values()]
     after = [difference(cell, control, metric) for cell in others.values()]
     # Where a table has tested the gap, its verdict stands.
-    tested = {frozenset(one.pairs[0]): one.test for one in effects if len(one.pairs) == 1}
+    tested = {
+        frozenset(one.pairs[0]): one.test for one in (*shown, *contrasts) if len(one.pairs) == 1
+    }
     tests = (decide(some, margin, experiment.looks) for some in (before, after))
     gaps = []
     for method, plain, scaled, first, second in zip(others, before, after, *tests, strict=True):

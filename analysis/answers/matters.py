@@ -7,6 +7,7 @@ from typing import Literal
 from ..compare import effects
 from ..compare.effects import Contrast, Dependence, Interaction
 from ..compare.experiments import Experiment
+from ..compare.importance import importances
 from ..compare.inference import Estimate
 from ..measure.metrics import margin_of
 from .label_scale import LabelScale, label_scale
@@ -17,9 +18,9 @@ class Worth:
     """What one factor does at most, as far as that is established."""
 
     factor: str
-    state: Literal["differs", "equivalent", "open", "lost"]
-    largest: Contrast  # of those that are established, if any is
-    may_be_larger: bool  # another of its effects is larger, but could be chance
+    state: Literal["differs", "depends", "equivalent", "open", "lost"]
+    size: float = 0.0  # from its lowest level to its highest
+    may_be_larger: bool = False  # an effect that could be chance lies beyond those
 
 
 @dataclass(frozen=True)
@@ -33,23 +34,25 @@ class Matters:
     shares: dict[str, float]
     share_seeds: int
     by_length: dict[str, dict[int, str]]  # each contrast's verdict at each count of epochs
+    importances: dict[str, float]  # of a search's factors
     scale: LabelScale
     hidden_losses: dict[Contrast, Estimate]  # of recall, where coverage holds up
 
 
-def _size(effect: Contrast) -> float:
-    return abs(effect.estimate.mean)
+def _span(some: list[Contrast]) -> float:
+    means = [0, *(effect.estimate.mean for effect in some)]
+    return max(means) - min(means)
 
 
-def _worth(factor: str, own: list[Contrast]) -> Worth:
-    largest = max(own, key=_size)
+def _worth(factor: str, own: list[Contrast], dependences: Mapping[Contrast, Dependence]) -> Worth:
     established = [effect for effect in own if effect.differs]
     if established:
-        top = max(established, key=_size)
-        return Worth(factor, "differs", top, top is not largest)
-    if all(effect.verdict == "equivalent" for effect in own):
-        return Worth(factor, "equivalent", largest, False)
-    return Worth(factor, "open" if any(effect.open for effect in own) else "lost", largest, False)
+        return Worth(factor, "differs", _span(established), _span(own) > _span(established))
+    if any(effect in dependences for effect in own):
+        return Worth(factor, "depends", _span(own))
+    if own and all(effect.verdict == "equivalent" for effect in own):
+        return Worth(factor, "equivalent", _span(own))
+    return Worth(factor, "open" if any(effect.open for effect in own) else "lost", _span(own))
 
 
 def _hidden_losses(
@@ -74,22 +77,26 @@ def what_matters(experiment: Experiment, margins: Mapping[str, float]) -> Matter
     contrasts = effects.contrasts(experiment, margin)
     over_grid = effects.grid_effects(experiment, margin)
     shown = [effect for effect in over_grid or contrasts if effect.estimate.n]
-    factors = dict.fromkeys(effect.factor for effect in shown)
-    worth = [_worth(name, [e for e in shown if e.factor == name]) for name in factors]
     found = [(effect, effects.dependence(experiment, effect, margin)) for effect in over_grid]
     dependences = [(effect, other) for effect, other in found if other]
     dependences.sort(key=lambda pair: pair[1].lowest[1] - pair[1].highest[1])
+    worth = []
+    for name in experiment.factors:
+        own = [effect for effect in shown if effect.factor == name]
+        if own or (shown and any(cell.lost for cell in experiment.cells)):
+            worth.append(_worth(name, own, dict(dependences)))
     shares, seeds = effects.variance_shares(experiment)
     return Matters(
         contrasts=contrasts,
         grid_effects=over_grid,
         shown=shown,
-        worth=sorted(worth, key=lambda one: -_size(one.largest)),
+        worth=sorted(worth, key=lambda one: -one.size),
         dependences=dict(dependences),
         interactions=effects.interactions(experiment),
         shares=shares,
         share_seeds=seeds,
         by_length=effects.verdicts_by_length(experiment, margin),
-        scale=label_scale(experiment, margin, [*over_grid, *contrasts]),
+        importances=importances(experiment),
+        scale=label_scale(experiment, margin, shown, contrasts),
         hidden_losses=_hidden_losses(experiment, contrasts, margins),
     )

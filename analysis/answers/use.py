@@ -40,6 +40,7 @@ class Use:
     ahead: list[Cell] = field(default_factory=list)  # they score higher, but fail or lose seeds
     passed_over: Cell | None = None  # the best of those, if it is clearly ahead
     generator: Cell | None = None  # that `generate best` takes, if it is another one
+    despite: list[Contrast] = field(default_factory=list)  # they call one of its levels worse
     edges: list[str] = field(default_factory=list)  # factors whose range ends at it
     few_images: int = 0  # of a class, if the choice rests on few
 
@@ -127,7 +128,10 @@ def what_to_use(
         scored = any(cell.by_seed(objective.name) for cell in measured)
         use.why_none = "front" if leaders else "diverged" if scored else "no validation"
         if leaders:
-            scores = {one.cell: one.cell.mean(f"val_{experiment.headline}") for one in leaders}
+            sound = [one for one in leaders if not (one.fresh.findings or one.fresh.lost)]
+            scores = {
+                one.cell: one.cell.mean(f"val_{experiment.headline}") for one in sound or leaders
+            }
             use.featured = max(scores, key=lambda c: -1 if math.isnan(scores[c]) else scores[c])
         return use
 
@@ -147,6 +151,9 @@ def what_to_use(
     use.ahead = sorted((c for c in costs if costs[c] < costs[best]), key=lambda c: costs[c])
     if use.ahead and costs[use.ahead[0]] < costs[best] - margin:
         use.passed_over = use.ahead[0]
+    use.despite = [
+        e for e in matters.shown if e.verdict == "worse" and best.levels[e.factor] == e.level
+    ]
     if experiment.best_generator is not best:
         use.generator = experiment.best_generator
     if finished and experiment.manifest and not experiment.adaptive:

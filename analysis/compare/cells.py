@@ -60,7 +60,9 @@ class Cell:
 
     def level(self, factor: str) -> str:
         """A variant's name comes with what it stands for."""
-        text = show(self.levels[factor])
+        value = self.levels[factor]
+        is_drawn = isinstance(value, float) and float(f"{value:.6g}") != value  # as in a search
+        text = f"{value:.3g}" if is_drawn else show(value)
         return f"{text} ({self.changes})" if factor == "variant" and self.changes else text
 
     @cached_property

@@ -199,6 +199,7 @@ class Experiment:
             self.cells,
             key=lambda c: (
                 bool(c.measured),
+                not c.lost or bool(self.variants),  # lost seeds would leave every contrast open
                 sum(c.levels[n] in (level, None) for n, level in wanted.items()),
             ),
         )

@@ -31,7 +31,7 @@ class Reading:
         value, error = self[name], self.errors.get(name, 0)
         if name in PROPORTIONAL and value > line:
             error *= math.sqrt(line / value)  # as it would be on the way to the line
-        at = abs(value - line) < ERRORS * error + DRIFT * line
+        at = line > 0 and abs(value - line) < ERRORS * error + DRIFT * line
         if at:
             self._lines[name] = line
         return at

@@ -1,6 +1,7 @@
 """What a study stores as JSON. Reading a record needs neither torch nor a user's code."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import InputError
 from ..files import digest, publish
-from ..values import show
+from ..values import command_text, show
 from . import migrations
 
 FORMAT = 3  # of the files. `migrations` has the way here from the earlier ones
@@ -244,6 +245,26 @@ class Manifest(Record):
     started: float = 0.0  # when it last became the study's latest sweep
 
     migration: ClassVar = migrations.manifest
+
+    @property
+    def flags(self) -> list[str]:
+        """Those of its command that its definition does not hold."""
+        return "".join(re.findall(r" --(?:trials \d+|settle \d+|full)\b", self.command)).split()
+
+    def repeat_folder(self, study: str | Path) -> Path:
+        """Where its file and its code lie as ordinary files."""
+        return Path(study, "sweeps", self.sweep_id, "repeat")
+
+    def going_on(self, study: str) -> str:
+        """The command that finishes it from the current folder, if there is one."""
+        source = re.match(r"""condlab sweep (?:['"](.+?)['"]|(\S+))""", self.command)
+        if self.finish or not source:
+            return self.finish
+        name, stored = source[1] or source[2], self.repeat_folder(study) / "sweep.yaml"
+        if Path(name).is_file() or re.fullmatch("[a-z-]+", name):  # as a built-in name does
+            return f"{self.command} {command_text(['--out', study])}"
+        words = ["condlab", "sweep", str(stored), *self.flags, "--out", study]
+        return command_text(words) if stored.exists() else ""
 
     def missing_sentences(self) -> list[str]:
         return [

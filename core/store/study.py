@@ -319,10 +319,6 @@ class Study:
     def store_plan(self, sweep_id: str, configs: list[Config]) -> None:
         PlannedRuns.of(configs).write(self.sweep(sweep_id) / "plan.json")
 
-    def repeat_folder(self, sweep_id: str) -> Path:
-        """Where the sweep's file and code lie as ordinary files."""
-        return self.sweep(sweep_id) / "repeat"
-
     def store_manifest(self, manifest: Manifest) -> None:
         """Makes it the latest sweep."""
         others = {one.sweep_id: one for one in self.manifests()}

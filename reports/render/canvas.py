@@ -6,7 +6,9 @@ import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
+from textwrap import fill
 from typing import Any
 
 import matplotlib
@@ -51,6 +53,10 @@ DASHES = ("-", "--", ":", "-.")
 # Classes are told by their mark; the colours only help. They are Paul Tol's muted set.
 CLASS_COLOURS: tuple[str, ...] = ("#332288", "#CC6677", "#117733", "#999933", "#882255")
 CLASS_COLOURS += ("#44AA99", "#AA4499", "#6699CC", "#997700", "#000000")
+
+
+# What each variant changes. A figure that names one says so at its foot.
+VARIANTS: ContextVar[dict[str, str]] = ContextVar("variants")
 
 
 class Canvas(matplotlib.figure.Figure):
@@ -136,6 +142,12 @@ def as_figure(
     *,
     pdf: bool = False,
 ) -> Figure:
+    texts = " ".join(text.get_text() for text in drawn.findobj(matplotlib.text.Text))
+    named = [f"{k}: {v}." for k, v in VARIANTS.get({}).items() if k in texts + " ".join(drawn.key)]
+    if named:
+        foot = fill(" ".join(named), int(15 * page_width()))
+        drawn.supxlabel(foot, fontsize=7)
+        drawn.set_figheight(drawn.get_figheight() + 0.12 * (1 + foot.count("\n")))
     for text in drawn.findobj(matplotlib.text.Text):  # titles and legends
         parts = (
             ("".join(signs), ok) for ok, signs in itertools.groupby(text.get_text(), _drawable)

@@ -13,6 +13,7 @@ OTHERS = {
     "parameters": "the count of the model's weights",
     "variant": "the name of a group of changed settings",
     "p (Holm)": "the p value, corrected for the number of comparisons",
+    "beyond the two effects added": "what the two changes do together, less what each does alone",
     "depends on": "another factor that changes this effect by more than its own size",
     "against the best": "whether the setting is within the margin of the recommended one",
 }
@@ -25,6 +26,10 @@ SPLITS = {"val_": "on validation images", "real_": "with real images in place of
 
 def meaning_of(column: str, model: str = "") -> str | None:
     """It ends the sentence "NAME is …". With `model`, the column may be one of its settings."""
+    if column.startswith("change in "):
+        return (
+            words := meaning_of(column.removeprefix("change in "))
+        ) and f"the change in {words.partition(', from')[0]}"
     name = column.removesuffix(", fresh seeds").partition(".")[0]
     family = families().get(model)
     if family and name in family.declared() and name not in OTHERS:

@@ -4,35 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from ...analysis.compare.cells import Cell
+from ...analysis.compare.classes import confusion_of, error_rates, means_by_class
 from ...core.data.info import Attribute
 from ...core.store.records import Measurements
-from ..render.blocks import Block, Group, Heading, Map, Table, Text, Tile
+from ..render.blocks import Block, Group, Heading, Map, Text, Tile
 from ..render.canvas import Canvas, as_figure, canvas, show_grid
 from ..render.maps import draw_map
-from ..render.text import listed, with_spread
+from ..render.text import listed
 from ..view import View, gallery_of
 
 MOST_CLASSES = 50  # in a heat map
-PER_ATTRIBUTE = ("label_accuracy", "swap_accuracy", "probe_z", "probe_baseline", "quality")
-
-
-def _by_class(cell: Cell, attribute: Attribute, metric: str) -> pd.DataFrame:
-    rows = [
-        r
-        for e in cell.measured
-        if e.measured
-        for r in e.measured.per_class
-        if r["attribute"] == attribute.name
-    ]
-    frame = pd.DataFrame(
-        rows, columns=["class", "label_accuracy", metric, f"real_{metric}"]
-    ).set_index("class")
-    means = frame.astype(float).groupby("class").mean().reindex(attribute.classes)
-    return means.assign(relative=means[metric] / means[f"real_{metric}"].replace(0, np.nan))
 
 
 def _percents(values: Any, rows: Iterable[str], columns: list[str], across: str) -> Map:
@@ -42,18 +24,9 @@ def _percents(values: Any, rows: Iterable[str], columns: list[str], across: str)
     )
 
 
-def _confusion(records: Iterable[Measurements], attribute: Attribute) -> NDArray[Any]:
-    return np.asarray(np.sum([record.confusion[attribute.name] for record in records], 0))
-
-
-def _errors(counts: NDArray[Any]) -> NDArray[Any]:
-    """The share of each class's samples that the judge takes for another."""
-    return np.asarray((counts.sum(1) - counts.diagonal()) / counts.sum(1).clip(1))
-
-
 def mistaken(records: Iterable[Measurements], attribute: Attribute) -> str:
-    counts = _confusion(records, attribute)
-    if not (errors := _errors(counts)).any():
+    counts = confusion_of(records, attribute)
+    if not (errors := error_rates(counts)).any():
         return f"The judge sees the {attribute.name} asked for in every sample."
     worst = int(errors.argmax())
     other = int(np.where(np.arange(len(counts)) == worst, -1, counts[worst]).argmax())
@@ -69,7 +42,7 @@ def closeup(
 ) -> Canvas:
     """The confusion matrix, and the best and worst samples of each class."""
     names = list(attribute.classes[:MOST_CLASSES])
-    counts = _confusion(records, attribute)
+    counts = confusion_of(records, attribute)
     shares = (counts / counts.sum(1, keepdims=True).clip(1))[: len(names), : len(names)]
     drawn, (left, right) = canvas(2, 3.7) if len(names) <= 12 else canvas(2, 4.5, 1)
     mistakes = _percents(np.where(shares > 0.005, shares, -1), names, names, "")
@@ -90,36 +63,19 @@ CLOSEUP = (
 def per_class(view: View) -> Iterator[Block]:
     attributes, best = view.experiment.data.attributes, view.featured
     yield Heading("Per digit" if attributes[0].name == "digit" else "Per class", 3)
-    if len(attributes) > 1:
-        metrics = [name for name in PER_ATTRIBUTE if view.has(name)]
-        yield Table(
-            ["setting", "attribute", *metrics],
-            [
-                [
-                    view.name(cell),
-                    a.name,
-                    *(with_spread(cell.by_seed(f"{m}.{a.name}").values()) for m in metrics),
-                ]
-                for cell in view.shown
-                for a in attributes
-            ],
-            "Control and leakage for each attribute; other figures average over "
-            f"them.{view.held_on_line}{view.variant_key}",
-            keys=2,
-        )
     for number, attribute in enumerate(attributes[:8]):
         yield from _heat_maps(
             view, attribute, f"{view.slug}-classes" + f"-{number + 1}" * bool(number)
         )
     records = [entry.measured for entry in best.measured if entry.measured]
-    worst = int(np.argmax(_errors(_confusion(records, attributes[0]))))
+    worst = int(np.argmax(error_rates(confusion_of(records, attributes[0]))))
     shown = max(
         best.measured,
-        key=lambda e: _errors(_confusion(filter(None, [e.measured]), attributes[0]))[worst],
+        key=lambda e: error_rates(confusion_of(filter(None, [e.measured]), attributes[0]))[worst],
     )
     drawn = closeup(records, gallery_of(shown), attributes[0])
     wrong = (
-        _errors(_confusion(records, attributes[0]))[worst]
+        error_rates(confusion_of(records, attributes[0]))[worst]
         and worst < gallery_of(shown)["worst"].shape[1]
     )
     which = f", which gets {attributes[0].classes[worst]} wrong most often" * bool(wrong)
@@ -134,7 +90,7 @@ def per_class(view: View) -> Iterator[Block]:
 
 def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     metric = view.experiment.headline
-    own = _by_class(view.featured, attribute, metric)
+    own = means_by_class(view.featured, attribute, metric)
     if small := list(own.index[own[metric].isna()]):
         yield Text(
             f"Too small to measure, so their samples are not scored: {listed(small, most=12)}."
@@ -154,7 +110,7 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     rows = {cell: view.name(cell) for cell in view.shown}
     rows.setdefault(view.featured, view.featured_title)
     cells = list(rows)
-    tables = [_by_class(cell, attribute, metric)[:MOST_CLASSES] for cell in cells]
+    tables = [means_by_class(cell, attribute, metric)[:MOST_CLASSES] for cell in cells]
     names = list(tables[0].index)
     height = 0.8 + 0.26 * len(cells) + 0.5 * (max(map(len, names)) > 3)
     drawn, panels = canvas(2, height, 1, rigid=True)

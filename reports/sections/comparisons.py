@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...analysis.compare.cells import Cell
-from ...analysis.compare.effects import difference
 from ...analysis.compare.results import common_clock
-from ..render.blocks import Block, Heading, Table, Text
+from ..render.blocks import Block, Heading, Table
 from ..render.canvas import INK, as_figure, canvas, dots, short, state_legend, state_of, tick_labels
 from ..render.grids import grid_panels
-from ..render.text import said_counts, with_interval, with_spread
+from ..render.text import said_counts, with_spread
 from ..view import View, gallery_of
 from .every_setting import parameters, tally
 
@@ -88,19 +87,6 @@ def conditioning(view: View) -> Iterator[Block]:
         "Ways to give the label",
         view.held("conditioning", "variant").strip(),
     )
-    others = [name for name in named if name not in ("concat", "none")]
-    if "concat" not in named or not others:
-        return
-    for label, control in scaled.items():
-        for other in others:
-            before, after = (
-                difference(named[other], c, "label_accuracy") for c in (named["concat"], control)
-            )
-            yield Text(
-                f"In label_accuracy, {other} minus concat is {with_interval(before)}; {other} "
-                f"minus {label} is {with_interval(after)}.",
-                "Scale control.",
-            )
 
 
 def _standing(view: View) -> tuple[bool, float]:

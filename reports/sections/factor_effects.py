@@ -38,7 +38,15 @@ def effects(view: View) -> Iterator[Block]:
     )
     if experiment.factors[1:] and matters.grid_effects:
         yield Table(
-            ["change", "settings", "seeds", metric, "p (Holm)", "verdict", "depends on"],
+            [
+                "change",
+                "settings",
+                "seeds",
+                f"change in {metric}",
+                "p (Holm)",
+                "verdict",
+                "depends on",
+            ],
             [
                 [
                     f"{c.factor}: {show(experiment.baseline[c.factor])} to "
@@ -53,7 +61,15 @@ def effects(view: View) -> Iterator[Block]:
         )
     beside = [name for name in (view.spread, *BESIDE) if name != metric and view.has(name)]
     yield Table(
-        ["change", "seeds", metric, "p (Holm)", "verdict", "findings", *beside],
+        [
+            "change",
+            "seeds",
+            f"change in {metric}",
+            "p (Holm)",
+            "verdict",
+            "findings",
+            *(f"change in {name}" for name in beside),
+        ],
         [
             [
                 f"{c.factor}={c.cell.level(c.factor)}",

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import yaml
 
@@ -61,9 +60,8 @@ def _to_repeat(view: View) -> Iterator[Block]:
     manifest, entries = view.experiment.manifest, view.experiment.entries
     if not manifest:
         return
-    flags = re.findall(r" --(?:trials \d+|settle \d+|full)\b", manifest.command)
-    command, study = "condlab sweep sweep.yaml" + "".join(flags), entries[0].run.study
-    folder = study.repeat_folder(manifest.sweep_id)
+    command = " ".join(["condlab sweep sweep.yaml", *manifest.flags])
+    folder = manifest.repeat_folder(entries[0].run.study.typed)
     if all(entry.is_public for entry in entries) and not re.search(
         r"[/\\]|\.py:", str(manifest.definition["parameters"] if manifest.definition else "/")
     ):
@@ -73,7 +71,7 @@ def _to_repeat(view: View) -> Iterator[Block]:
         yield Code(yaml.safe_dump(shown, sort_keys=False, default_flow_style=None).strip(), "yaml")
         yield Code(command)
     elif folder.exists():
-        place = command_text(["cd", str(Path(study.typed, folder.relative_to(study.path)))])
+        place = command_text(["cd", str(folder)])
         yield local(
             Text("The study has the sweep file and the code that repeat it."),
             Code(f"{place}\n{command}"),

@@ -4,17 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from ...analysis.compare.inference import Estimate
-from ...core.store.records import Trial
-from ...core.values import show
 from ..render.blocks import Block, Heading, Table, Text
 from ..render.canvas import FAINT, INK, as_figure, canvas, dots, ramp, short, state_legend, state_of
-from ..render.text import listed, rounded, with_interval
+from ..render.text import listed, with_interval
 from ..view import View
-
-FEWEST_TRIALS = 8  # below which importances are not drawn
 
 
 def search(view: View) -> Iterator[Block]:
@@ -30,11 +25,8 @@ def search(view: View) -> Iterator[Block]:
     yield Text(
         f"Trials: {listed(f'{n} {s}' for s, n in Counter(t.status for t in tried).items())}."
     )
-    several, weighed = (
-        len(experiment.objectives) > 1,
-        len(scored) >= FEWEST_TRIALS and bool(experiment.factors),
-    )
-    drawn, panels = canvas(1 + weighed + several, 3.0)
+    shares, several = view.answers.matters.importances, len(experiment.objectives) > 1
+    drawn, panels = canvas(1 + bool(shares) + several, 3.0)
     dots(panels[0], [(trial.number, values[0], entry) for trial, values, entry in scored])
     best = np.minimum.accumulate([first.cost(values[0]) for _, values, _ in scored])
     panels[0].step(
@@ -49,10 +41,9 @@ def search(view: View) -> Iterator[Block]:
     reading = "The line is the best value so far." + " Grey crosses were stopped early." * bool(
         pruned
     )
-    if weighed:
-        _importance(
-            panels[1], view, [(trial, first.cost(values[0])) for trial, values, _ in scored]
-        )
+    if shares:
+        panels[1].barh(list(map(short, shares)), list(shares.values()), color=ramp(3)[1])
+        panels[1].set(xlabel="share", title="Importance (exploratory)")
         reading += (
             " Importance is the mean drop in a random forest's fit when a factor is shuffled. It "
             "is exploratory, since the search chose where to look."
@@ -73,49 +64,14 @@ def search(view: View) -> Iterator[Block]:
     yield as_figure(
         drawn, f"{view.slug}-search", "How the search went", reading, view.measured, pdf=True
     )
-
     tests = [objective.name.removeprefix("val_") for objective in experiment.objectives]
-    yield Table(
-        [
-            "trial",
-            *experiment.factors,
-            *(o.name for o in experiment.objectives),
-            *(f"{name}, fresh seeds" for name in tests),
-        ],
-        [
-            [
-                str(leader.trial.number),
-                *map(leader.cell.level, experiment.factors),
-                *map(rounded, leader.trial.values or ()),
-                *(
-                    with_interval(Estimate.of(leader.fresh.by_seed(name).values()), signed=False)
-                    for name in tests
-                ),
-            ]
-            for leader in leaders
-        ],
-        "The best of many trials is partly luck. The last columns are test figures from seeds that "
-        "had no part in the choice, with 95% intervals.",
-    )
-
-
-def _importance(axes: Axes, view: View, costs: list[tuple[Trial, float]]) -> None:
-    from sklearn.ensemble import RandomForestRegressor
-    from sklearn.inspection import permutation_importance
-
-    factors = view.experiment.factors
-    rank = {
-        name: {show(level): i for i, level in enumerate(view.experiment.levels[name])}
-        for name in factors
-    }
-    table = [
-        [rank[name].get(show(trial.params.get(name)), -1) for name in factors] for trial, _ in costs
-    ]
-    values = [cost for _, cost in costs]
-    forest = RandomForestRegressor(64, min_samples_leaf=2, random_state=0).fit(table, values)
-    drops = permutation_importance(forest, table, values, random_state=0).importances_mean.clip(0)
-    order = np.argsort(drops)
-    axes.barh(
-        [short(factors[i]) for i in order], drops[order] / (drops.sum() or 1), color=ramp(3)[1]
-    )
-    axes.set(xlabel="share", title="Importance (exploratory)")
+    rows = []
+    for leader in leaders if several else ():
+        fresh = (Estimate.of(leader.fresh.by_seed(name).values()) for name in tests)
+        rows.append([str(leader.trial.number), *(with_interval(e, signed=False) for e in fresh)])
+    if rows:
+        caption = (
+            "The best of many trials is partly luck. These test figures are from seeds that had "
+            "no part in the choice."
+        )
+        yield Table(["trial", *(f"{name}, fresh seeds" for name in tests)], rows, caption)

@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from ...analysis.compare.same_model import cause_of
-from ...core.values import command_text
 from ..render.blocks import Block, Code, Group, Heading, Text, local
 from ..render.text import counted, listed, rounded
 from ..view import View
@@ -48,7 +46,8 @@ def opening(view: View) -> Iterator[Block]:
         seeds = [len(cell.measured) for cell in experiment.cells]
         words = (
             f"It has {counted(len(set(experiment.started)), 'run')} {view.epochs}, with "
-            f"{'up to ' if min(seeds) < max(seeds) else ''}{counted(max(seeds), 'seed')} a setting."
+            f"{'up to ' if min(seeds) < max(seeds) > 1 else ''}{counted(max(seeds), 'seed')} "
+            "a setting."
         )
         if experiment.confirming:
             words += (
@@ -109,15 +108,6 @@ def _missing(view: View) -> Iterator[Block]:
         "This sweep is not finished." if manifest else "These runs are not finished.",
         warning=True,
     )
-    if manifest and manifest.finish:
-        yield local(Code(manifest.finish))
-    elif manifest and manifest.command.startswith("condlab sweep"):
-        study = view.experiment.entries[0].run.study
-        file = Path(
-            study.typed,
-            study.repeat_folder(manifest.sweep_id).relative_to(study.path),
-            "sweep.yaml",
-        )
-        command = manifest.command.replace("SWEEP_FILE", command_text([str(file)]), 1)
-        if command == manifest.command or file.exists():
-            yield local(Code(f"{command} {command_text(['--out', study.typed])}"))
+    command = manifest and manifest.going_on(view.experiment.entries[0].run.study.typed)
+    if command:
+        yield local(Code(command))

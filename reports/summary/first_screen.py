@@ -7,7 +7,6 @@ from ..sections.failure_map import failure_map
 from ..view import View, gallery_of, link_to
 from .answers import cards, opening
 from .sample_card import CLASSES, quality_beside_real, samples_of
-from .what_to_use import levels_of
 
 
 def first_screen(view: View) -> Iterator[Block]:
@@ -23,7 +22,7 @@ def _featured(view: View) -> Iterator[Block]:
     experiment, best = view.experiment, view.featured
     first = best.measured[0]
     assert first.measured
-    levels = {k: v for k, v in levels_of(view, best).items() if best.levels[k] is not None}
+    levels = {name: best.level(name) for name, level in best.levels.items() if level is not None}
     yield Settings(levels, link_to(best))
     yield samples_of(gallery_of(first), experiment.data, f"{view.slug}-recommended")
     if (classes := len(experiment.data.attributes[0].classes)) > CLASSES:

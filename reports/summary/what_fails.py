@@ -56,7 +56,8 @@ def card(view: View, failure_map: Iterable[Block] = ()) -> Iterator[Block]:
         )
     else:
         where = f"any of the {total}" if fails.ended > 1 else "this run"
-        yield Text(f"No failure that condlab looks for shows in {where}.")
+        split = ", on the test images" if view.answers.use.nothing_works else ""
+        yield Text(f"No failure that condlab looks for shows in {where}{split}.")
     yield from failure_map
     for name, found in fails.findings.items():
         what = "with no other failure showed this" if found.explained_otherwise else "showed this"

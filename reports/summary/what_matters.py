@@ -17,6 +17,7 @@ CAUSES = {
     "scale": "so the label's scale explains the gap",
     "both": "so the scale explains a part of it and the method the rest",
     "method": "so the gap is due to the method",
+    "reversed": "so the order of the two depends on the label's scale",
     "open": "and more seeds are needed to tell the cause",
 }
 
@@ -34,7 +35,7 @@ def _change(view: View, effect: Contrast) -> str:
 
 
 def _size(view: View, worth: Worth) -> str:
-    size = rounded(abs(worth.largest.estimate.mean))
+    size = rounded(worth.size)
     if worth.may_be_larger:
         return f"by {size} or more"
     several = sum(effect.factor == worth.factor for effect in view.answers.matters.shown) > 1
@@ -57,13 +58,10 @@ def _sentence(view: View) -> str:
             else "From the baseline,"
         )
     if all(effect.estimate.n < 2 for effect in matters.shown):
-        top = matters.worth[0].largest
-        if not round(top.estimate.mean, 3):
+        top = matters.worth[0]
+        if not round(top.size, 3):
             return f"No change of one factor moves {metric} visibly."
-        return (
-            f"{start} {top.factor} seems to change {metric} most, by "
-            f"{rounded(abs(top.estimate.mean))}."
-        )
+        return f"{start} {top.factor} seems to change {metric} most, by {rounded(top.size)}."
     parts, differing = [], [one for one in matters.worth if one.state == "differs"]
     if differing:
         named = [f"{one.factor} {_size(view, one)}" for one in differing[:MOST_NAMED]]
@@ -73,6 +71,7 @@ def _sentence(view: View) -> str:
         parts.append(listed(named))
     for state, words in (
         ("equivalent", f"{{changes}} {metric} by less than {view.margin:g}"),
+        ("depends", "{has} an effect that depends on another factor"),
         ("open", "{has} too few seeds for a verdict"),
         ("lost", "{has} no verdict, because seeds were lost"),
     ):
@@ -89,7 +88,8 @@ def _sentence(view: View) -> str:
 def _bars(view: View) -> Bars:
     experiment, matters = view.experiment, view.answers.matters
     by_size = sorted(matters.shown, key=lambda effect: -abs(effect.estimate.mean))
-    chosen = list(dict.fromkeys([*(one.largest for one in matters.worth), *by_size]))[:MOST_BARS]
+    largest = {effect.factor: effect for effect in reversed(by_size)}
+    chosen = list(dict.fromkeys([*largest.values(), *by_size]))[:MOST_BARS]
     rows = []
     for factor in (one.factor for one in matters.worth):
         base = experiment.baseline[factor]
@@ -146,7 +146,11 @@ def _caveats(view: View) -> Iterator[str]:
             "would test."
         )
     can_settle = experiment.manifest and not (experiment.looks or view.answers.missing)
-    if can_settle and any(effect.open for effect in matters.shown):
+    if (
+        can_settle
+        and not view.answers.use.nothing_works
+        and any(effect.open for effect in matters.shown)
+    ):
         yield "To add seeds where an effect is open, run the sweep with --settle 20."
 
 

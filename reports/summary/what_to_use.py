@@ -72,29 +72,17 @@ def _front(view: View) -> Iterator[Block]:
             "better."
         )
     yield Text(words)
-    metrics = list(dict.fromkeys([*names, experiment.headline]))
-    rows = [
-        [
-            str(leader.trial.number),
-            *levels_of(view, leader.cell).values(),
-            *(rounded(leader.cell.mean(name)) for name in metrics),
-            tally(leader.cell) or "none",
-        ]
-        for leader in use.leaders
-    ]
-    columns = ["trial", *experiment.factors, *metrics, "findings"]
-    yield Table(
-        columns, rows, links=[link_to(one.cell) for one in use.leaders], model=experiment.model
+    metrics, rows = list(dict.fromkeys([experiment.headline, *names])), []
+    for leader in use.leaders:
+        both = [tally(leader.cell), tally(leader.fresh) and f"fresh seeds: {tally(leader.fresh)}"]
+        values = (rounded(leader.cell.mean(name)) for name in metrics)
+        findings, levels = "; ".join(filter(None, both)), map(leader.cell.level, experiment.factors)
+        rows.append([str(leader.trial.number), findings or "none", *values, *levels])
+    columns = ["trial", "findings", *metrics, *experiment.factors]
+    yield Table(columns, rows, links=[link_to(one.cell) for one in use.leaders])
+    yield Text(
+        f"These samples are from one of them, chosen by val_{experiment.headline}.", small=True
     )
-    yield Text(f"Of these trials, this one has the highest val_{experiment.headline}.", small=True)
-
-
-def levels_of(view: View, cell: Cell) -> dict[str, str]:
-    searched = view.experiment.adaptive
-    return {
-        name: f"{level:.3g}" if searched and isinstance(level, float) else cell.level(name)
-        for name, level in cell.levels.items()
-    }
 
 
 def _fresh_seeds(view: View, fresh: Cell) -> Iterator[Block]:
@@ -137,6 +125,8 @@ def _cautions(view: View) -> Iterator[str]:
             f"{rounded(view.experiment.score(use.passed_over))}, but "
             f"is passed over: {tally(use.passed_over) or 'it fails on the validation images'}."
         )
+    for effect in use.despite:
+        yield f"On average its {effect.factor} is a worse one, so keep that to this setting."
     if best.lost:
         yield f"It has lost seeds itself, which flatters it: {tally(best)}."
     if use.edges and not use.nothing_works:

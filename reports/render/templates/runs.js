@@ -46,6 +46,9 @@ function runBrowser(widget) {
   const meanings = add(table.parentNode, "p", "", { class: "small meanings" });
   for (const [name, words] of Object.entries(data.meanings)) add(meanings, "b", name).after(`: ${words}. `);
 
+  const spaced = run => Object.entries(run.settings).map(pair => pair.join("=").toLowerCase()).filter(pair => pair.includes(" "));
+  const rest = (run, words) => spaced(run).reduce((text, pair) => text.replace(pair, ""), words);
+
   // NAME=VALUE has to match a setting exactly. Any other word may be a part of anything.
   function has(run, word) {
     const settings = Object.entries({ ...data.fixed, ...run.settings }).map(pair => pair.map(text => text.toLowerCase()));
@@ -60,7 +63,7 @@ function runBrowser(widget) {
     const runs = (Array.isArray(group?.runs) ? group.runs.map(index => data.runs[index]) : data.runs).filter(run =>
       (!setting || run.setting === setting)
       && filters.every(([key, valuesOf]) => !state.has(key) || valuesOf(run).includes(state.get(key)))
-      && (!words || words.split(/,?\s+/).every(word => has(run, word))));
+      && (!words || rest(run, words).split(/,?\s+/).every(word => has(run, word))));
     const sort = state.get("sort") ?? "", column = columns.find(([key]) => key === sort.replace(/^-/, ""));
     const lost = (state.has("figure") && !group) || menus.some(menu => state.has(menu.name) && menu.selectedIndex < 0);
     const among = lost ? " (this link asks for something that the page no longer has)" : group ? ` in “${group.title}”` : setting ? ", which differ only in their seed" : "";
