@@ -6,7 +6,7 @@ LINK := build/typing/condlab
 STUDIES ?= studies/published
 PUBLISHED := reports/published
 
-.PHONY: study test lint verify bench published published-sweeps published-claims
+.PHONY: study test lint verify photos bench published published-sweeps published-claims
 
 study: $(INSTALLED)
 	$(BIN)/condlab sweep quick
@@ -17,6 +17,10 @@ test: $(DEV)
 # The slow checks: known answers (two of them need MNIST), random kills, and growth with size.
 verify: $(DEV)
 	$(BIN)/pytest -m slow -s
+
+# The pretrained judge on CIFAR-10, which has to lie in CONDLAB_DATA. It downloads DINOv2.
+photos: $(DEV)
+	$(BIN)/pytest -m pretrained -s
 
 lint: $(DEV)
 	$(BIN)/ruff check .

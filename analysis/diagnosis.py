@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import safetensors.torch
 import torch
 
 from ..core.data.dataset import Data
@@ -23,17 +22,19 @@ from ..core.files import digest
 from ..core.models.family import parse_value
 from ..core.store.config import Config
 from ..core.store.records import RESERVED, Finding, Measurements
-from ..core.store.study import Run, Study
+from ..core.store.study import Run, Study, judge_hash
+from ..core.user_code.code import untrusted
 from .compare.same_model import SeedWatch
 from .measure import own_metrics
+from .measure.extractors import Extractor, from_python
+from .measure.feature_judge import AnyJudge
 from .measure.freshness import comparable, up_to_date
 from .measure.gallery import Gallery
-from .measure.judge import Judge, keep_judge
 from .measure.measuring import measure
 from .measure.metrics import Metric, metric_of
 from .measure.model_under_test import ModelUnderTest, undisturbed
 from .measure.real_images import reference_for
-from .measure.trained_run import store
+from .measure.trained_run import judge_of, store
 from .trained_model import TrainedModel
 
 
@@ -42,7 +43,9 @@ class Diagnosis:
     measurements: Measurements = field(repr=False)
     gallery: Gallery = field(repr=False)
     data: DataInfo = field(repr=False)
-    judges: dict[float, Judge] = field(repr=False)  # by the share of the images that it never saw
+    judges: dict[float, AnyJudge] = field(
+        repr=False
+    )  # by the share of the images that it never saw
     latent_dim: int | None  # None for samples alone
     val_fraction: float
 
@@ -93,12 +96,14 @@ class Diagnosis:
         """Store this as a run. `settings` are whatever tells your variants apart."""
         folder = Study.at(study, self.data.name)
         given = {str(key): value for key, value in (settings or {}).items() if value is not None}
-        known = {"seed": seed, "val_fraction": self.val_fraction}
+        known: dict[str, Any] = {"seed": seed, "val_fraction": self.val_fraction}
         for key, value in known.items():
             if given.get(key, value) != value:
                 raise InputError(
                     f"settings has {key}={given[key]}, but the argument {key} is {value}"
                 )
+        if self.measurements.features:  # so that another judge's result is another run
+            known["judge"] = self.measurements.judge_title
         size = {"latent_dim": self.latent_dim} if self.latent_dim else {}
         given = {"model": "custom"} | size | given | known
         values = {key: _plain(key, value) for key, value in given.items()}
@@ -124,9 +129,8 @@ class Diagnosis:
 
     def _share_judges(self, study: Study) -> None:
         for fraction, judge in self.judges.items():
-            path = study.judge(self.data.fingerprint, fraction)
-            content = safetensors.torch.save(judge.state_dict())
-            if keep_judge(path, content, self.data).hash != judge.hash:
+            path = study.keep_judge(judge.content, self.data.fingerprint, fraction, judge.key)
+            if judge_hash(path.read_bytes()) != judge.hash:
                 raise InputError(
                     f"{study.path} keeps another judge. Call diagnose with "
                     f"study={str(study.path)!r}."
@@ -159,6 +163,7 @@ def diagnose(
     samples: Any = None,
     classes: Sequence[Any] | None = None,
     metrics: Any = (),
+    judge: Any = None,
     dataset: Any = None,
     data_dir: Where = None,
     image_size: int | tuple[int, int] | None = None,
@@ -180,6 +185,7 @@ def diagnose(
     `classes` has the class names in the order of the model's own numbers, if that differs.
     `metrics` are functions `f(samples, real)` of one class's images, or `f(samples, real, labels)`
     of all.
+    `judge` is as the setting, or a function from images to features.
     `halve_test` validates on one half of the test images, and reports on the other.
     `study` names a study whose judge to use. `full` adds `nll` and `cas`.
     """
@@ -220,8 +226,15 @@ def diagnose(
             keywords |= {"samples": samples, "conditional": conditional, "device": device}
             tested = replace(ModelUnderTest.of_keywords(data.info, **keywords), dtype=dtype)
         folder = Study(Path(study)) if study else None
+        if model and judge is None and model.config.judge and not model.trust_code:
+            raise untrusted(model.config.settings["judge"])
+        by = (
+            judge_of(model.config, model.run.study)
+            if model and judge is None
+            else from_python(judge)
+        )
         return diagnosis_of(
-            tested, data, folder, fraction, halve_test=halve_test, full=full, own=own
+            tested, data, folder, fraction, halve_test=halve_test, full=full, own=own, by=by
         )
 
 
@@ -234,8 +247,9 @@ def diagnosis_of(
     halve_test: bool = False,
     full: bool,
     own: Sequence[Metric],
+    by: str | Extractor,
 ) -> Diagnosis:
-    reference = reference_for(data, study, val_fraction, halve_test)
+    reference = reference_for(data, study, val_fraction, halve_test, by=by)
     measurements, gallery = measure(tested, reference, full, own)
     judges = {0.0: reference.judge, val_fraction: reference.val_judge}
     latent_dim = tested.latent_dim or None

@@ -13,6 +13,7 @@ from ..core.store.study import Study
 from .diagnosis import Diagnosis, diagnosis_of
 from .measure import own_metrics
 from .measure.distances import MIN_CLASS
+from .measure.extractors import from_python
 from .measure.model_under_test import ModelUnderTest, undisturbed
 
 VAL_FRACTION = 0.1
@@ -44,10 +45,12 @@ def diagnose_several(
     *,
     classes: Sequence[Any] | None,
     metrics: Any,
+    judge: str | None,
     full: bool,
 ) -> Iterator[tuple[str, Diagnosis]]:
     """All are read before any is measured, so that a bad one costs no time."""
     own, models = own_metrics.from_python(metrics), {}
+    by = from_python(judge)
     for name, source in sources.items():
         try:
             models[name] = ModelUnderTest.of_keywords(data.info, samples=source, classes=classes)
@@ -58,7 +61,13 @@ def diagnose_several(
     for (name, model), samples in zip(models.items(), cut, strict=True):
         with undisturbed():
             found = diagnosis_of(
-                replace(model, samples=samples), data, study, VAL_FRACTION, full=full, own=own
+                replace(model, samples=samples),
+                data,
+                study,
+                VAL_FRACTION,
+                full=full,
+                own=own,
+                by=by,
             )
         found.save(study.path, {"model": name}, replace=True)
         yield name, found

@@ -26,6 +26,7 @@ class TrainedModel:
         self, run: Run, data_dir: Where, trust_code: bool, sampling: dict[str, Any] | None = None
     ) -> None:
         self.run, self.config, self._data_dir = run, run.config(), data_dir
+        self.trust_code = trust_code
         loop = loop_of(run, self.config, lambda: self.data, trust_code=trust_code)
         self.tested = loop.load(sampling or {})
         self.latent_dim, self.prior = self.tested.latent_dim, self.tested.learned_prior

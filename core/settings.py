@@ -18,6 +18,7 @@ DATA_SETTINGS = ("dataset", "image_size", "labels")
 # Parameters of a sweep that are no settings of a model.
 EXTRA = ("repeats", "objectives", "metrics", "variant")
 SAMPLING = "sampling"  # marks a setting that changes how a model is sampled, and not its weights
+MEASURING = {"samples": None, "judge": "auto"}  # they shape measuring only, and have these defaults
 MOST_SAMPLES = 10_000  # of one class
 
 
@@ -64,6 +65,22 @@ class Settings(BaseModel):
         le=MOST_SAMPLES,
         description="images drawn of each class; unset means 500, or fewer for a slow model",
     )
+    judge: Annotated[str, SAMPLING] = Field(
+        "auto",
+        description=(
+            "the network that reads samples; auto, small, dinov2, a timm model, or FILE.py:NAME"
+        ),
+    )
+
+    @field_validator("judge", mode="before")
+    @classmethod
+    def _judge(cls, value: Any) -> Any:
+        if not isinstance(value, str) or re.fullmatch(r".+\.py:\w+", value):
+            return value
+        name = value.strip().lower().removeprefix("timm/")
+        if not re.fullmatch(r"\w[\w.-]*", name):
+            raise ValueError("should be auto, small, dinov2, a timm model's name, or FILE.py:NAME")
+        return name
 
     @field_validator("dataset", mode="before")
     @classmethod
@@ -91,6 +108,6 @@ class Settings(BaseModel):
         return {
             name: value
             for name, value in self.model_dump(mode="json", by_alias=True, warnings=False).items()
-            if (value is not None or name not in (*DATA_SETTINGS, "samples"))
+            if value != (dict.fromkeys(DATA_SETTINGS) | MEASURING).get(name, ...)
             and all(only.holds(self) for only in self.conditions(name))
         }

@@ -21,7 +21,7 @@ from .summary.first_screen import first_screen
 from .view import View
 
 GLOSSARY = (
-    "A small classifier, the judge, reads the samples. Quality is 1 when its features cannot tell "
+    "A classifier, the judge, reads the samples. Quality is 1 when its features cannot tell "
     "a class's samples from real images. Diversity is 1 when the samples differ from each other "
     "as real images do, and falls when they look alike. Label accuracy is how "
     "often the judge sees the class asked for. A seed is one training with its own random start. "
@@ -102,6 +102,8 @@ def _tab(view: View, views: list[View]) -> Group:
     apart = [x.manifest.name if x.manifest else "single runs"] * bool(twins)
     apart += [x.data.name] * any(other.data != x.data for other in twins)
     apart += ["earlier measurements"] * (x.has_old_quality and bool(twins))
+    if any(other.judge != x.judge for other in twins):
+        apart.append(f"judge {x.judge}")
     namesakes = [other for other in views if other.title == view.title and other is not view]
     apart += (
         ["earlier code"]

@@ -130,6 +130,7 @@ def views_of(found: list[Experiment], margins: dict[str, float]) -> list[View]:
         own = digest(
             [x.manifest and x.manifest.sweep_id, x.data.fingerprint, x.model, x.config.is_saved]
             + [True] * x.has_old_quality
+            + ([x.judge, x.fixed.get("judge")] if "judge" in x.fixed or x.judge != "small" else [])
         )
         view.slug = f"{view.stem}-{own[:4]}" if view.stem in taken else view.stem
         taken.add(view.slug)

@@ -49,6 +49,8 @@ class View:
         )
         origin += ", earlier code" * self.experiment.superseded
         origin += ", earlier measurements" * self.experiment.has_old_quality
+        if self.experiment.judge != "small":
+            origin += f", judge {self.experiment.judge}"
         return f"{self.model} on {self.experiment.data.name} ({origin})"
 
     @property

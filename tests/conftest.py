@@ -29,6 +29,7 @@ def isolated(tmp_path_factory):
             patch.delenv(name)
         for name in ("CONDLAB_CACHE", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR"):
             patch.setenv(name, str(shared / name.lower()))
+        patch.setenv("CONDLAB_WEIGHTS", str(shared / "none"))  # so that nothing is downloaded
         patch.setenv("WANDB_MODE", "disabled")
         patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
         patch.setenv("WANDB_ERROR_REPORTING", "false")

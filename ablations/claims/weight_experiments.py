@@ -7,7 +7,8 @@ import numpy as np
 from ...analysis.measure.distances import Floats
 from ...analysis.measure.model_outputs import Evidence, Learners
 from ...analysis.measure.model_under_test import ModelUnderTest
-from ...analysis.measure.real_images import floats, noise, reference_for
+from ...analysis.measure.real_images import floats, noise
+from ...analysis.measure.trained_run import reference_of
 from ...core.data.dataset import Data, Pixels
 from ...core.models import kernels
 from ...core.models.building import load_model
@@ -22,7 +23,7 @@ class WeightExperiments:
     def __init__(self, run: Run, data: Data) -> None:
         self.run, self.model = run, load_model(run)
         self.tested = ModelUnderTest.of(self.model, data.info)
-        self.reference = reference_for(data, run.study, self.model.settings.val_fraction)
+        self.reference = reference_of(run.config(), data, run.study)
         self.evidence = Evidence(Learners(self.tested, self.reference), self.reference.splits[""])
         self.classes = min(CLASSES, len(data.attributes[0].classes))
         self.other = self  # the next seed's

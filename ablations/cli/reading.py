@@ -109,6 +109,9 @@ def diagnose(
     ],
     dataset: Annotated[str, option("the real images: a built-in name or a path", "X")],
     metrics: Annotated[list[str] | None, option("a metric of your own", "FILE.py:NAME")] = None,
+    judge: Annotated[
+        str | None, option("auto, small, dinov2, a timm model or FILE.py:NAME", "X")
+    ] = None,
     classes: Annotated[str | None, option("the classes, as the samples number them", "A,B")] = None,
     image_size: ImageSize = None,
     labels: Labels = None,
@@ -122,6 +125,7 @@ def diagnose(
     """Measure samples from one generator or several against real images."""
     data: dict[str, Any] = {"image_size": image_size, "labels": labels, "data_dir": data_dir}
     measuring: dict[str, Any] = {"classes": classes, "metrics": metrics or (), "full": full}
+    measuring["judge"] = judge
     if len(samples) == 1:
         diagnose_one(samples[0], dataset, out, data | measuring)
     else:

@@ -15,8 +15,8 @@ from ...analysis.measure.judge import start_judges
 from ...analysis.measure.measuring import warm_up
 from ...analysis.measure.model_under_test import ModelUnderTest, NotFinite
 from ...analysis.measure.own_metrics import from_code
-from ...analysis.measure.real_images import Reference, reference_for
-from ...analysis.measure.trained_run import data_of, measure_run, objective_of
+from ...analysis.measure.real_images import Reference
+from ...analysis.measure.trained_run import data_of, measure_run, objective_of, reference_of
 from ...core.data.dataset import Data
 from ...core.data.labelled import as_trained_on
 from ...core.data.loading import data_for
@@ -25,6 +25,7 @@ from ...core.settings import Settings
 from ...core.store.study import Run, Study
 from ...core.training.engine import Engine
 from ...core.training.lanes import GraphError, Lane
+from ...core.user_code.code import untrusted
 from ...core.user_code.importing import their_traceback
 from ...core.user_code.scripts import NeverRecords
 from .messages import (
@@ -121,7 +122,7 @@ def _data(step: RunStep) -> Data:
 
 
 def _reference(step: RunStep) -> Reference:
-    return reference_for(_data(step), Study(step.study), step.config.settings["val_fraction"])
+    return reference_of(step.config, _data(step), Study(step.study))
 
 
 def _make_judges(step: RunStep, engine: Engine) -> None:
@@ -184,6 +185,8 @@ def _measure_midway(run: Run, step: MeasureMidway) -> None:
 
 
 def _remeasure(run: Run, step: Remeasure) -> None:
+    if step.config.judge and not step.trust_code:
+        raise untrusted(step.config.settings["judge"])
     data = lru_cache(partial(data_of, run, step.data_dir))
     loop = loop_of(run, step.config, data, trust_code=step.trust_code)
     measure_run(run, loop, loop.load({}), data(), full=step.full)

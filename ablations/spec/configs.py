@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ...analysis.measure.extractors import weights_of
+from ...analysis.measure.feature_judge import is_beyond_small
 from ...analysis.measure.own_metrics import try_out
 from ...core.checksums import is_whole
 from ...core.data.dataset import Data
@@ -42,6 +44,7 @@ class Configs:
         self.out, self.load = out, load
         self._infos: dict[tuple[Any, ...], DataInfo] = {}
         self._conditionings: dict[str, tuple[Code, list[Allowance]]] = {}
+        self._judges: dict[tuple[Any, ...], dict[str, UserCode]] = {}
         self._versions: Versions | None = None
 
     def __call__(
@@ -64,6 +67,7 @@ class Configs:
 
     def _over_seeds(self, first: Family, repeats: int) -> list[Config]:
         data, code = self._data_of(first), self._code_of(first)
+        code |= self._judge_of(first.judge, data)
         seeds = range(first.seed, first.seed + repeats)
         return [Config.of(first.model_copy(update={"seed": s}), data, code) for s in seeds]
 
@@ -92,6 +96,22 @@ class Configs:
             setting: self.versions.current(code).model_copy(update={"allows": allows})
             for setting, (code, allows) in named.items()
         }
+
+    def _judge_of(self, judge: str, data: DataInfo) -> dict[str, UserCode]:
+        """Whatever the judge lacks shows now, before any training."""
+        if (judge, data.shape) not in self._judges:
+            found = {}
+            if is_reference(judge):
+                code = record(judge).code
+                found["judge"] = UserCode(
+                    name=code.name, version=code.meaning, meaning=code.meaning
+                )
+            elif self.load and data.is_read and judge not in ("auto", "small"):
+                weights_of(judge)
+            elif self.load and data.is_read and judge == "auto" and is_beyond_small(data):
+                weights_of("dinov2")
+            self._judges[judge, data.shape] = found
+        return self._judges[judge, data.shape]
 
 
 def _as_the_study_has_it(data: Data, out: Where) -> Data:

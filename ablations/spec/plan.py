@@ -154,7 +154,7 @@ class Plan:
         if name == "model" and (family := self.sweep.vocabulary.theirs.get(value)) and family.code:
             return self.configs.versions.current(family.code).version
         if self.sweep.script or not (
-            name == "dataset" or (name == "conditioning" and is_reference(value))
+            name == "dataset" or (name in ("conditioning", "judge") and is_reference(value))
         ):
             return value
         data = {

@@ -101,7 +101,12 @@ def _definition(sweep: SweepFile, places: dict[str, Path], folder: Path) -> dict
 
 def write_repeat(study: Study, sweep_id: str, sweep: SweepFile, configs: Iterable[Config]) -> None:
     folder, layout, places = study.sweep(sweep_id) / "repeat", Layout(study), {}
-    named = {code.name: code for config in configs for code in config.code.values()}
+    named = {
+        code.name: code
+        for config in configs
+        for code in (*config.code.values(), config.judge)
+        if code
+    }
     for name, known in named.items():
         code = study.code(known.version) or recorded.get(known.meaning)
         if code:  # a pulled run comes without it

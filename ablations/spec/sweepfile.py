@@ -123,7 +123,9 @@ def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     out = dict(settings)
     if isinstance(out.get("dataset"), str) and out["dataset"] not in ("", *DATASETS):
         out["dataset"] = anchor(out["dataset"], folder)
-    for name in (name for name in ("model", "conditioning") if is_reference(out.get(name))):
+    for name in (
+        name for name in ("model", "conditioning", "judge") if is_reference(out.get(name))
+    ):
         out[name] = anchor(out[name], folder)
     if out.get("metrics"):
         out["metrics"] = [anchor(one, folder) for one in _references(out["metrics"])]
@@ -299,6 +301,8 @@ def _check_whole(sweep: SweepFile) -> None:
             raise InputError(
                 "val_fraction is 0, but a search or early stopping ranks by validation"
             )
+        if "judge" in sweep.varied:
+            raise InputError("the scores of two judges cannot be compared, so a search needs one")
         for name in sweep.varied.keys() & {*DATA_SETTINGS, "val_fraction"}:
             raise InputError(
                 f"{name} changes the validation data, so a search cannot rank across it"

@@ -73,6 +73,6 @@ def restore_class_means(study: Study, data_dir: Where) -> None:
         with suppress(InputError):  # the images are not on this machine
             if "class_means" not in gallery:
                 data = data_of(entry.run, data_dir)
-                reference = reference_for(data, study, entry.settings["val_fraction"])
+                reference = reference_for(data, study, entry.settings["val_fraction"], by="small")
                 gallery["class_means"] = class_means(reference, gallery["samples"].shape[1])
                 publish_checked(entry.run.samples, safetensors.numpy.save(gallery))

@@ -94,7 +94,10 @@ def is_all_public(study: Study, entries: list[Entry]) -> bool:
     return (
         not Path(study.typed).is_absolute()
         and all(manifest.command == _command(manifest) for manifest in study.manifests())
-        and not any(entry.config.code or entry.outcome.status == "failed" for entry in entries)
+        and not any(
+            entry.config.code or entry.config.judge or entry.outcome.status == "failed"
+            for entry in entries
+        )
         and all(entry.config.settings.get("dataset") in DATASETS for entry in entries)
     )
 

@@ -49,6 +49,8 @@ class Experiment:
 
         self.rivals = Rivals(entries)
         self.has_old_quality = any(entry.has_old_quality for entry in entries)
+        self.yardstick = next((entry.yardstick for entry in entries if entry.measured), None)
+        self.judge = next((e.measured.judge_title for e in entries if e.measured), "small")
 
         rows = level_rows(self.entries)
         self.tied = untie_latent(rows) if self.config.is_saved else None

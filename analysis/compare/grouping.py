@@ -200,17 +200,20 @@ def _by_data_and_model(entries: list[Entry], manifest: Manifest | None) -> list[
         if together or (entry.config.is_saved and len(saved[data.fingerprint, model]) == 1):
             model = ""
         key = data.name, data.fingerprint, model != default_model(), model, entry.config.is_saved
-        groups[key].append(entry)
+        groups[*key, str(entry.settings.get("judge", ""))].append(entry)
     return [groups[key] for key in sorted(groups)]
 
 
 def _by_definition(entries: list[Entry]) -> list[tuple[list[Entry], list[Entry]]]:
-    """Runs with the earlier `quality` are ranked apart. Each part comes with the other."""
-    old = [entry for entry in entries if entry.has_old_quality]
-    rest = [entry for entry in entries if not entry.has_old_quality]
-    if old and any(entry.measured for entry in rest):
-        return [(rest, old), (old, rest)]
-    return [(entries, [])]
+    """Runs with another judge, or the earlier `quality`, are ranked apart from the rest."""
+    yardsticks = sorted({entry.yardstick for entry in entries if entry.yardstick})
+    if len(yardsticks) < 2:
+        return [(entries, [])]
+    own = {entry: entry.yardstick or yardsticks[0] for entry in entries}
+    return [
+        ([e for e in entries if own[e] == one], [e for e in entries if own[e] != one])
+        for one in yardsticks
+    ]
 
 
 def _without(trials: list[Trial], entries: list[Entry]) -> list[Trial]:
@@ -223,7 +226,7 @@ def _rivals(found: list[Experiment]) -> list[Experiment]:
 
     def terms(x: Experiment) -> tuple[Any, ...]:
         name, goal = x.objectives[0].name, x.objectives[0].goal
-        return x.data.fingerprint, name, goal, x.has_old_quality, x.rivals.counts(name)
+        return x.data.fingerprint, name, goal, x.yardstick, x.rivals.counts(name)
 
     return [x for x in found if terms(x) == terms(found[0])]
 

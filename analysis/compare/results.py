@@ -105,6 +105,11 @@ class Entry:
         return [finding.name for finding in self.measured.borderline] if self.measured else []
 
     @property
+    def yardstick(self) -> tuple[bool, str] | None:
+        """Its definition of quality and its judge. Runs are compared only if these agree."""
+        return (self.has_old_quality, self.measured.features) if self.measured else None
+
+    @property
     def has_old_quality(self) -> bool:
         return self.measured is not None and self.measured.version < SAME_QUALITY
 
@@ -162,7 +167,9 @@ class Entry:
     @property
     def is_public(self) -> bool:
         """Whether anyone has what it takes to train it."""
-        return self.config.settings.get("dataset") in DATASETS and not self.config.code
+        return self.config.settings.get("dataset") in DATASETS and not (
+            self.config.code or self.config.judge
+        )
 
     def command(self, change: Mapping[str, Any], *, anywhere: bool = False) -> str | None:
         """The command that trains this run with some settings changed, if there is one.
@@ -173,6 +180,8 @@ class Entry:
         if config.is_saved or config.script or (anywhere and not self.is_public):
             return None
         own = {setting: code.name for setting, code in config.code.items()}
+        if config.judge:
+            own["judge"] = config.judge.name
         for name, value in (self.settings | own | dict(change)).items():
             if name in ("model", *change) or value != config.usual.get(name):
                 text = ",".join(value) if name == "labels" else show(value).replace("n/a", "none")
@@ -314,6 +323,7 @@ def results_table(entries: list[Entry]) -> pd.DataFrame:
         | ({"variant": variants[e]} if e in variants else {})
         | values[e]
         | {"parameters": e.training.parameters, "train_seconds": e.training.seconds or None}
+        | {"judge": e.settings.get("judge", e.measured and e.measured.judge_title)}
         | {"train_clock": e.clock}
         | {"findings": ";".join(e.findings), "borderline": ";".join(e.borderline), "note": e.note}
         for e in entries

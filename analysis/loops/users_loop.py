@@ -23,6 +23,7 @@ from ...core.models.building import as_bytes, read_tensors
 from ...core.models.function_family import family_of_function
 from ...core.models.proof import INPUTS, OtherModel, check_proof, some_of, take_proof
 from ...core.process import environment
+from ...core.settings import MEASURING
 from ...core.store.config import Config
 from ...core.store.records import Measurements, Proof, TrainingLog
 from ...core.store.study import Run
@@ -95,7 +96,7 @@ class UsersLoop:
         if task.kept and tested.decoder:
             keep_inputs(run.study, config, workspace)
             log, on_cpu = run.training(), torch.device(tested.device).type == "cpu"
-            sampling = {k: config.settings[k] for k in config.sampling if k != "samples"}
+            sampling = {k: config.settings[k] for k in config.sampling if k not in MEASURING}
             log.proof = take_proof(lambda seed: _outputs(tested, seed), sampling, on_cpu=on_cpu)
             run.store(log)
             publish(run.study.training(config).trained_by, run.id)

@@ -14,6 +14,7 @@ COPYING, NEAR_COPIES = 0.45, 0.25
 POOR = 0.4  # of the quality that real images reach
 UNIFORM = 0.1  # of the diversity of real images
 WEAK = 1 / 3  # of the quality, or the diversity, that the best fifth of the classes reach
+REALISTIC = 0.6  # of `realism`: below it, samples show no class because they show nothing
 PRIOR_GAP = 1.5  # times the samples' quality, above which decoded images show that the prior misses
 EXPLODED = 10  # times the untrained model's loss
 TRUSTED = 0.75  # of the way from chance to 1 that the judge's accuracy must reach
@@ -80,7 +81,17 @@ def _finding(name: str, evidence: str, symptom: str | None = None) -> Finding:
 
 
 def _ignores_label(v: Reading, classes: int) -> bool:
+    if v["realism"] < REALISTIC:
+        return False
     return v.below("label_accuracy", (1 / classes + v["judge_accuracy"]) / 2)
+
+
+def _swaps_show_nothing(v: Reading, classes: int) -> bool:
+    """Neither the class that was asked for nor the original one, as where photos are blobs."""
+    shown = v["swap_accuracy"] + v["source_accuracy"] - 2 / classes
+    if classes == 2:  # where the two always add up to 1
+        shown = abs(v["swap_accuracy"] - 0.5)
+    return v["realism"] < REALISTIC and shown < (v["judge_accuracy"] - 1 / classes) / 2
 
 
 def _causes(v: Reading, classes: int, conditional: bool) -> Iterator[Finding]:
@@ -98,7 +109,7 @@ def _causes(v: Reading, classes: int, conditional: bool) -> Iterator[Finding]:
     # Where the label does nothing at all, a weaker trace of it in z is enough to name the cause.
     trace = (1 / classes + readable_from(1 / classes)) / 2
     needed = trace if _ignores_label(v, classes) else readable_from(1 / classes)
-    readable = v.above("probe_z_balanced", needed)
+    readable = v.above("probe_z_balanced", needed) and not _swaps_show_nothing(v, classes)
     if conditional and readable and v.below("swap_accuracy", SWAP_SHARE * v["judge_accuracy"]):
         yield _finding(
             "label_leakage",
@@ -123,13 +134,13 @@ def _causes(v: Reading, classes: int, conditional: bool) -> Iterator[Finding]:
 def _poor_samples(v: Reading) -> Iterator[Finding]:
     low = v.below("quality", POOR * v["real_quality"])
     evidence = f"Quality is {v['quality']:.2f}, where real images reach {v['real_quality']:.2f}."
-    if v.below("diversity", UNIFORM):
+    if v.below("diversity", UNIFORM) and not v["realism"] < REALISTIC:
         evidence += (
             f" The samples are too alike: they have {v['diversity']:.0%} of the diversity of real "
             "images."
         )
         yield _finding("poor_samples", evidence, "too_alike")
-    elif low:
+    elif low or v.below("diversity", UNIFORM):
         yield _finding("poor_samples", f"{evidence} The samples are unlike them.", "unlike_real")
 
 

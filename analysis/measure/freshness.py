@@ -21,7 +21,7 @@ def comparable(run: Run, fingerprint: str) -> Measurements | None:
     if not (found and is_whole(run.samples) and found.version >= metrics.OLDEST_COMPARABLE):
         return None
     for fraction, used in ((0.0, found.judge), (found.val_fraction, found.val_judge)):
-        judge = run.study.judge(fingerprint, fraction)
+        judge = run.study.judge(fingerprint, fraction, found.features)
         if used and not (judge.exists() and used == _hash_of(judge, judge.stat().st_ctime_ns)):
             return None
     return found

@@ -1,4 +1,4 @@
-"""The judge: a small CNN, trained on real images, that reads samples."""
+"""The small judge: a CNN, trained on real images, that reads samples."""
 
 import math
 from contextlib import suppress
@@ -27,7 +27,8 @@ Device = torch.device | str
 
 class Judge(nn.Module):
     scale: Tensor
-    hash = ""
+    hash = key = ""
+    title, is_costly = "small", False
 
     def __init__(self, data: DataInfo) -> None:
         super().__init__()
@@ -39,6 +40,17 @@ class Judge(nn.Module):
         self.head = nn.Linear(FEATURES, sum(self.sizes))
         self.register_buffer("scale", torch.ones(()))
 
+    @classmethod
+    def of(cls, state: dict[str, Tensor], data: DataInfo) -> "Judge":
+        with kernels.repeatable(0):
+            judge = cls(data).eval()
+        judge.load_state_dict(state)
+        return judge
+
+    @property
+    def content(self) -> bytes:
+        return safetensors.torch.save(self.state_dict())
+
     def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Features, and each attribute's logits."""
         x = images.reshape(-1, *self.shape).to(memory_format=torch.channels_last)
@@ -48,7 +60,7 @@ class Judge(nn.Module):
         return features / self.scale, logits.split(self.sizes, 1)
 
     @torch.no_grad()
-    def read(self, images: Floats) -> tuple[Floats, list[Floats]]:
+    def read(self, images: Floats, *, real: bool = False) -> tuple[Floats, list[Floats]]:
         parts = [self(part) for part in torch.from_numpy(images).split(250)]
         features, logits = zip(*parts, strict=True)
         by_attribute = zip(*logits, strict=True)
@@ -82,18 +94,8 @@ def _load(path: Path, data: DataInfo) -> Judge | None:
     if not is_whole(path):
         return None
     content = path.read_bytes()
-    with kernels.repeatable(0):
-        judge = Judge(data).eval()
-    judge.load_state_dict(safetensors.torch.load(content))
+    judge = Judge.of(safetensors.torch.load(content), data)
     judge.hash = judge_hash(content)
-    return judge
-
-
-def keep_judge(path: Path, content: bytes, data: DataInfo) -> Judge:
-    """Stores this judge in a study unless it has one, and returns the one that it then has."""
-    with lock(path.parent.parent / "locks" / path.name):
-        while not (judge := _load(path, data)):
-            publish_checked(path, content)
     return judge
 
 
@@ -111,10 +113,10 @@ def judge_for(
     with lock(path.with_suffix(".lock")):
         while not (judge := _load(path, data.info)):
             kept, _ = data.hold_out(max(val_fraction, UNSEEN_BY_JUDGE))
-            state = train_judge(data.info, data.train[kept], device).state_dict()
-            publish_checked(path, safetensors.torch.save(state))
+            publish_checked(path, train_judge(data.info, data.train[kept], device).content)
     if study:
-        return keep_judge(study.judge(fingerprint, val_fraction), path.read_bytes(), data.info)
+        kept = study.keep_judge(path.read_bytes(), fingerprint, val_fraction)
+        return _load(kept, data.info) or judge
     return judge
 
 

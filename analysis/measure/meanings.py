@@ -33,6 +33,7 @@ MEANINGS = {
     "class_fid": "the Fréchet distance from samples to real images of their class",
     "fd": "the Fréchet distance from all samples to all real images",
     "kd": "the kernel distance from all samples to all real images",
+    "realism": "how alike all samples and all real images are, whatever their labels",
     "variety": "how far the samples of a class spread, where real images have about 1",
     "copying": "how often a sample lies farther from the training images than a new image does",
     "near_copies": "how much more often samples nearly copy a training image than new images do",

@@ -96,7 +96,7 @@ def _floor(real: RealClass) -> Values:
     key, held = (real.attribute, real.index), real.held
     if key not in held.floors:
         images = held.train.images[real.train_rows[: min(real.draws, 2 * SCORED)]]
-        stand_in = Samples.of(real, floats(images))
+        stand_in = Samples.of(real, floats(images), are_real=True)
         held.floors[key] = {m.name: m.compute(stand_in) for m in METRICS.values() if m.floor}
     return held.floors[key]
 
@@ -108,13 +108,17 @@ def warm_up(reference: Reference) -> None:
             _mean_floor([real for classes in held.classes for real in classes])
 
 
-def _fitting(tested: ModelUnderTest, full: bool, own: Sequence[Metric]) -> list[Metric]:
+def _fitting(
+    tested: ModelUnderTest, reference: Reference, full: bool, own: Sequence[Metric]
+) -> list[Metric]:
     return [
         m
         for m in (*METRICS.values(), *own)
         if (tested.encoder or not m.encoder)
         and (tested.decoder or not m.decoder)
         and (full or not m.slow)
+        and (reference.has_strokes or not m.strokes)
+        and (reference.judge.is_costly or not m.pretrained)
     ]
 
 
@@ -122,6 +126,8 @@ def _matched(reference: Reference, tested: ModelUnderTest) -> Reference:
     count = tested.count
     if not (count or tested.is_cheap) and tested.decoder:
         count = affordable_count(tested)
+        if count and count >= reference.splits[""].classes[0][0].draws:  # as for a costly judge
+            count = None
     return reference.matched_to(tested.samples, count)
 
 
@@ -130,7 +136,9 @@ def measure_one(
 ) -> float:
     """One validation measurement, for decisions during training. NaN if the model has none."""
     name, reference = column.removeprefix("val_").partition(".")[0], _matched(reference, tested)
-    if not (metric := next((m for m in _fitting(tested, True, own) if m.name == name), None)):
+    if not (
+        metric := next((m for m in _fitting(tested, reference, True, own) if m.name == name), None)
+    ):
         return math.nan
     with threadpool_limits(1, "blas"):
         learners = Learners(tested, reference, keep_samples=bool(own))
@@ -143,7 +151,7 @@ def measure(
     tested: ModelUnderTest, reference: Reference, full: bool, own: Sequence[Metric] = ()
 ) -> tuple[Measurements, Gallery]:
     start = time.thread_time()
-    metrics, reference = _fitting(tested, full, own), _matched(reference, tested)
+    metrics, reference = _fitting(tested, reference, full, own), _matched(reference, tested)
     names = [attribute.name for attribute in tested.data.attributes]
     learners, val_findings = Learners(tested, reference, keep_samples=bool(own)), []
     with threadpool_limits(1, "blas"):
@@ -171,6 +179,8 @@ def measure(
     record = Measurements(
         judge=reference.judge.hash,
         version=VERSION,
+        judge_title=reference.judge.title,
+        features=reference.judge.key,
         val_fraction=reference.val_fraction,
         halved_test=reference.halve_test,
         val_judge=reference.val_judge.hash,
@@ -246,7 +256,8 @@ def _verdicts_on(a: Labelling, scores: Scores) -> Verdicts:
     names = tested.data.attributes[a.index].classes
     for real, values in zip(a.classes, scores.by_class, strict=True):
         if real.measurable:
-            by_class.append(values | _as_real(_floor(real)))
+            realism = {k: v for k, v in scores.overall.items() if k == "realism"}
+            by_class.append(realism | values | _as_real(_floor(real)))
         else:  # too small for distances, but a label that is ignored still shows
             simple = ("label_accuracy", "judge_accuracy") if real.size and real.draws else ()
             by_class.append({m: METRICS[m].compute(a.samples[real.index]) for m in simple})

@@ -43,6 +43,8 @@ class Metric:
     encoder: bool = False
     decoder: bool = False  # it needs a z, so samples alone do not have it
     slow: bool = False
+    strokes: bool = False  # it assumes bright strokes on a dark ground
+    pretrained: bool = False  # the small judge cannot see it
     floor: bool = False  # also taken with real images in place of the samples
     counted: bool = False  # it depends on the count of images, and is compared only at one count
     code: str | None = None  # the digest of a user's metric
@@ -245,6 +247,11 @@ def kd(a: Labelling) -> float:
     return kernel_distance(*a.pooled) if a.pooled else math.nan
 
 
+@metric("attribute", "maximize", 0.03, pretrained=True)
+def realism(a: Labelling) -> float:
+    return a.realism
+
+
 @metric("class", None, 0.05, floor=True)
 def variety(s: Samples) -> float:
     real = s.real.cloud.inner.width
@@ -275,16 +282,16 @@ def _agreement(e: Evidence, trait: str) -> float:
     return float(correlation[np.triu_indices(len(spread), 1)].mean())
 
 
-@metric("run", "maximize", 0.1, decoder=True)
+@metric("run", "maximize", 0.1, decoder=True, strokes=True)
 def style_thickness(e: Evidence) -> float:
     return _agreement(e, "thickness")
 
 
-@metric("run", "maximize", 0.1, decoder=True)
+@metric("run", "maximize", 0.1, decoder=True, strokes=True)
 def style_slant(e: Evidence) -> float:
     return _agreement(e, "slant")
 
 
-@metric("run", "maximize", 0.1, decoder=True)
+@metric("run", "maximize", 0.1, decoder=True, strokes=True)
 def style_position(e: Evidence) -> float:
     return _agreement(e, "position")

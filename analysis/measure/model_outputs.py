@@ -10,16 +10,18 @@ from scipy.special import logsumexp
 from ...core.data.dataset import Indices, Split
 from ...core.data.strokes import strokes
 from . import probes
-from .affinity import Affinity
+from .affinity import Affinity, RealSide
 from .budget import DrawingProgress
 from .distances import MIN_VALIDATION, Cloud, Comparison, Floats
-from .judge import Judge, train_judge
+from .feature_judge import AnyJudge
+from .judge import train_judge
 from .model_under_test import ModelUnderTest
 from .real_images import NEARNESS, SCORED, HeldOut, RealClass, Reference, chunks, floats, noise
 
 NLL_IMAGES, NLL_DRAWS = 1000, 500
 CAS_IMAGES = 20_000
 SWAPS = 3000
+FEW_SWAPS, FEW_DECODED = 350, 30  # for a costly judge: of a split, and of a class
 STYLE_DRAWS, STYLE_CLASSES = 100, 10
 
 
@@ -55,7 +57,12 @@ class Drawn:
     """Images that are meant to be of one class, as each judge sees them."""
 
     def __init__(
-        self, parts: Iterable[Floats], judges: Iterable[Judge], kept: int = NEARNESS
+        self,
+        parts: Iterable[Floats],
+        judges: Iterable[AnyJudge],
+        kept: int = NEARNESS,
+        *,
+        real: bool = False,
     ) -> None:
         by_hash = {judge.hash: judge for judge in judges}
         first: list[Floats] = []
@@ -63,7 +70,7 @@ class Drawn:
         for images in parts:
             first.append(images[: max(0, kept - sum(map(len, first)))].copy())
             for name, judge in by_hash.items():
-                read[name].append(judge.read(images))
+                read[name].append(judge.read(images, real=real))
         self.images = np.concatenate(first)
         self.features = {name: np.concatenate([f for f, _ in some]) for name, some in read.items()}
         self.logits = {
@@ -154,8 +161,8 @@ class Samples:
         self.shown: tuple[Floats, float] | None = None
 
     @classmethod
-    def of(cls, real: RealClass, images: Floats) -> "Samples":
-        return cls(real, Drawn([images], [real.held.judge]))
+    def of(cls, real: RealClass, images: Floats, *, are_real: bool = False) -> "Samples":
+        return cls(real, Drawn([images], [real.held.judge], real=are_real))
 
     @cached_property
     def seen(self) -> Indices:
@@ -173,7 +180,8 @@ class Samples:
 
     @cached_property
     def nearness(self) -> Floats:
-        return self.real.nearness(self.images)
+        images = self.images[: self.real.near_count]
+        return self.real.nearness(images, self.features[: len(images)])
 
 
 class Evidence:
@@ -243,11 +251,23 @@ class Labelling:
         some = [one for one in self.samples if one.real.measurable]
         if not some:
             return None
+        held, drawn = self.evidence.held, np.concatenate([one.features for one in some])
+        if held.judge.is_costly and not held.name and len(drawn) >= len(held.train):  # as in papers
+            parts = (floats(held.train.images[rows]) for rows in chunks(len(held.train)))
+            return np.concatenate([held.judge.read(part, real=True)[0] for part in parts]), drawn
         times = min(len(one.features) / len(one.real.features) for one in some)
         real = np.concatenate([one.real.features for one in some])
         return real, np.concatenate(
             [s.features[: max(1, round(times * len(s.real.features)))] for s in some]
         )
+
+    @property
+    def realism(self) -> float:
+        """How alike all samples and all real images are, whatever their labels."""
+        if not self.pooled:
+            return math.nan
+        real, drawn = (some[:: -(-len(some) // SCORED)] for some in self.pooled)
+        return Affinity(RealSide(real), drawn).cosine
 
     @property
     def confusion(self) -> Indices:
@@ -257,6 +277,8 @@ class Labelling:
     def decoded(self, real: RealClass) -> Samples:
         """In place of samples, what the decoder makes of the z of training images."""
         tested, rows = self.evidence.tested, np.resize(real.train_rows, len(real.rows))
+        if real.held.judge.is_costly:
+            rows = rows[:FEW_DECODED]
         z = Posterior(tested, split := self.evidence.held.train[rows], "decoder").z
         return Samples.of(real, tested.decode(z, split.labels))
 
@@ -281,6 +303,9 @@ class Labelling:
         e, size = self.evidence, len(self.classes)
         turns = int(np.clip(min(SWAPS, 6 * self.classes[0].draws) // len(self.truth), 1, size - 1))
         turn, rows = np.divmod(np.arange(turns * len(self.truth)), len(self.truth))
+        if e.held.judge.is_costly:
+            most = max(100, FEW_SWAPS // len(e.attributes))
+            turn, rows = turn[:most], rows[:most]
         first = np.random.default_rng(0).integers(1, size, len(self.truth)) - 1
         other = (self.truth[rows] + 1 + (first[rows] + turn) % (size - 1)) % size
         asked, z = e.held.relabelled(e.labels[rows], self.index, other), e.posterior.z[rows]

@@ -19,6 +19,7 @@ IMAGES = 30_000  # most training images that a probe learns from
 RATES = (0.01, 0.002)
 PATIENCE = 100  # steps without a gain that end the training at one rate
 GAIN = 0.005  # nats
+HEAD_FREEDOM = 10  # one over the penalty of a linear head, for all features together
 PENALTY = 0.03  # on the squared weights, against the loss of a whole batch
 
 
@@ -87,3 +88,20 @@ def _mlp(x: Floats, y: Indices, weights: Floats) -> Callable[[Floats], Floats]:
                     best, lowest = copy.deepcopy(model.state_dict()), found
             model.load_state_dict(best)
     return lambda x: model(torch.from_numpy(x)).detach().softmax(1).numpy()
+
+
+def linear_head(x: Floats, y: Indices, classes: int) -> tuple[Floats, Floats]:
+    """A weight and a bias that give logits. A class that `y` lacks is never named."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    weight, bias = np.zeros((classes, x.shape[1])), np.full(classes, -1e4)
+    centre, size = x.mean(0), float(x.std(0).mean()) or 1.0
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = LogisticRegression(C=HEAD_FREEDOM / x.shape[1], class_weight="balanced", tol=1e-3)
+        model.fit((x - centre) / size, y)
+    bias[model.classes_] = 0
+    fitted = model.classes_[-len(model.coef_) :]  # of two classes, only the second has a row
+    weight[fitted] = model.coef_ / size
+    bias[fitted] = model.intercept_ - weight[fitted] @ centre
+    return weight.astype(np.float32), bias.astype(np.float32)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from ...core.data.dataset import Data, Indices, Pixels, Split, rows_by_class, stratify
 from ...core.data.strokes import strokes
@@ -16,12 +17,17 @@ from ...core.settings import MOST_SAMPLES
 from ...core.store.study import Study
 from .affinity import RealSide
 from .distances import MIN_CLASS, MIN_VALIDATION, Cloud, Floats, K
-from .judge import Judge, judge_for
+from .extractors import Extractor
+from .feature_judge import AnyJudge, extractor_for, feature_judge_for
+from .judge import judge_for
+from .shifted_copies import likest
 
 HELD_OUT = 10_000  # most images of a split that are encoded
 SCORED = 500  # most images of a class, on either side, behind its quality
 NEARNESS = 100  # images of a class whose nearest training images are sought
 CHUNK = 1000
+# A costly judge reads about so many samples, and so many real images of a split.
+FEW_SAMPLES, FEW_REAL = 1000, 2000
 UNUSUAL = 0.1  # of the count that two unrelated attributes would give a pair of classes
 
 
@@ -67,9 +73,16 @@ class RealClass:
         self.size = len(rows)
         fewest = MIN_VALIDATION if held.name == "val_" else MIN_CLASS
         self.draws = held.count or usual_count(held.judge.sizes[attribute])
+        self.read_count, self.near_count = 2000, NEARNESS
+        if held.judge.is_costly:
+            classes = sum(held.judge.sizes)
+            self.draws = held.count or int(np.clip(FEW_SAMPLES // classes, MIN_CLASS, SCORED))
+            self.near_count = int(np.clip(FEW_SAMPLES // 2 // classes, MIN_CLASS, NEARNESS))
         if held.given is not None:
             there = int((held.given[:, attribute] == index).sum())
             self.draws = min(there, held.count or MOST_SAMPLES)
+        if held.judge.is_costly:
+            self.read_count = max(FEW_REAL // classes, self.draws)
         self.measurable = len(rows) >= fewest and min(len(train_rows), self.draws) >= MIN_CLASS
         # Some measurements depend on the count, so they take equally many on each side.
         self.rows = rows[: min(self.draws, len(train_rows), 2 * SCORED)]
@@ -83,7 +96,7 @@ class RealClass:
     @cached_property
     def _reading(self) -> tuple[Floats, float]:
         features, logits = self.held.judge.read(
-            floats(self.held.whole.images[self._all_rows[:2000]])
+            floats(self.held.whole.images[self._all_rows[: self.read_count]]), real=True
         )
         accuracy = (logits[self.attribute].argmax(1) == self.index).mean()
         return features, float(accuracy)
@@ -116,15 +129,25 @@ class RealClass:
         ):  # a user's test split may repeat training images
             unseen = rows[~np.isin(own[rows], trained[self.train_rows])]
             rows = unseen if len(unseen) else rows
-        return self.nearness(floats(self.held.whole.images[rows[: min(NEARNESS, len(self.rows))]]))
+        images = floats(self.held.whole.images[rows[: min(self.near_count, len(self.rows))]])
+        return self.nearness(images, self.held.judge.read(images, real=True)[0])
 
-    def nearness(self, images: Floats) -> Floats:
+    def nearness(self, images: Floats, features: Floats) -> Floats:
         """Distance to the class's nearest training image, over that to the next few.
 
-        Blur brings an image closer to all its neighbours alike, and so cancels.
+        Blur brings an image closer to all its neighbours alike, and so cancels. In pretrained
+        features, a copy stays near when it is shifted or flipped.
         """
         distances = nearest(images, self.held.train.images, self.train_rows)
-        return np.asarray(distances[:, 0] / distances[:, 1:].mean(1))
+        in_pixels = np.asarray(distances[:, 0] / distances[:, 1:].mean(1))
+        if not self.held.judge.is_costly:
+            return in_pixels
+        # To read every training image would take too long, so a cheap search names one for each.
+        judge, train = self.held.judge, self.held.train.images
+        likely = likest(images.reshape(-1, *judge.shape), train, self.train_rows)
+        rows = np.union1d(likely, self.train_rows[: self.near_count * 2])
+        apart = np.sort(cdist(features, judge.read(floats(train[rows]), real=True)[0]), 1)
+        return np.minimum(in_pixels, apart[:, 0] / apart[:, 1:K].mean(1).clip(1e-9))
 
 
 class HeldOut:
@@ -136,7 +159,7 @@ class HeldOut:
         split: Split,
         data: Data,
         kept: Indices,
-        judge: Judge,
+        judge: AnyJudge,
         given: Indices | None,
         count: int | None,
     ) -> None:
@@ -198,8 +221,8 @@ class Reference:
     def __init__(
         self,
         data: Data,
-        judge: Judge,
-        val_judge: Judge,
+        judge: AnyJudge,
+        val_judge: AnyJudge,
         val_fraction: float,
         halve_test: bool = False,
         given: Indices | None = None,
@@ -244,6 +267,13 @@ class Reference:
         ]
 
     @cached_property
+    def has_strokes(self) -> bool:
+        """Whether the images are grey, and bright on a dark ground."""
+        return (
+            self.data.info.shape[0] == 1 and np.median(self.data.train.images[self.kept[:200]]) < 96
+        )
+
+    @cached_property
     def class_means(self) -> Floats:
         rows = [real.train_rows[:5000] for real in self.splits[""].classes[0]]
         means = [self.data.train.images[some].mean(0, dtype=np.float32) for some in rows]
@@ -254,9 +284,21 @@ _latest: dict[tuple[object, ...], Reference] = {}
 
 
 def reference_for(
-    data: Data, study: Study | None, val_fraction: float, halve_test: bool = False
+    data: Data,
+    study: Study | None,
+    val_fraction: float,
+    halve_test: bool = False,
+    *,
+    by: str | Extractor = "auto",
 ) -> Reference:
-    judge, val_judge = (judge_for(data, study, fraction) for fraction in (0.0, val_fraction))
+    """`by` is the setting `judge`, or a user's network."""
+    extractor = extractor_for(by, data, study)
+    judge, val_judge = (
+        feature_judge_for(data, study, fraction, extractor)
+        if extractor
+        else judge_for(data, study, fraction)
+        for fraction in (0.0, val_fraction)
+    )
     key = data.info.fingerprint, judge.hash, val_judge.hash, val_fraction, halve_test
     if key not in _latest:
         _latest.clear()

@@ -63,7 +63,7 @@ def overall(a: Labelling, v: Values, by_class: list[dict[str, float]]) -> dict[s
     if "kl" in v:
         images = len(a.truth)  # several swaps of one image are not independent
         errors["kl"] = float(a.evidence.posterior.kl.sum(1).std() / math.sqrt(images))
-        errors["swap_accuracy"] = _of_share(v["swap_accuracy"], images)
+        errors["swap_accuracy"] = _of_share(v["swap_accuracy"], min(images, len(a.swap[0])))
         counts = np.bincount(a.truth)
         each = [_of_share(v["probe_z_balanced"], int(count)) for count in counts if count]
         errors["probe_z_balanced"] = math.hypot(*each) / len(each)

@@ -12,9 +12,12 @@ from ...core.data.loading import Where, data_for
 from ...core.errors import InputError
 from ...core.models import kernels
 from ...core.settings import DATASETS
+from ...core.store.config import Config
 from ...core.store.records import Measurements
-from ...core.store.study import Run
+from ...core.store.study import Run, Study
+from ...core.user_code.importing import record
 from ..loops.protocol import Loop
+from .extractors import Extractor, of_code
 from .gallery import Gallery
 from .measuring import measure, measure_one
 from .metrics import Metric
@@ -29,6 +32,21 @@ def store(run: Run, measurements: Measurements, gallery: Gallery) -> None:
     run.end("complete")
 
 
+def judge_of(config: Config, study: Study) -> str | Extractor:
+    """If the judge is a user's code, this runs it."""
+    if not config.judge:
+        return str(config.settings.get("judge", "auto"))
+    code = study.code(config.judge.version) or record(config.judge.name).code
+    if code.meaning != config.judge.version:
+        raise InputError(f"{config.settings['judge']} has changed. Run the sweep again.")
+    study.store_code(config.judge.version, code)
+    return of_code(code)
+
+
+def reference_of(config: Config, data: Data, study: Study) -> Reference:
+    return reference_for(data, study, config.settings["val_fraction"], by=judge_of(config, study))
+
+
 def measure_run(
     run: Run,
     loop: Loop,
@@ -41,7 +59,7 @@ def measure_run(
     """The caller holds the run's lock."""
     before = run.measurements()
     full = full or bool(before and before.full)  # measuring again drops nothing
-    reference = reference_for(data, run.study, run.config().settings["val_fraction"])
+    reference = reference_of(run.config(), data, run.study)
     with kernels.repeatable(0), undisturbed():
         found, gallery = measure(tested, reference, full, own)
         loop.conclude(found)

@@ -19,12 +19,12 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from ..errors import InputError
-from ..settings import DATA_SETTINGS, EXTRA, SAMPLING
+from ..settings import DATA_SETTINGS, EXTRA, MEASURING, SAMPLING
 from ..values import Real, Whole, items_of, number, plain_number
 from .family import Family
 
 # condlab has settings of these names, so such arguments become own_NAME.
-TAKEN = ("model", "val_fraction", "samples", *DATA_SETTINGS, *EXTRA)
+TAKEN = ("model", "val_fraction", *MEASURING, *DATA_SETTINGS, *EXTRA)
 TYPES = {
     bool: bool,
     int: Whole,

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from ..errors import InputError, suggest
-from ..settings import DATA_SETTINGS
+from ..settings import DATA_SETTINGS, MEASURING
 from ..user_code.code import file_of, is_reference, title_in
 from ..user_code.importing import record
 from ..user_code.notebook import reference_to
@@ -27,7 +27,7 @@ from .family import (
 from .network_family import NetworkFamily
 from .user_family import family_in, networks_beside
 
-COMMON = (*DATA_SETTINGS, "seed", "val_fraction", "samples")
+COMMON = (*DATA_SETTINGS, "seed", "val_fraction", *MEASURING)
 
 
 def common_name(key: object, also: tuple[str, ...] = ()) -> str:

@@ -9,7 +9,7 @@ from ..data.info import DataInfo
 from ..files import digest
 from ..models.family import Allowance, Family, defaults, families, parse_settings
 from ..settings import DATA_SETTINGS
-from ..user_code.code import Script, label_of, title_in
+from ..user_code.code import Script, is_reference, label_of, title_in
 from . import migrations
 from .records import MATHEMATICS, Record
 
@@ -46,6 +46,7 @@ class Config(Record):
     code: dict[str, UserCode] = Field(default_factory=dict)  # under `model` and `conditioning`
     declared: Declared | None = None
     script: Script | None = None
+    judge: UserCode | None = None  # if the setting names a user's function
 
     migration: ClassVar = migrations.config
 
@@ -56,6 +57,7 @@ class Config(Record):
             setting: label_of(one.name) for setting, one in code.items()
         }
         run = cls(run_id="0", settings=values, data=data, loop=settings.loop, code=dict(code))
+        run.judge = run.code.pop("judge", None)  # it has no part in training
         if "model" in code:
             run.declared = Declared(
                 title=settings.title,
@@ -77,6 +79,8 @@ class Config(Record):
         if self.script:  # it picks its data itself, and has defaults that nobody knows
             given = self.script.parameters
             changed, data = {k: [settings[k], given.get(k)] for k in (*given, "seed")}, ""
+        if self.judge and "judge" in changed:
+            changed["judge"] = self.judge.version
         for setting, code in self.code.items():
             changed[setting] = code.version
             if code.text is not None:
@@ -85,7 +89,8 @@ class Config(Record):
 
     def _with(self, settings: dict[str, Any]) -> Self:
         run_id = self._identity(settings, MATHEMATICS)
-        return self.model_copy(update={"run_id": run_id, "settings": settings})
+        judge = self.judge if is_reference(settings.get("judge")) else None
+        return self.model_copy(update={"run_id": run_id, "settings": settings, "judge": judge})
 
     def changed(self, **changes: Any) -> Self:
         """The run that differs from this one in these settings."""

@@ -142,6 +142,8 @@ class Measurements(Record):
 
     judge: str
     version: int
+    judge_title: str = "small"
+    features: str = Field("", pattern=r"^[0-9a-f]*$")  # the key of the judge's pretrained network
     val_fraction: float = 0.0
     halved_test: bool = False  # one half of the test images stood in for validation images
     val_judge: str | None = None  # where `judge` has learnt from some of the validation images

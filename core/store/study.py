@@ -130,7 +130,9 @@ class Run:
     def judges(self) -> list[Path]:
         config = self.config()
         fractions = (0.0, config.settings["val_fraction"])
-        paths = {self.study.judge(config.data.fingerprint, fraction) for fraction in fractions}
+        measured = self.measurements()
+        features = measured.features if measured else ""
+        paths = {self.study.judge(config.data.fingerprint, part, features) for part in fractions}
         return sorted(path for path in paths if path.exists())
 
     def lock(self) -> "BaseFileLock":
@@ -266,10 +268,27 @@ class Study:
     def runs(self) -> list[Run]:
         return [Run(path.parent) for path in sorted(self.path.glob("runs/[!.]*/config.json"))]
 
-    def judge(self, fingerprint: str, val_fraction: float = 0.0) -> Path:
-        """The dataset's judge, or one that has seen none of so many validation images."""
+    def judge(self, fingerprint: str, val_fraction: float = 0.0, features: str = "") -> Path:
+        """The dataset's judge, or one that has seen none of so many validation images.
+
+        `features` is the key of a pretrained network that it sees through.
+        """
         larger = f"-{val_fraction:g}" * (val_fraction > UNSEEN_BY_JUDGE)
-        return self.path / "judges" / f"{fingerprint}{larger}.safetensors"
+        return (
+            self.path
+            / "judges"
+            / f"{fingerprint}{larger}{'-' if features else ''}{features}.safetensors"
+        )
+
+    def keep_judge(
+        self, content: bytes, fingerprint: str, val_fraction: float, features: str = ""
+    ) -> Path:
+        """Stores it, unless the study has such a judge already."""
+        path = self.judge(fingerprint, val_fraction, features)
+        with lock(self.path / "locks" / path.name):
+            if not is_whole(path):
+                publish_checked(path, content)
+        return path
 
     def data(self, fingerprint: str) -> Path:
         """Where images that came as arrays are kept."""

@@ -12,6 +12,7 @@ import safetensors.torch
 from ..checksums import is_whole, publish_checked, remove_checked
 from ..models.building import as_bytes
 from ..models.proof import outputs_of, take_proof
+from ..settings import MEASURING
 from ..store.records import History, TrainingLog
 from ..store.study import Training
 from .loop import Trainer
@@ -77,7 +78,8 @@ def _prove(trainer: Trainer) -> None:
 
     values = trainer.settings.resolved()
     sampling = {
-        name: values[name] for name in {*trainer.settings.sampling()} & values.keys() - {"samples"}
+        name: values[name]
+        for name in {*trainer.settings.sampling()} & values.keys() - MEASURING.keys()
     }
     trainer.log.proof = take_proof(outputs, sampling, on_cpu=trainer.engine.device.type == "cpu")
 

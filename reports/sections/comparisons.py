@@ -96,9 +96,9 @@ def _standing(view: View) -> tuple[bool, float]:
 
 
 def models(views: list[View]) -> Iterator[Block]:
-    by_data: dict[tuple[str, bool], dict[str, View]] = defaultdict(dict)
+    by_data: dict[tuple[str, object], dict[str, View]] = defaultdict(dict)
     for view in (view for view in views if view.measured):
-        rivals = by_data[view.experiment.data.fingerprint, view.experiment.has_old_quality]
+        rivals = by_data[view.experiment.data.fingerprint, view.experiment.yardstick]
         rivals[view.model] = max(rivals.get(view.model, view), view, key=_standing)
     for number, some in enumerate(some for some in by_data.values() if len(some) > 1):
         named, data = (

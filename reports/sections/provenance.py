@@ -34,13 +34,16 @@ def versions(entries: list[Entry]) -> Iterator[Block]:
 
 def provenance(entries: list[Entry], views: list[View]) -> Iterator[Block]:
     yield Heading("How this was made")
-    judged = {e.config.data.fingerprint: e for e in sorted(entries, key=lambda e: bool(e.measured))}
-    for entry in judged.values():
+    judged = {(e.config.data.fingerprint, e.measured and e.measured.features): e for e in entries}
+    for (data, features), entry in judged.items():
+        if features is None and sum(key[0] == data for key in judged) > 1:
+            continue
         words = describe_data(entry.config.data)
         if entry.measured:
             accuracy = rounded(entry.metrics["judge_accuracy"])
             words += (
-                f" The judge ({entry.measured.judge}) has accuracy {accuracy} on real test images."
+                f" The judge ({entry.measured.judge_title}, {entry.measured.judge}) has accuracy "
+                f"{accuracy} on real test images."
             )
         yield Text(words, "Data.")
     yield from versions(entries)

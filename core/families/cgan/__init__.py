@@ -42,4 +42,6 @@ class CGAN(NetworkFamily):
             return {"label_scale": 1} if self.label_scale < 1 else {}
         if symptom in ("too_alike", "mode_collapse") and self.latent_dim < 16:
             return {"latent_dim": 64}
+        if data.shape[0] > 1 and self.architecture == "mlp":
+            return {"architecture": "conv"}
         return {} if self.batch_norm or self.batch_size < 2 else {"batch_norm": True}

@@ -12,6 +12,7 @@ from ...values import Real, Whole, Word
 
 WITH_KL = Only("KL weight above 0", lambda s: s.kl_weight > 0)
 GAUSSIAN = Only("Gaussian", lambda s: s.likelihood == "gaussian")
+PHOTO_WEIGHT = 0.1
 FEW_STEPS = 500  # below which more training is the likeliest cure
 
 
@@ -69,6 +70,12 @@ class CVAE(NetworkFamily):
     def own_remedy(self, symptom: str, data: DataInfo) -> dict[str, Any]:
         # The reconstruction term grows with the image: 1 suits 28×28 pixels, and 0.2 suits 8×8.
         usual = float(f"{(math.prod(data.shape) / 784) ** 0.7:.1g}")
+        if data.shape[0] > 1:  # photos have so much detail that such a weight leaves only blobs
+            usual = PHOTO_WEIGHT
+            if symptom == "unlike_real" and self.architecture == "mlp":
+                return {"architecture": "conv"}
+            if symptom == "unlike_real" and self.kl_weight > usual:
+                return {"kl_weight": usual, "prior": "fitted"}
         if symptom == "prior_misses" and self.prior == "standard":
             return {"prior": "fitted"}
         alike = symptom in ("too_alike", "mode_collapse")
