@@ -33,6 +33,7 @@ from .measure.gallery import Gallery
 from .measure.measuring import measure
 from .measure.metrics import Metric, metric_of
 from .measure.model_under_test import ModelUnderTest, undisturbed
+from .measure.placement import best_device, measuring_on
 from .measure.real_images import reference_for
 from .measure.trained_run import judge_of, store
 from .trained_model import TrainedModel
@@ -223,6 +224,7 @@ def diagnose(
         if model:
             tested = replace(model.tested, count=count or model.tested.count)
         else:
+            device = device or (best_device() if decode is None else None)
             keywords |= {"samples": samples, "conditional": conditional, "device": device}
             tested = replace(ModelUnderTest.of_keywords(data.info, **keywords), dtype=dtype)
         folder = Study(Path(study)) if study else None
@@ -249,8 +251,9 @@ def diagnosis_of(
     own: Sequence[Metric],
     by: str | Extractor,
 ) -> Diagnosis:
-    reference = reference_for(data, study, val_fraction, halve_test, by=by)
-    measurements, gallery = measure(tested, reference, full, own)
+    with measuring_on(tested.device):
+        reference = reference_for(data, study, val_fraction, halve_test, by=by)
+        measurements, gallery = measure(tested, reference, full, own)
     judges = {0.0: reference.judge, val_fraction: reference.val_judge}
     latent_dim = tested.latent_dim or None
     return Diagnosis(measurements, gallery, data.info, judges, latent_dim, val_fraction)

@@ -15,6 +15,7 @@ from .measure import own_metrics
 from .measure.distances import MIN_CLASS
 from .measure.extractors import from_python
 from .measure.model_under_test import ModelUnderTest, undisturbed
+from .measure.placement import best_device
 
 VAL_FRACTION = 0.1
 
@@ -61,7 +62,7 @@ def diagnose_several(
     for (name, model), samples in zip(models.items(), cut, strict=True):
         with undisturbed():
             found = diagnosis_of(
-                replace(model, samples=samples),
+                replace(model, samples=samples, device=best_device()),
                 data,
                 study,
                 VAL_FRACTION,

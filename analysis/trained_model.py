@@ -8,14 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.data.dataset import Data, Indices
+from ..core.data.dataset import Data, Indices, chunks
 from ..core.data.loading import Where
 from ..core.errors import InputError
 from ..core.store.study import Run
 from .finding_runs import RunName, find_run
 from .loops.choosing import loop_of
 from .measure.model_under_test import seeded
-from .measure.real_images import chunks
 from .measure.trained_run import data_of
 
 
@@ -70,7 +69,8 @@ class TrainedModel:
         normal = [random.standard_normal((len(rows), n), np.float32) for n in (self.latent_dim, 1)]
         with seeded(seed):
             z = self.tested.latent(np.hstack(normal), rows)
-            images = np.concatenate([self.tested.decode(z[r], rows[r]) for r in chunks(len(z))])
+            parts = chunks(len(z), self.config.data.shape)
+            images = np.concatenate([self.tested.decode(z[r], rows[r]) for r in parts])
         return torch.from_numpy(images).view(len(z), *self.config.data.shape)
 
 

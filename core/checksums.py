@@ -1,12 +1,14 @@
 """Files of tensors, each with its checksum beside it, so that a damaged one is never trusted."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
 import safetensors
 
-from .files import publish
+from .files import drafting, publish
 
 
 def checksum_file(path: Path) -> Path:
@@ -20,11 +22,33 @@ def _accepted(path: Path) -> list[str]:
         return []
 
 
+@contextmanager
+def drafting_checked(path: Path) -> Iterator[Path]:
+    """As `drafting`, for a file that is too large to be held in memory twice."""
+    with drafting(path) as draft:
+        yield draft
+        # The earlier checksum stays, as a kill between the two writes leaves the earlier file.
+        publish(checksum_file(path), "\n".join([_current_checksum(draft), *_accepted(path)[:1]]))
+
+
 def publish_checked(path: Path, content: bytes) -> None:
-    # The earlier checksum stays, as a kill between the two writes leaves the earlier file.
-    accepted = [hashlib.sha256(content).hexdigest(), *_accepted(path)[:1]]
-    publish(checksum_file(path), "\n".join(accepted))
-    publish(path, content)
+    with drafting_checked(path) as draft:
+        draft.write_bytes(content)
+
+
+def publish_shared(path: Path, content: bytes, shared: Path) -> None:
+    """`path` and `shared` become two names of one file, where the file system has links."""
+    with drafting_checked(path) as draft:
+        with suppress(OSError):
+            draft.hardlink_to(shared)
+        if draft.exists() and draft.read_bytes() == content:
+            return
+        draft.unlink(missing_ok=True)
+        draft.write_bytes(content)
+        with suppress(OSError):
+            shared.parent.mkdir(parents=True, exist_ok=True)
+            shared.unlink(missing_ok=True)
+            shared.hardlink_to(draft)
 
 
 def remove_checked(path: Path) -> None:
@@ -38,13 +62,17 @@ def _checksum(path: Path, *_stamps: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _current_checksum(path: Path) -> str:
+    found = path.stat()
+    return _checksum(path, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
 def is_whole(path: Path) -> bool:
     """A file that formats 1 and 2 stored has no checksum, and only has to have its length."""
     try:
-        accepted, found = _accepted(path), path.stat()
+        accepted = _accepted(path)
         if accepted:
-            stamps = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-            return _checksum(path, *stamps) in accepted
+            return _current_checksum(path) in accepted
         with safetensors.safe_open(path, "np"):
             return True
     except (FileNotFoundError, NotADirectoryError, safetensors.SafetensorError):

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.fields import FieldInfo
 
-from .values import Names, Real, Size, Whole
+from .values import Names, Real, Size, Whole, Word
 
 BASE_DATASETS = ("mnist", "fashion-mnist", "kmnist", "cifar10", "svhn", "digits")
 DATASETS = tuple(base + kind for kind in ("", "-pairs", "-style") for base in BASE_DATASETS)
@@ -55,6 +55,9 @@ class Settings(BaseModel):
     )
     batch_size: Whole = Field(128, ge=1, description="the number of images in a step")
     learning_rate: Real = Field(0.001, gt=0, description="Adam's step size")
+    precision: Annotated[Literal["float32", "bfloat16"], Word] = Field(
+        "float32", description="of the products in training; float32, or bfloat16, which is faster"
+    )
     seed: Whole = Field(0, ge=0, lt=2**53, description="seeds weights, batch order and noise")
     val_fraction: Real = Field(
         0.1, ge=0, lt=1, description="share of the training split held out, alike for every seed"

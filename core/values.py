@@ -64,7 +64,8 @@ Widths = Annotated[
     Field(max_length=16),
     BeforeValidator(items_of),
 ]
-Length = Annotated[Whole, Field(ge=1, le=64)]
+MAX_SIDE = 256  # of an image
+Length = Annotated[Whole, Field(ge=1, le=MAX_SIDE)]
 Size = Annotated[tuple[Length, Length], BeforeValidator(_pair)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 

@@ -83,6 +83,10 @@ SETTINGS_OF_EVERY_KIND = [
     {"model": "cgan", "conditioning": "concat", "spectral_norm": True, "gan_loss": "hinge"},
     {"model": "cgan", "conditioning": "film", "batch_norm": True, "dropout": 0.1},
     {"model": "cgan", "architecture": "conv", "projection": True},
+    {"architecture": "conv", "residual": True, "upsampling": "nearest", "conditioning": "film"},
+    {"precision": "bfloat16", "hidden": [256, 256], "conditioning": "embedding"},
+    {"model": "cgan", "architecture": "conv", "residual": True, "spectral_norm": True}
+    | {"precision": "bfloat16", "batch_norm": True},
 ]
 
 

@@ -376,7 +376,7 @@ def test_a_published_set_keeps_its_training_rows_and_validates_on_no_copy(digits
 
     idx_files("data/kmnist", [*twice(digits.train), *twice(digits.test)])
     data = load_data("kmnist", data_dir="data")
-    (kept, held), plain = data.hold_out(0.1), stratify(data.train, 0.1)
+    (kept, held), plain = data.hold_out(0.1), stratify(data.train.labels, data.train.copies, 0.1)
     assert (
         np.array_equal(kept, plain[0]) and straddling(data.train[kept], data.train[plain[1]]) > 50
     )

@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import SETTINGS_OF_EVERY_KIND, definition, weights
 
-from condlab.ablations import sweep
+from condlab.ablations import analyze, sweep
 from condlab.ablations.execute.executor import Executor
 from condlab.ablations.execute.options import Options
 from condlab.ablations.spec.configs import Configs
@@ -32,14 +32,14 @@ if "worker" in sys.orig_argv[-1]:
 def train(out, kinds, *, graphs=True, alone=False, first=None):
     configs = [Configs(None)(SIZE | kind)[0] for kind in kinds]
     with Executor(Study(Path(out).absolute()), Options(device="cuda")) as executor:
-        executor.gpus.graphs = graphs
+        executor.devices.gpus.graphs = graphs
         executor.start(configs)
-        for card in executor.gpus.cards if alone else ():
+        for card in executor.devices.gpus.cards if alone else ():
             card.lanes = 1
         if first:  # to an earlier epoch, from whose snapshot the runs then go on
             executor.each(lambda config: executor.value_at(first, "val_quality", [config]), configs)
         executor.each(executor.finish, configs)
-        assert executor.gpus.graphs == graphs
+        assert executor.devices.gpus.graphs == graphs
     runs = Study(Path(out)).runs()
     assert {run.outcome().status for run in runs} <= {"complete", "diverged"}
     assert {run.training().device for run in runs} == {"cuda"}
@@ -91,3 +91,17 @@ def test_trouble_on_the_card_fails_no_run(monkeypatch, capfd, fault, words):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(paths))
     table = sweep(definition(seed=tuple(range(12))), device="cuda", workers=3).results
     assert words in capfd.readouterr().err and list(table["status"]) == ["complete"] * 12
+
+
+def test_measuring_on_the_card_gives_the_figures_of_a_core():
+    given = {"epochs": 50, "hidden": [256, 256], "latent_dim": 16, "prior": ("standard", "fitted")}
+    sweep(definition(kl_weight=(0, 0.3, 4), **given), out="s", device="cuda")
+    runs = Study(Path("s")).runs()
+    on_card = [run.measurements() for run in runs]
+    assert analyze("s") == {}  # which leaves so small a study to the cores
+    for first, run in zip(on_card, runs, strict=True):
+        second = run.measurements()
+        assert (first.device, second.device) == ("cuda", "cpu")
+        assert [f.name for f in first.findings] == [f.name for f in second.findings]
+        for name, error in first.errors.items():
+            assert abs(first.metrics[name] - second.metrics[name]) <= 2 * error + 1e-4, name

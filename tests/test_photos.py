@@ -15,8 +15,9 @@ from condlab.ablations import train
 from condlab.analysis import diagnose
 from condlab.analysis.measure import extractors, metrics
 from condlab.analysis.measure.model_outputs import Samples
-from condlab.analysis.measure.real_images import floats, reference_for
+from condlab.analysis.measure.real_images import reference_for
 from condlab.core import InputError, load_data
+from condlab.core.data.dataset import floats
 
 pytestmark = pytest.mark.pretrained
 FOLDER = ROOT / (REAL_DATA or "none")

@@ -9,8 +9,9 @@ from condlab.analysis.measure import metrics
 from condlab.analysis.measure.affinity import Affinity, RealSide
 from condlab.analysis.measure.distances import Cloud, Comparison
 from condlab.analysis.measure.model_outputs import Samples
-from condlab.analysis.measure.real_images import floats, reference_for
+from condlab.analysis.measure.real_images import reference_for
 from condlab.core import load_data
+from condlab.core.data.dataset import floats
 from condlab.core.data.strokes import strokes
 
 

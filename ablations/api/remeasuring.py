@@ -1,6 +1,5 @@
 """`condlab analyze`: measures stored weights again."""
 
-import dataclasses
 import os
 
 from ...analysis.compare.results import Entry, read_entries
@@ -51,7 +50,7 @@ def measure_again(
             problems[entry.run.id] = error
         progress.step(f"{entry.run.id}: {error or 'measured'}")
 
-    options = dataclasses.replace(options, device="cpu")
     with Executor(folder, options) as executor, Progress(len(entries), 0) as progress:
+        executor.devices.prepare([entry.config for entry in entries], [])
         executor.each(measure, sorted(entries, key=lambda entry: entry.config.data.fingerprint))
     return problems

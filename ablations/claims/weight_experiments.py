@@ -7,9 +7,9 @@ import numpy as np
 from ...analysis.measure.distances import Floats
 from ...analysis.measure.model_outputs import Evidence, Learners
 from ...analysis.measure.model_under_test import ModelUnderTest
-from ...analysis.measure.real_images import floats, noise
+from ...analysis.measure.real_images import noise
 from ...analysis.measure.trained_run import reference_of
-from ...core.data.dataset import Data, Pixels
+from ...core.data.dataset import Data, Pixels, floats
 from ...core.models import kernels
 from ...core.models.building import load_model
 from ...core.store.study import Run

@@ -1,12 +1,14 @@
-"""The one place that chooses where a run trains."""
+"""The one place that chooses where a run trains, and where it is measured."""
 
+import itertools
 import math
 import threading
 
+from ...analysis.measure.judge_choice import has_pretrained_judge
 from ...core.errors import InputError
 from ...core.store.config import Config
 from .gpus import Gpus, trouble_in
-from .messages import OnEpoch, Result, Stops, Train
+from .messages import Failed, OnEpoch, Result, Step, Stops, Train
 from .pool import Pool
 
 # These figures are rough, and need only be so.
@@ -15,6 +17,9 @@ CORE_SPEED = 65e9  # multiplications a second
 PLAIN_GPU_STEP = 0.003  # seconds, with no graph, and for one run at a time
 TINY = 1.0  # seconds on a core, below which a run is measured for longer than it trains
 OPENING = 8.0  # seconds until a GPU's process trains
+MEASURED_IMAGES = 100_000  # passes through a network that measuring a run takes
+ENOUGH_CORES = 8  # to measure small models as fast as a GPU trains them
+LANES_FOR_A_WORKER = 4  # a worker that measures on a card takes the memory of some lanes
 
 
 def step_seconds(config: Config) -> float:
@@ -41,7 +46,15 @@ def worth_opening(configs: list[Config], cores: int) -> bool:
     longest = {c.training_id: c for c in sorted(configs, key=lambda c: c.settings["epochs"])}
     cores = min(cores, len(longest))
     seconds = [core_seconds(c) for c in longest.values() if gains(c, cores, graphs=True)]
+    if any(map(has_pretrained_judge, configs)):
+        return True
     return bool(seconds) and max(*seconds, sum(seconds) / cores) > OPENING
+
+
+def gains_in_measuring(config: Config, cores: int) -> bool:
+    """Processes take turns on a card, so small measurements there would only hold up training."""
+    slow_model = MEASURED_IMAGES * config.work_per_image / CORE_SPEED > 2 * TINY
+    return has_pretrained_judge(config) or slow_model or cores < ENOUGH_CORES
 
 
 def _missing(device: str) -> InputError:
@@ -58,6 +71,8 @@ class Devices:
         """`asked` is the option `--device`."""
         self.pool, self.asked, self.workers = pool, asked, workers
         self.gpus = Gpus(pool)
+        self._measuring: dict[int, Pool] = {}  # the workers that measure on each card
+        self._cards_in_turn = itertools.count()
         self.sharing = 1  # the cores that the runs would share
         self._opening, self._opened = threading.Lock(), False
 
@@ -69,7 +84,12 @@ class Devices:
 
             if not torch.get_device_module(self.asked).is_available():
                 raise _missing(self.asked)
-        self._open_gpus([config for config in untrained if _can_use_lanes(config)])
+        judged = [c for c in waiting if _can_use_lanes(c) and has_pretrained_judge(c)]
+        self._open_gpus([c for c in untrained if _can_use_lanes(c)] + judged)
+
+    def close(self) -> None:
+        for pool in (self.pool, *self._measuring.values()):
+            pool.close()
 
     def _open_gpus(self, configs: list[Config]) -> None:
         """Once, and under `auto` only if these runs are worth it."""
@@ -82,6 +102,9 @@ class Devices:
                 self.pool.fill(self.sharing - 1)
                 self.gpus.open()
                 self.pool.fill(self.sharing + len(self.gpus.cards))
+                for card in self.gpus.cards:
+                    count = min(self.workers, math.ceil(card.lanes / LANES_FOR_A_WORKER))
+                    self._measuring[card.index] = Pool(count)
         if wanted and forced and not self.gpus.cards:
             raise _missing("cuda")
 
@@ -102,6 +125,17 @@ class Devices:
                 return result
         step.device = "mps" if self.asked == "mps" else "cpu"
         return self.pool.perform(step, on_epoch, stops)
+
+    def measure(self, step: Step) -> Result:
+        """On a card if that gains. Whatever fails there is tried again on a core."""
+        wanted = self.asked == "cuda" or gains_in_measuring(step.config, self.workers)
+        if wanted and self._measuring and self.gpus.working and _can_use_lanes(step.config):
+            cards = list(self._measuring)
+            card = cards[next(self._cards_in_turn) % len(cards)]
+            result = self._measuring[card].perform(step.model_copy(update={"card": card}))
+            if not isinstance(result, Failed):
+                return result
+        return self.pool.perform(step)
 
     def _gains(self, config: Config) -> bool:
         return self.gpus.working and gains(config, self.sharing, graphs=self.gpus.graphs)

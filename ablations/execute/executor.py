@@ -74,7 +74,7 @@ class Executor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.pool.close()
+        self.devices.close()
 
     @property
     def width(self) -> int:
@@ -108,7 +108,7 @@ class Executor:
     def _in_background(self, step: Step) -> None:
         def perform() -> None:
             with suppress(Stopped):  # any error shows again when a run is measured
-                self.pool.perform(step)
+                self.devices.measure(step)
 
         threading.Thread(target=perform, daemon=True).start()
 
@@ -120,7 +120,7 @@ class Executor:
             return
         if self._train(config, on_epoch) and not self.finished(config):
             step = Measure(**self._about(config), full=self.options.full, metrics=self.metrics)
-            self._succeeded(config, self.pool.perform(step))
+            self._succeeded(config, self.devices.measure(step))
         self._watch_seeds(config)
 
     def _watch_seeds(self, config: Config) -> None:
@@ -173,7 +173,7 @@ class Executor:
             if self._train(config, until=epoch):
                 about = self._about(config) | {"epoch": epoch, "objective": objective}
                 step = MeasureMidway(**about, metrics=self.metrics)
-                self._succeeded(config, self.pool.perform(step))
+                self._succeeded(config, self.devices.measure(step))
 
         self.each(measure, [config for config in configs if math.isnan(value(config))])
         mean = statistics.fmean(map(value, configs))
@@ -182,7 +182,7 @@ class Executor:
     def measure_again(self, config: Config, *, trust_code: bool) -> str | None:
         """Why it could not be measured, if so."""
         step = Remeasure(**self._about(config), full=self.options.full, trust_code=trust_code)
-        failed = self._failure_in(self.pool.perform(step))
+        failed = self._failure_in(self.devices.measure(step))
         return failed.error if failed else None
 
     def _train(
@@ -265,5 +265,5 @@ class Executor:
             except BaseException as error:
                 self._cause = self._cause or error  # the others only follow from it
                 threads.shutdown(wait=False, cancel_futures=True)
-                self.pool.close()
+                self.devices.close()
                 raise self._cause from self._cause.__cause__

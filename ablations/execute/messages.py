@@ -22,6 +22,7 @@ class RunStep(Message):
     study: Path
     config: Config
     data_dir: Path | None = None
+    card: int | None = None  # the GPU on which a worker measures
 
 
 class MakeJudges(RunStep):

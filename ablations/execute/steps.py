@@ -15,6 +15,7 @@ from ...analysis.measure.judge import start_judges
 from ...analysis.measure.measuring import warm_up
 from ...analysis.measure.model_under_test import ModelUnderTest, NotFinite
 from ...analysis.measure.own_metrics import from_code
+from ...analysis.measure.placement import measuring_on
 from ...analysis.measure.real_images import Reference
 from ...analysis.measure.trained_run import data_of, measure_run, objective_of, reference_of
 from ...core.data.dataset import Data
@@ -23,6 +24,7 @@ from ...core.data.loading import data_for
 from ...core.errors import DISK_FULL, CodeFailed, InputError
 from ...core.settings import Settings
 from ...core.store.study import Run, Study
+from ...core.training import cuda
 from ...core.training.engine import Engine
 from ...core.training.lanes import GraphError, Lane
 from ...core.user_code.code import untrusted
@@ -52,18 +54,23 @@ def perform(
 ) -> Done | Failed:
     run = Study(step.study).run(step.config.run_id)
     try:
-        match step:
-            case MakeJudges():
-                _make_judges(step, lane or Engine())
-            case WarmUp():
-                _make_judges(step, Engine())
-                warm_up(_reference(step))
-            case _:
-                with run.lock():
-                    _perform_on_run(run, step, on_epoch, stops, lane)
+        with measuring_on(_device_to_measure_on(step)):
+            match step:
+                case MakeJudges():
+                    _make_judges(step, lane or Engine())
+                case WarmUp():
+                    _make_judges(step, Engine())
+                    warm_up(_reference(step))
+                case _:
+                    with run.lock():
+                        _perform_on_run(run, step, on_epoch, stops, lane)
     except (Exception, SystemExit) as error:
         return _failure(error, step, on_lane=lane is not None)
     return Done()
+
+
+def _device_to_measure_on(step: Step) -> str:
+    return "cpu" if step.card is None else cuda.device_of(step.card)
 
 
 def _perform_on_run(
@@ -127,8 +134,8 @@ def _reference(step: RunStep) -> Reference:
 
 def _make_judges(step: RunStep, engine: Engine) -> None:
     data = _data(step)
-    with engine.turn():
-        start_judges(data, Study(step.study), step.config.settings["val_fraction"], engine.device)
+    with engine.turn(), measuring_on(engine.device):
+        start_judges(data, Study(step.study), step.config.settings["val_fraction"])
 
 
 def _train(run: Run, step: Train, on_epoch: OnEpoch, stops: Stops, lane: Lane | None) -> None:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...analysis.measure.extractors import weights_of
-from ...analysis.measure.feature_judge import is_beyond_small
+from ...analysis.measure.judge_choice import pretrained_name
 from ...analysis.measure.own_metrics import try_out
 from ...core.checksums import is_whole
 from ...core.data.dataset import Data
@@ -106,10 +105,11 @@ class Configs:
                 found["judge"] = UserCode(
                     name=code.name, version=code.meaning, meaning=code.meaning
                 )
-            elif self.load and data.is_read and judge not in ("auto", "small"):
-                weights_of(judge)
-            elif self.load and data.is_read and judge == "auto" and is_beyond_small(data):
-                weights_of("dinov2")
+            name = pretrained_name(judge, data)
+            if name and self.load:
+                from ...analysis.measure.extractors import weights_of  # which imports torch
+
+                weights_of(name)
             self._judges[judge, data.shape] = found
         return self._judges[judge, data.shape]
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any
 
-import safetensors.torch
 import torch
 
 from ...core.checksums import is_whole, publish_checked, remove_checked
-from ...core.data.dataset import Data
+from ...core.data.dataset import Data, floats
 from ...core.models.building import (
     as_bytes,
     build_model,
@@ -32,7 +30,7 @@ from ...core.training.loop import Trainer
 from ...core.user_code.workspace import Workspace
 from ..measure.findings import instability
 from ..measure.model_under_test import ModelUnderTest, seeded
-from ..measure.real_images import floats
+from ..measure.placement import device
 from .protocol import Request
 
 
@@ -52,7 +50,7 @@ class CondlabLoop:
         twin = run.study.run(config.plainly_sampled.run_id)
         if is_whole(twin.weights):
             run.store(twin.training())
-            publish_checked(run.weights, twin.weights.read_bytes())
+            run.store_weights(config, twin.weights.read_bytes())
             return
 
         workspace = workspace_to_train(run.study, config)
@@ -74,7 +72,7 @@ class CondlabLoop:
             reason = f"the loss stopped being finite in epoch {len(trainer.history)}"
             run.end("diverged", f"{reason}; try learning_rate={calmer:g}")
         elif request.until is None:
-            publish_checked(run.weights, weights)
+            run.store_weights(config, weights)
 
     def _fit(self, request: Request, workspace: Workspace) -> tuple[Trainer, bytes]:
         config, data, study = self.config, self.data(), self.run.study
@@ -86,9 +84,8 @@ class CondlabLoop:
                 keep_inputs(study, config, workspace)
             # Drawing holds up every lane of a GPU, so there it is only for a run that is watched.
             if previews.due(epoch) and (previews.watched or not request.lane):
-                tested = ModelUnderTest.of(model.eval(), data.info)
                 with nullcontext() if request.lane else seeded(0):
-                    previews.draw(epoch, replace(tested, device=engine.device))
+                    previews.draw(epoch, ModelUnderTest.of(model.eval(), data.info))
             request.on_epoch(history)
             if stopping and stopping.is_due(epoch, config.epochs):
                 self.run.store(trainer.log)
@@ -114,6 +111,8 @@ class CondlabLoop:
             data = self.data()
             with workspace.active():
                 fit_sampler(model, data)
+        model.to(device())
+        model.sampler = {name: part.to(device()) for name, part in model.sampler.items()}
         return ModelUnderTest.of(model, self.config.data).inside(workspace.active)
 
     def load(self, sampling: Mapping[str, Any]) -> ModelUnderTest:
@@ -145,7 +144,7 @@ class CondlabLoop:
             ):
                 finding.aside += " Its flag is --prior fitted."
         if self.model.sampler:
-            publish_checked(self.run.sampler, safetensors.torch.save(self.model.sampler))
+            publish_checked(self.run.sampler, as_bytes(self.model.sampler))
 
     def _untrained_losses(self) -> dict[str, float]:
         data = self.data()

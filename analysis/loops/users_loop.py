@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...core.checksums import is_whole, publish_checked
+from ...core.checksums import is_whole
 from ...core.data.dataset import Data
 from ...core.errors import InputError, suggest
 from ...core.files import publish
@@ -70,7 +70,7 @@ class UsersLoop:
                     return None
                 self.called_in = self.loaded_in  # whose sampler may read files of its own
                 if source != self.run:
-                    publish_checked(self.run.weights, source.weights.read_bytes())
+                    self.run.store_weights(self.config, source.weights.read_bytes())
                     self.run.store(source.training())
                 return tested
         return None
@@ -141,7 +141,7 @@ class UsersLoop:
         """With no proof yet, so that nothing takes these weights for a finished model."""
         self.run.store(self._log(task))
         if task.kept and task.history:
-            publish_checked(self.run.weights, as_bytes(task.weights()))
+            self.run.store_weights(self.config, as_bytes(task.weights()))
 
     def load(self, sampling: Mapping[str, Any]) -> ModelUnderTest:
         run, config = self.run, self.config

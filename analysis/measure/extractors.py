@@ -22,6 +22,7 @@ from ...core.user_code.code import Code, is_reference, label_of
 from ...core.user_code.importing import Program, record
 from .distances import Floats
 from .eval_mode import in_eval_mode
+from .placement import device
 
 DINOV2, REVISION = "vit_small_patch14_dinov2.lvd142m", "4610ca143709d58a633b6397a74412c2c3842454"
 FOLDER = "CONDLAB_WEIGHTS"  # a variable with a folder, for a machine with no network
@@ -76,7 +77,7 @@ def _full_name(name: str) -> str:
             f"judge: timm has no pretrained model '{name}'. "
             f"{suggest(name, ['small', 'dinov2', *known])}"
         )
-    return name if "." in name else f"{name}.{timm.get_pretrained_cfg(name).tag}"
+    return name if "." in name else f"{name}.{timm.get_pretrained_cfg_value(name, 'tag')}"
 
 
 def weights_of(judge: str) -> Path:
@@ -105,7 +106,7 @@ def weights_of(judge: str) -> Path:
 @lru_cache(maxsize=1)
 def pretrained(judge: str, side: int) -> Extractor:
     """`side` is the longer one of the images."""
-    path, options = weights_of(judge), {}
+    path, options = weights_of(judge), dict[str, Any]()
     name = DINOV2 if judge == "dinov2" else _full_name(judge)
     if "dinov2" in name:  # for small images, half the size sees as much in a quarter of the time
         options["img_size"] = PAPERS_SIDE // 2 if judge == "dinov2" and side <= 128 else PAPERS_SIDE
@@ -128,9 +129,9 @@ def pretrained(judge: str, side: int) -> Extractor:
     def function(images: Tensor) -> Any:
         usual = network().pretrained_cfg
         size = options.get("img_size", usual["input_size"][-1])
-        scaled = F.interpolate(images, (size, size), mode="bicubic", antialias=True).clamp(0, 1)
-        mean, spread = (torch.tensor(usual[part]).view(-1, 1, 1) for part in ("mean", "std"))
-        return network()((scaled - mean) / spread)
+        scaled = F.interpolate(images.to(device()), (size, size), mode="bicubic", antialias=True)
+        mean, spread = (scaled.new_tensor(usual[part]).view(-1, 1, 1) for part in ("mean", "std"))
+        return network().to(device())((scaled.clamp(0, 1) - mean) / spread)
 
     return Extractor(re.sub(r"\..*", "", judge), key, function)
 

@@ -1,7 +1,8 @@
 """A judge that sees through a pretrained network, and the choice between it and the small one."""
 
 import sys
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ...core.checksums import is_whole, publish_checked
-from ...core.data.dataset import Data, Split, rows_by_class
+from ...core.data.dataset import Data, Split, floats, rows_by_class
 from ...core.data.info import DataInfo
 from ...core.files import cache_dir
 from ...core.settings import DATASETS
@@ -21,8 +22,8 @@ from .extractors import Extractor, pretrained
 from .feature_cache import cached_features
 from .findings import weak_judge
 from .judge import RECIPE, Judge, judge_for
+from .judge_choice import TINY, is_beyond_small
 
-TINY, SMALL = 16, 64  # sides: below the first, a pretrained network would see nothing but blur
 HEAD_IMAGES, CHECKED_IMAGES = 3000, 1000
 
 
@@ -62,8 +63,13 @@ def _latest_features(extractor: Extractor, images: bytes, shape: tuple[int, ...]
     return extractor.features(np.frombuffer(images, np.float32), shape)
 
 
-def _flat(split: Split) -> Floats:
-    return split.images.reshape(len(split), -1).astype(np.float32) / np.float32(255)
+def _in_chunks(split: Split, read: Callable[[Floats], Floats]) -> Floats:
+    parts = split.chunks(np.arange(len(split)))
+    return np.concatenate([read(floats(part.images)) for part in parts])
+
+
+def _logits(small: Judge, split: Split, attribute: int) -> Floats:
+    return _in_chunks(split, lambda images: small.read(images)[1][attribute])
 
 
 def _accuracy(logits: Floats, labels: np.ndarray) -> float:
@@ -75,7 +81,7 @@ def _accuracy(logits: Floats, labels: np.ndarray) -> float:
 def _unseen(data: Data, val_fraction: float) -> tuple[np.ndarray, Split]:
     """The rows that a judge learns from, and some other training images to try it on."""
     kept, held = data.hold_out(max(val_fraction, UNSEEN_BY_JUDGE))
-    return kept, data.train[(held if len(held) else kept)[:CHECKED_IMAGES]]
+    return kept, data.train.view((held if len(held) else kept)[:CHECKED_IMAGES])
 
 
 def _train(data: Data, val_fraction: float, small: Judge, extractor: Extractor) -> bytes:
@@ -88,10 +94,12 @@ def _train(data: Data, val_fraction: float, small: Judge, extractor: Extractor) 
     each = max(10, HEAD_IMAGES // sum(small.sizes))
     columns = zip(data.train.labels[kept].T, small.sizes, strict=True)
     rows = np.unique(np.concatenate([r[:each] for c, n in columns for r in rows_by_class(c, n)]))
-    learnt = data.train[kept[rows]]
-    x, unseen = (cached_features(extractor, _flat(one), small.shape) for one in (learnt, checked))
+    learnt = data.train.view(kept[rows])
+    features = partial(cached_features, extractor, shape=small.shape)
+    x, unseen = _in_chunks(learnt, features), _in_chunks(checked, features)
     weights, biases, uses_head = [], [], []
-    for index, by_small in enumerate(small.read(_flat(checked))[1]):
+    for index in range(len(small.sizes)):
+        by_small = _logits(small, checked, index)
         weight, bias = probes.linear_head(x, learnt.labels[:, index], small.sizes[index])
         truth = checked.labels[:, index]
         uses_head.append(_accuracy(unseen @ weight.T + bias, truth) >= _accuracy(by_small, truth))
@@ -125,16 +133,10 @@ def feature_judge_for(
     return FeatureJudge(kept.read_bytes(), data.info, extractor)
 
 
-def is_beyond_small(data: DataInfo) -> bool:
-    """Whether `auto` takes DINOv2, however accurate the small judge is."""
-    channels, *sides = data.shape
-    return min(sides) >= TINY and (channels > 1 or max(sides) > SMALL)
-
-
 def extractor_for(judge: str | Extractor, data: Data, study: Study | None) -> Extractor | None:
     """None stands for the small judge."""
     if isinstance(judge, Extractor):
-        return judge.known_by(_flat(data.train[:4]), data.info.shape)
+        return judge.known_by(floats(data.train.images[:4]), data.info.shape)
     if judge == "small":
         return None
     sides = data.info.shape[1:]
@@ -142,7 +144,7 @@ def extractor_for(judge: str | Extractor, data: Data, study: Study | None) -> Ex
         if min(sides) < TINY or data.name in DATASETS:
             return None
         small, checked = judge_for(data, study), _unseen(data, 0)[1]
-        accuracy = _accuracy(small.read(_flat(checked))[1][0], checked.labels[:, 0])
+        accuracy = _accuracy(_logits(small, checked, 0), checked.labels[:, 0])
         if not weak_judge(accuracy, small.sizes[0]):
             return None
     return pretrained("dinov2" if judge == "auto" else judge, max(sides))

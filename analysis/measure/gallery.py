@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
-from ...core.data.dataset import Data, Pixels
+from ...core.data.dataset import Data, Pixels, floats
 from ...core.data.sheets import GAP
 from ...core.settings import DATASETS
 from ...core.store.records import BLENDS, DRAWN, STYLES
 from .distances import Floats, K
 from .metrics import NEAR_COPY
 from .model_outputs import Evidence, Posterior
-from .real_images import Reference, floats, nearest
+from .real_images import Reference, nearest
 
 Gallery = dict[str, NDArray[Any]]
 COLUMNS, SIDE_BY_SIDE = 30, 10  # classes in a grid of samples, and in one that crosses labels

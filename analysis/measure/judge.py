@@ -11,18 +11,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.checksums import is_whole, publish_checked
-from ...core.data.dataset import Data, Split
+from ...core.data.dataset import Data, Indices, Split, chunk_size
 from ...core.data.info import DataInfo
 from ...core.files import cache_dir
 from ...core.models import kernels
 from ...core.models.layers import Dense, halved
 from ...core.store.study import UNSEEN_BY_JUDGE, Study, judge_hash, lock
 from .distances import Floats
+from .placement import device, placed
 
 RECIPE = 1  # names the cached judges; a study keeps the one that it has
 FEATURES = 128
 BATCH = 128
-Device = torch.device | str
 
 
 class Judge(nn.Module):
@@ -61,17 +61,20 @@ class Judge(nn.Module):
 
     @torch.no_grad()
     def read(self, images: Floats, *, real: bool = False) -> tuple[Floats, list[Floats]]:
-        parts = [self(part) for part in torch.from_numpy(images).split(250)]
+        self.to(device())
+        parts = [self(part) for part in placed(images).split(250)]
         features, logits = zip(*parts, strict=True)
-        by_attribute = zip(*logits, strict=True)
-        return torch.cat(features).numpy(), [torch.cat(a).numpy() for a in by_attribute]
+        by_attribute = [torch.cat(one).cpu().numpy() for one in zip(*logits, strict=True)]
+        return torch.cat(features).cpu().numpy(), by_attribute
 
 
-def train_judge(data: DataInfo, split: Split, device: Device = "cpu") -> Judge:
-    images, labels = (torch.from_numpy(part).to(device) for part in (split.images, split.labels))
-    steps = int(np.clip(5 * len(split) / BATCH, 600, 3000))
+def train_judge(data: DataInfo, split: Split, kept: Indices | None = None) -> Judge:
+    """On the rows that are `kept`, or on all."""
+    kept = np.arange(len(split)) if kept is None else kept
+    images, labels, places = placed(split.images), placed(split.labels[kept]), placed(kept)
+    steps = int(np.clip(5 * len(kept) / BATCH, 600, 3000))
     with kernels.repeatable(0), torch.enable_grad():
-        judge = Judge(data).to(device)
+        judge = Judge(data).to(device())
         adam = kernels.Adam(list(judge.parameters()), 0.0, (0.9, 0.999))
         # A rare class counts as much as a common one.
         weights = [
@@ -80,13 +83,15 @@ def train_judge(data: DataInfo, split: Split, device: Device = "cpu") -> Judge:
         ]
         for step in range(steps):
             adam.rate = 0.005 * min(10 * (step + 1) / steps, 1 - step / steps)
-            rows = torch.randint(len(split), (BATCH,)).to(device)
-            _, logits = judge(images[rows] / 255)
-            parts = zip(logits, labels[rows].T, weights, strict=True)
-            adam.minimise(torch.stack([F.cross_entropy(*part) for part in parts]).sum())
+            rows = torch.randint(len(kept), (BATCH,)).to(device())
+            _, logits = judge(images[places[rows]] / 255)
+            each = zip(logits, labels[rows].T, weights, strict=True)
+            adam.minimise(torch.stack([F.cross_entropy(*one) for one in each]).sum())
         # Features of unit size, so that distances mean about the same under every judge.
-        features, _ = judge.eval()(images[:1000] / 255)
-        judge.scale.copy_(features.detach().square().mean().sqrt().clamp(min=1e-6))
+        with torch.no_grad():
+            parts = places[:1000].split(chunk_size(data.shape))
+            features = torch.cat([judge.eval()(images[part] / 255)[0] for part in parts])
+        judge.scale.copy_(features.square().mean().sqrt().clamp(min=1e-6))
     return judge.cpu()
 
 
@@ -99,9 +104,7 @@ def _load(path: Path, data: DataInfo) -> Judge | None:
     return judge
 
 
-def judge_for(
-    data: Data, study: Study | None = None, val_fraction: float = 0.0, device: Device = "cpu"
-) -> Judge:
+def judge_for(data: Data, study: Study | None = None, val_fraction: float = 0.0) -> Judge:
     """The study's judge; else the user's cached one, trained if need be, which the study keeps.
 
     It has seen none of the validation images that `val_fraction` holds out.
@@ -113,17 +116,17 @@ def judge_for(
     with lock(path.with_suffix(".lock")):
         while not (judge := _load(path, data.info)):
             kept, _ = data.hold_out(max(val_fraction, UNSEEN_BY_JUDGE))
-            publish_checked(path, train_judge(data.info, data.train[kept], device).content)
+            publish_checked(path, train_judge(data.info, data.train, kept).content)
     if study:
-        kept = study.keep_judge(path.read_bytes(), fingerprint, val_fraction)
-        return _load(kept, data.info) or judge
+        in_study = study.keep_judge(path.read_bytes(), fingerprint, val_fraction)
+        return _load(in_study, data.info) or judge
     return judge
 
 
-def start_judges(data: Data, study: Study, val_fraction: float, device: Device = "cpu") -> None:
+def start_judges(data: Data, study: Study, val_fraction: float) -> None:
     """Make each judge now unless another worker is at it, so that neither waits for it later."""
     for fraction in (0.0, val_fraction):
         if not (path := study.judge(data.info.fingerprint, fraction)).exists():
             making = lock(study.path / "locks" / f"making-{path.stem}")
             with suppress(TimeoutError), making.acquire(timeout=0):
-                judge_for(data, study, fraction, device)
+                judge_for(data, study, fraction)

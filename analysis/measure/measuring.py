@@ -7,19 +7,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from threadpoolctl import threadpool_limits
 
-from ...core.data.dataset import Indices
+from ...core.data.dataset import Indices, floats
 from ...core.store.records import Finding, Measurements
 from . import findings, sampling_errors
 from .budget import affordable_count
 from .class_order import permutation_in
 from .gallery import Gallery, collect
 from .metrics import METRICS, VERSION, Metric
-from .model_outputs import Evidence, Labelling, Learners, Samples
+from .model_outputs import Drawn, Evidence, Labelling, Learners, Samples
 from .model_under_test import ModelUnderTest
+from .placement import device
 from .reading import Reading
-from .real_images import SCORED, RealClass, Reference, floats
+from .real_images import SCORED, RealClass, Reference
 
 Values = dict[str, float]
 OFF_PRIOR_NATS, OFF_PRIOR_SHARE = 1.0, 0.2  # of the KL that another prior would save
@@ -95,8 +97,8 @@ def _floor(real: RealClass) -> Values:
     """Real against real: training images stand in for the samples."""
     key, held = (real.attribute, real.index), real.held
     if key not in held.floors:
-        images = held.train.images[real.train_rows[: min(real.draws, 2 * SCORED)]]
-        stand_in = Samples.of(real, floats(images), are_real=True)
+        parts = held.train.chunks(real.train_rows[: min(real.draws, 2 * SCORED)])
+        stand_in = Samples(real, Drawn((floats(p.images) for p in parts), [held.judge], real=True))
         held.floors[key] = {m.name: m.compute(stand_in) for m in METRICS.values() if m.floor}
     return held.floors[key]
 
@@ -186,6 +188,7 @@ def measure(
         val_judge=reference.val_judge.hash,
         full=full,
         seconds=time.thread_time() - start,
+        device=torch.device(device()).type,
         metrics=columns,
         real=_mean_floor([real for a in test.attributes for real in a.classes]),
         per_class=rows,

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp
 
-from ...core.data.dataset import Indices, Split
+from ...core.data.dataset import Indices, Split, chunks, floats
 from ...core.data.strokes import strokes
 from . import probes
 from .affinity import Affinity, RealSide
@@ -16,7 +16,7 @@ from .distances import MIN_VALIDATION, Cloud, Comparison, Floats
 from .feature_judge import AnyJudge
 from .judge import train_judge
 from .model_under_test import ModelUnderTest
-from .real_images import NEARNESS, SCORED, HeldOut, RealClass, Reference, chunks, floats, noise
+from .real_images import NEARNESS, SCORED, HeldOut, RealClass, Reference, noise
 
 NLL_IMAGES, NLL_DRAWS = 1000, 500
 CAS_IMAGES = 20_000
@@ -31,7 +31,7 @@ class Posterior:
     def __init__(self, tested: ModelUnderTest, split: Split, purpose: str) -> None:
         parts = [
             tested.encode(floats(split.images[rows]), split.labels[rows])
-            for rows in chunks(len(split))
+            for rows in chunks(len(split), tested.data.shape)
         ]
         self.labels = split.labels
         self.mean, self.log_var = (np.concatenate(part) for part in zip(*parts, strict=True))
@@ -91,7 +91,7 @@ class Learners:
     @cached_property
     def posterior(self) -> Posterior:
         rows = self.reference.kept[: probes.IMAGES]
-        return Posterior(self.tested, self.reference.data.train[rows], "probe")
+        return Posterior(self.tested, self.reference.data.train.view(rows), "probe")
 
     @cached_property
     def drawn(self) -> list[list[Drawn]]:
@@ -108,11 +108,12 @@ class Learners:
         tested, given = self.tested, self.tested.samples
         if given is not None:
             rows = np.flatnonzero(given.labels[:, real.attribute] == real.index)[: real.draws]
-            yield from (floats(given.images[rows[r]]) for r in chunks(max(1, len(rows))))
+            for part in chunks(max(1, len(rows)), tested.data.shape):
+                yield floats(given.images[rows[part]])
             return
         labels = real.labels
         z = tested.draw(labels, "prior", "", real.attribute, real.index)
-        for part in chunks(len(z)):
+        for part in chunks(len(z), tested.data.shape):
             yield tested.decode(z[part], labels[part])
             progress.add(len(z[part]))
 
@@ -142,10 +143,10 @@ class Learners:
             return train_judge(data.info, tested.samples[:CAS_IMAGES]).read
         labels = data.train.labels[self.reference.kept[:CAS_IMAGES]]
         z = tested.draw(labels, "cas")
-        drawn = [
-            (255 * tested.decode(z[r], labels[r])).round().astype(np.uint8) for r in chunks(len(z))
-        ]
-        return train_judge(data.info, Split(np.concatenate(drawn), labels)).read
+        drawn = np.empty((len(z), math.prod(data.info.shape)), np.uint8)
+        for part in chunks(len(z), data.info.shape):
+            drawn[part] = (255 * tested.decode(z[part], labels[part])).round()
+        return train_judge(data.info, Split(drawn, labels)).read
 
 
 class Samples:
@@ -161,8 +162,8 @@ class Samples:
         self.shown: tuple[Floats, float] | None = None
 
     @classmethod
-    def of(cls, real: RealClass, images: Floats, *, are_real: bool = False) -> "Samples":
-        return cls(real, Drawn([images], [real.held.judge], real=are_real))
+    def of(cls, real: RealClass, images: Floats) -> "Samples":
+        return cls(real, Drawn([images], [real.held.judge]))
 
     @cached_property
     def seen(self) -> Indices:
@@ -196,9 +197,9 @@ class Evidence:
 
     def recon_loss(self, z: Floats) -> Floats:
         images, tested = self.split.images, self.tested
-        return np.concatenate(
-            [tested.recon_loss(z[r], self.labels[r], floats(images[r])) for r in chunks(len(z))]
-        ).astype(float)
+        parts = chunks(len(z), tested.data.shape)
+        losses = [tested.recon_loss(z[r], self.labels[r], floats(images[r])) for r in parts]
+        return np.concatenate(losses).astype(float)
 
     @cached_property
     def recon(self) -> Floats:
@@ -253,7 +254,7 @@ class Labelling:
             return None
         held, drawn = self.evidence.held, np.concatenate([one.features for one in some])
         if held.judge.is_costly and not held.name and len(drawn) >= len(held.train):  # as in papers
-            parts = (floats(held.train.images[rows]) for rows in chunks(len(held.train)))
+            parts = (floats(part.images) for part in held.train.chunks(np.arange(len(held.train))))
             return np.concatenate([held.judge.read(part, real=True)[0] for part in parts]), drawn
         times = min(len(one.features) / len(one.real.features) for one in some)
         real = np.concatenate([one.real.features for one in some])
@@ -311,12 +312,11 @@ class Labelling:
         asked, z = e.held.relabelled(e.labels[rows], self.index, other), e.posterior.z[rows]
         seen = [
             e.held.judge.read(e.tested.decode(z[r], asked[r]))[1][self.index].argmax(1)
-            for r in chunks(len(asked))
+            for r in chunks(len(asked), e.tested.data.shape)
         ]
         return self.truth[rows], other, np.concatenate(seen)
 
     def student_answers(self) -> Indices:
-        read, images = self.evidence.learners.student, self.evidence.split.images
-        return np.concatenate(
-            [read(floats(images[r]))[1][self.index].argmax(1) for r in chunks(len(images))]
-        )
+        read, split = self.evidence.learners.student, self.evidence.split
+        parts = split.chunks(np.arange(len(split)))
+        return np.concatenate([read(floats(p.images))[1][self.index].argmax(1) for p in parts])

@@ -17,13 +17,14 @@ from ...core.errors import InputError
 from ...core.models.family import parse_value
 from ...core.models.kernels import plain_random
 from ...core.models.model import Model
+from ...core.values import MAX_SIDE
 from .class_order import their_numbers
 from .distances import Floats
 from .eval_mode import in_eval_mode
 from .pixel_range import check_range
 from .real_images import noise
 
-MAX_LATENT = 50_000  # four values for each pixel of the largest image
+MAX_LATENT = 4 * MAX_SIDE**2  # four values for each pixel of the largest image
 
 
 class NotFinite(InputError):
@@ -71,7 +72,8 @@ class ModelUnderTest:
         if samples is not None:
             if any(part is not None for part in (decode, encode, prior)) or not conditional:
                 raise InputError("give either samples with their labels, or decode and its kin")
-            return cls(data, 0, None, samples=read_samples(samples, data, numbers))
+            given = read_samples(samples, data, numbers)
+            return cls(data, 0, None, samples=given, device=device or "cpu")
         if not callable(decode):
             raise InputError("give decode(z, labels) and latent_dim, or else samples")
         if not isinstance(latent_dim, int | np.integer) or not 1 <= latent_dim <= MAX_LATENT:
@@ -105,6 +107,7 @@ class ModelUnderTest:
             encode if model.settings.has_encoder else None,
             lambda z, y, x: model.recon_loss(z, model.one_hot(y), x, each=True),
             model.settings.conditional,
+            model.starts.device,
             prior=lambda noise, y: model.draw(noise, model.one_hot(y)),
             fitted_prior=model.settings.fits_sampler,
             count=model.settings.samples,

@@ -2,18 +2,20 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
+from scipy.special import softmax
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ...core.data.dataset import Indices
 from ...core.models import kernels
+from ...core.models.layers import Dense
 from ...core.training.replay import Replayed
 from .distances import Floats
+from .placement import device, placed
 
 IMAGES = 30_000  # most training images that a probe learns from
 RATES = (0.01, 0.002)
@@ -34,24 +36,55 @@ class Probe:
         weights = counts.mean() / counts if balanced else np.ones(len(counts))
         self.centre, spread = x.mean(0, dtype=float), x.std(0, dtype=float)
         self.spread = np.where(spread > 1e-12 * np.abs(self.centre), spread, 1)
-        self.predict = (_logistic if linear else _mlp)(self._standardised(x), y, weights)
+        if linear:
+            weight, bias = _logistic(self._standardised(x), y, weights, penalty=1)
+            self.logits = lambda x: x @ weight.T + bias
+        else:
+            self.logits = _mlp(self._standardised(x), y, weights)
 
     def _standardised(self, x: Floats) -> Floats:
         return np.asarray((x - self.centre) / self.spread, np.float32)
 
     def probabilities(self, x: Floats) -> Floats:
         out = np.zeros((len(x), self.classes))
-        out[:, self.seen] = self.predict(self._standardised(x))
+        out[:, self.seen] = softmax(self.logits(self._standardised(x)), axis=1)
         return out
 
 
-def _logistic(x: Floats, y: Indices, weights: Floats) -> Callable[[Floats], Floats]:
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
+def _logistic(x: Floats, y: Indices, weights: Floats, penalty: float) -> tuple[Floats, Floats]:
+    """The weight and the bias of a logistic regression. `penalty` is on half the squared weights.
 
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(tol=1e-3).fit(x, y, weights[y])
-    return lambda x: np.asarray(model.predict_proba(x))
+    Images lie along the last axis here, as a softmax over a few classes is much faster that way.
+    """
+    inputs = placed(np.column_stack([x, np.ones(len(x), np.float32)]))
+    across, truth = inputs.T.contiguous(), placed(y)[None]
+    shares = placed(np.asarray(weights[y] / weights[y].sum(), np.float32))
+    wanted = torch.zeros(len(weights), len(y), device=device()).scatter_(0, truth, 1)
+    decay = np.append(np.full(x.shape[1], penalty / weights[y].sum()), 0)  # not of the bias
+
+    def loss_and_gradient(flat: Floats) -> tuple[float, Floats]:
+        table = flat.reshape(len(weights), -1)
+        logs = (placed(table.astype(np.float32)) @ across).log_softmax(0)
+        loss = -(logs.gather(0, truth) * shares).sum(dtype=torch.float64).item()
+        gradient = (logs.exp_().sub_(wanted).mul_(shares) @ inputs).cpu().numpy()
+        return loss + (decay * table**2).sum() / 2, (gradient + decay * table).ravel()
+
+    start, options = np.zeros(len(weights) * len(decay)), {"maxiter": 100, "gtol": 1e-3}
+    found = minimize(loss_and_gradient, start, method="L-BFGS-B", jac=True, options=options)
+    table = found.x.reshape(len(weights), -1).astype(np.float32)
+    return table[:, :-1], table[:, -1]
+
+
+class _Network(nn.Module):
+    def __init__(self, inputs: int, classes: int) -> None:
+        super().__init__()
+        self.first, self.second = Dense(inputs, (128,)), Dense(128, (48,))
+        self.last = nn.Linear(48, classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Logits, with a column for each image, as in `_logistic`."""
+        hidden = self.second(self.first(x).relu_()).relu_()
+        return torch.addmm(self.last.bias[:, None], self.last.weight, hidden.T)
 
 
 def _mlp(x: Floats, y: Indices, weights: Floats) -> Callable[[Floats], Floats]:
@@ -60,48 +93,45 @@ def _mlp(x: Floats, y: Indices, weights: Floats) -> Callable[[Floats], Floats]:
     watched[np.unique(y, return_index=True)[1]] = False  # every class has to be learnt from
     fitted = torch.from_numpy(np.flatnonzero(~watched))
     checked = torch.from_numpy(np.flatnonzero(watched)) if watched.any() else fitted
-    inputs, truth, weight = torch.from_numpy(x), torch.from_numpy(y), torch.tensor(weights).float()
-    batch = fitted[: int(np.clip(len(fitted) // 10, 1, 512))].clone()
+    inputs, truth, weight = placed(x), placed(y), placed(weights).float()
+    batch = fitted[: int(np.clip(len(fitted) // 10, 1, 512))].to(device(), copy=True)
     steps = len(fitted) // len(batch)
 
     def loss(rows: Tensor) -> Tensor:
-        logits = model(inputs.index_select(0, rows))
-        return F.cross_entropy(logits, truth.index_select(0, rows), weight)
+        classes = truth.index_select(0, rows)
+        logs = model(inputs.index_select(0, rows)).log_softmax(0).gather(0, classes[None])[0]
+        counts = weight.index_select(0, classes)
+        return -logs.dot(counts) / counts.sum()
 
     def learn() -> None:
         adam.minimise(loss(batch))
 
     with kernels.repeatable(0), torch.enable_grad():
-        layers = nn.Linear(x.shape[1], 128), nn.Linear(128, 48), nn.Linear(48, len(weights))
-        model = nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
+        model = _Network(x.shape[1], len(weights)).to(device())
         best, lowest = copy.deepcopy(model.state_dict()), math.inf
         for rate in RATES:
             adam = kernels.Adam([*model.parameters()], rate, (0.9, 0.999), PENALTY / len(batch))
             step, stalled = Replayed(learn), 0
             while stalled < PATIENCE:
-                for rows in fitted[torch.randperm(len(fitted))].split(len(batch))[:steps]:
+                order = fitted[torch.randperm(len(fitted))].to(device())
+                for rows in order.split(len(batch))[:steps]:
                     batch.copy_(rows)
                     step()
-                found = loss(checked).item()
+                found = loss(checked.to(device())).item()
                 stalled = 0 if found < lowest - GAIN else stalled + steps
                 if found < lowest:
                     best, lowest = copy.deepcopy(model.state_dict()), found
             model.load_state_dict(best)
-    return lambda x: model(torch.from_numpy(x)).detach().softmax(1).numpy()
+    return lambda x: model(placed(x)).detach().T.cpu().numpy()
 
 
 def linear_head(x: Floats, y: Indices, classes: int) -> tuple[Floats, Floats]:
     """A weight and a bias that give logits. A class that `y` lacks is never named."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
-    weight, bias = np.zeros((classes, x.shape[1])), np.full(classes, -1e4)
+    seen, y, counts = np.unique(y, return_inverse=True, return_counts=True)
     centre, size = x.mean(0), float(x.std(0).mean()) or 1.0
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=HEAD_FREEDOM / x.shape[1], class_weight="balanced", tol=1e-3)
-        model.fit((x - centre) / size, y)
-    bias[model.classes_] = 0
-    fitted = model.classes_[-len(model.coef_) :]  # of two classes, only the second has a row
-    weight[fitted] = model.coef_ / size
-    bias[fitted] = model.intercept_ - weight[fitted] @ centre
-    return weight.astype(np.float32), bias.astype(np.float32)
+    penalty = x.shape[1] / HEAD_FREEDOM
+    fitted, offset = _logistic((x - centre) / size, y, counts.mean() / counts, penalty)
+    weight, bias = np.zeros((classes, x.shape[1]), np.float32), np.full(classes, -1e4, np.float32)
+    weight[seen] = fitted / size
+    bias[seen] = offset - weight[seen] @ centre
+    return weight, bias

@@ -10,7 +10,17 @@ import torch
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from ...core.data.dataset import Data, Indices, Pixels, Split, rows_by_class, stratify
+from ...core.data.dataset import (
+    Data,
+    Indices,
+    Pixels,
+    Split,
+    chunk_size,
+    chunks,
+    floats,
+    rows_by_class,
+    stratify,
+)
 from ...core.data.strokes import strokes
 from ...core.models import kernels
 from ...core.settings import MOST_SAMPLES
@@ -20,12 +30,12 @@ from .distances import MIN_CLASS, MIN_VALIDATION, Cloud, Floats, K
 from .extractors import Extractor
 from .feature_judge import AnyJudge, extractor_for, feature_judge_for
 from .judge import judge_for
+from .placement import placed
 from .shifted_copies import likest
 
 HELD_OUT = 10_000  # most images of a split that are encoded
 SCORED = 500  # most images of a class, on either side, behind its quality
 NEARNESS = 100  # images of a class whose nearest training images are sought
-CHUNK = 1000
 # A costly judge reads about so many samples, and so many real images of a split.
 FEW_SAMPLES, FEW_REAL = 1000, 2000
 UNUSUAL = 0.1  # of the count that two unrelated attributes would give a pair of classes
@@ -36,31 +46,21 @@ def usual_count(classes: int) -> int:
     return int(np.clip(10_000 // classes, 20, 500))
 
 
-def floats(images: Pixels) -> Floats:
-    return images.reshape(len(images), math.prod(images.shape[1:])).astype(np.float32) / np.float32(
-        255
-    )
-
-
 def noise(rows: int, columns: int, *purpose: object) -> Floats:
     """Standard normal values that depend on their purpose alone, so all runs share them."""
     random = np.random.default_rng(zlib.crc32(repr(purpose).encode()))
     return np.ascontiguousarray(random.standard_normal((columns, rows), np.float32).T)
 
 
-def chunks(count: int) -> list[slice]:
-    return [slice(start, min(start + CHUNK, count)) for start in range(0, count, CHUNK)]
-
-
 def nearest(images: Floats, real: Pixels, rows: Indices) -> Floats:
     """Each image's distances to its K nearest among these rows of the real ones."""
-    x, found = torch.from_numpy(images), []
-    for part in chunks(len(rows)):
-        y = torch.from_numpy(real[rows[part]]).flatten(1) / 255
+    x, found = placed(images), []
+    for part in chunks(len(rows), real.shape[1:]):
+        y = placed(real[rows[part]]).flatten(1) / 255
         partial = kernels.product(-2 * x, y, torch.linalg.vector_norm(y, dim=1).square())
         found.append(partial.topk(min(K, len(y)), largest=False).values)
     squares = torch.cat(found, 1).topk(min(K, len(rows)), largest=False).values
-    return (squares + (x * x).sum(1, True)).clamp(min=1e-3).sqrt().numpy()
+    return (squares + (x * x).sum(1, True)).clamp(min=1e-3).sqrt().cpu().numpy()
 
 
 class RealClass:
@@ -95,11 +95,14 @@ class RealClass:
 
     @cached_property
     def _reading(self) -> tuple[Floats, float]:
-        features, logits = self.held.judge.read(
-            floats(self.held.whole.images[self._all_rows[: self.read_count]]), real=True
-        )
-        accuracy = (logits[self.attribute].argmax(1) == self.index).mean()
-        return features, float(accuracy)
+        features, seen = [], []
+        for part in self.held.whole.chunks(self._all_rows[: self.read_count]):
+            found, logits = self.held.judge.read(floats(part.images), real=True)
+            features.append(found)
+            seen.append(logits[self.attribute].argmax(1))
+        if not features:
+            return np.zeros((0, 0), np.float32), math.nan
+        return np.concatenate(features), float((np.concatenate(seen) == self.index).mean())
 
     @property
     def features(self) -> Floats:
@@ -147,7 +150,8 @@ class RealClass:
         likely = likest(images.reshape(-1, *judge.shape), train, self.train_rows)
         rows = np.union1d(likely, self.train_rows[: self.near_count * 2])
         apart = np.sort(cdist(features, judge.read(floats(train[rows]), real=True)[0]), 1)
-        return np.minimum(in_pixels, apart[:, 0] / apart[:, 1:K].mean(1).clip(1e-9))
+        in_features = apart[:, 0] / apart[:, 1:K].mean(1).clip(1e-9)
+        return np.asarray(np.minimum(in_pixels, in_features))
 
 
 class HeldOut:
@@ -167,7 +171,9 @@ class HeldOut:
         self.given, self.count = given, count
         # A model that is too slow for many samples is too slow to reconstruct many images.
         self.name, self.whole = name, split
-        self.split = split[: min(HELD_OUT, 20 * count if count else HELD_OUT)]
+        self.split = split.view(
+            np.arange(len(split))[: min(HELD_OUT, 20 * count if count else HELD_OUT)]
+        )
         self.train, self.judge = data.train, judge
         kept = data.train.distinct(kept)
         self.classes = [
@@ -214,7 +220,10 @@ class HeldOut:
 
     @cached_property
     def trait_variance(self) -> dict[str, float]:
-        return {name: float(v.var()) for name, v in strokes(self.split.images[:1000]).items()}
+        return {
+            name: float(v.var())
+            for name, v in strokes(self.split.images[: chunk_size(self.judge.shape)]).items()
+        }
 
 
 class Reference:
@@ -234,18 +243,25 @@ class Reference:
         self.judge, self.val_judge = judge, val_judge
         self.kept, held = data.hold_out(val_fraction)
         # Shuffled, since a part of it is used: MNIST's two halves have different writers.
-        test = data.test[data.test.distinct(stratify(data.test, 0)[0])]
-        splits = {"": test} | ({"val_": data.train[data.train.distinct(held)]} if len(held) else {})
+        shuffled = stratify(data.test.labels, data.test.copies, 0)[0]
+        rows = {"": (data.test, data.test.distinct(shuffled))}
         if halve_test:
-            splits = {
-                prefix: test[rows]
-                for prefix, rows in zip(("", "val_"), stratify(test, 0.5), strict=True)
-            }
+            test = data.test[data.test.distinct(shuffled)]
+            first, second = stratify(test.labels, test.copies, 0.5)
+            rows = {"": (test, first), "val_": (test, second)}
+        elif len(held):
+            rows["val_"] = data.train, data.train.distinct(held)
         self.splits = {
             prefix: HeldOut(
-                prefix, split, data, self.kept, val_judge if prefix else judge, given, count
+                prefix,
+                split.view(some),
+                data,
+                self.kept,
+                val_judge if prefix else judge,
+                given,
+                count,
             )
-            for prefix, split in splits.items()
+            for prefix, (split, some) in rows.items()
         }
 
     def matched_to(self, samples: Split | None, count: int | None) -> "Reference":
@@ -269,14 +285,16 @@ class Reference:
     @cached_property
     def has_strokes(self) -> bool:
         """Whether the images are grey, and bright on a dark ground."""
-        return (
-            self.data.info.shape[0] == 1 and np.median(self.data.train.images[self.kept[:200]]) < 96
-        )
+        grey = self.data.info.shape[0] == 1
+        return bool(grey and np.median(self.data.train.images[self.kept[:200]]) < 96)
 
     @cached_property
     def class_means(self) -> Floats:
         rows = [real.train_rows[:5000] for real in self.splits[""].classes[0]]
-        means = [self.data.train.images[some].mean(0, dtype=np.float32) for some in rows]
+        means = []
+        for some in rows:
+            total = sum(part.images.sum(0, np.float32) for part in self.data.train.chunks(some))
+            means.append(total / np.float32(len(some)))
         return np.asarray(np.stack(means) / 255)
 
 

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...core.data.dataset import Indices, Pixels
+from ...core.data.dataset import Indices, Pixels, chunks
 from ...core.models import kernels
 from .distances import Floats
+from .placement import placed
 
 SIDE, REACH = 16, 2  # images are scaled to this side, and shifted by up to so many of its pixels
-CHUNK = 500
 
 
 def _middle(images: Tensor, down: int = 0, right: int = 0) -> Tensor:
@@ -24,14 +24,12 @@ def _middle(images: Tensor, down: int = 0, right: int = 0) -> Tensor:
 
 def likest(images: Floats, real: Pixels, rows: Indices) -> Indices:
     """For each image, one of these rows of the real ones."""
-    small = F.adaptive_avg_pool2d(torch.from_numpy(images), SIDE)
-    shifts = itertools.product((small, small.flip(3)), *[range(-REACH, REACH + 1)] * 2)
+    small = F.adaptive_avg_pool2d(placed(images), SIDE)
+    reach = range(-REACH, REACH + 1)
+    shifts = itertools.product((small, small.flip(3)), reach, reach)
     variants, scores = torch.cat([_middle(*shift) for shift in shifts]), []
-    for start in range(0, len(rows), CHUNK):
-        some = F.adaptive_avg_pool2d(
-            torch.from_numpy(real[rows[start : start + CHUNK]]) / 255, SIDE
-        )
-        scores.append(
-            kernels.product(variants, _middle(some)).view(-1, len(images), len(some)).amax(0)
-        )
-    return np.asarray(rows[torch.cat(scores, 1).argmax(1).numpy()])
+    for part in chunks(len(rows), real.shape[1:]):
+        some = F.adaptive_avg_pool2d(placed(real[rows[part]]) / 255, SIDE)
+        correlations = kernels.product(variants, _middle(some))
+        scores.append(correlations.view(-1, len(images), len(some)).amax(0))
+    return np.asarray(rows[torch.cat(scores, 1).argmax(1).cpu().numpy()])

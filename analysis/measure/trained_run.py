@@ -23,6 +23,7 @@ from .measuring import measure, measure_one
 from .metrics import Metric
 from .model_under_test import ModelUnderTest, NotFinite, undisturbed
 from .own_metrics import carry_over
+from .placement import measuring_on
 from .real_images import Reference, reference_for
 
 
@@ -59,10 +60,11 @@ def measure_run(
     """The caller holds the run's lock."""
     before = run.measurements()
     full = full or bool(before and before.full)  # measuring again drops nothing
-    reference = reference_of(run.config(), data, run.study)
-    with kernels.repeatable(0), undisturbed():
-        found, gallery = measure(tested, reference, full, own)
-        loop.conclude(found)
+    with measuring_on(tested.device):
+        reference = reference_of(run.config(), data, run.study)
+        with kernels.repeatable(0), undisturbed():
+            found, gallery = measure(tested, reference, full, own)
+            loop.conclude(found)
     if before:
         carry_over(before, found)
     store(run, found, gallery)
@@ -72,7 +74,7 @@ def objective_of(
     tested: ModelUnderTest, reference: Reference, column: str, own: Sequence[Metric]
 ) -> float:
     try:
-        with kernels.repeatable(0), undisturbed():
+        with kernels.repeatable(0), undisturbed(), measuring_on(tested.device):
             return measure_one(tested, reference, column, own)
     except NotFinite:
         return float("nan")

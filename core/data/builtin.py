@@ -53,7 +53,7 @@ def _digits() -> tuple[Split, Split]:
         np.round(digits.images[:, None] * 255 / 16).astype(np.uint8),
         digits.target[:, None].astype(np.int64),
     )
-    train, test = stratify(whole, 0.2)
+    train, test = stratify(whole.labels, whole.copies, 0.2)
     return whole[train], whole[test]
 
 

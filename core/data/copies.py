@@ -10,26 +10,28 @@ from numpy.typing import NDArray
 
 from ..files import cache_dir, publish
 from ..store.study import lock
-from .dataset import Data, Indices, Pixels
+from .dataset import Data, Indices, Pixels, chunk_size
 
 NEAR = 0.25  # of the distance at which an image has its ordinary neighbours
 VERY_NEAR = 0.1  # of the distance within which a tenth of all images lie
 LANDMARKS = 500
 AXES = 24
-CHUNK = 2000
 LEAF, ROUNDS, NEAREST = 64, 12, 3
 
 
-def find_copies(images: Pixels, classes: Indices) -> Indices | None:
-    """For each image, the first row of its group of copies. None if no image has a copy."""
-    flat = images.reshape(len(images), -1)
-    keys = b"".join(hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in flat)
+def find_copies(images: Pixels, classes: Indices, order: Indices | None = None) -> Indices | None:
+    """For each image, the first row of its group of copies. None if no image has a copy.
+
+    With an `order`, all is as for `images[order]`, which is not made.
+    """
+    keys = b"".join(hashlib.blake2b(image.tobytes(), digest_size=16).digest() for image in images)
     _, distinct, same = np.unique(np.frombuffer(keys, "V16"), True, True)
-    _, firsts, groups = np.unique(_near_groups(flat, distinct)[same], True, True)
+    same = same if order is None else same[order]
+    _, firsts, groups = np.unique(_near_groups(images, distinct)[same], True, True)
     # What most of a class looks like belongs on both sides of a split.
     pairs, counts = np.unique(np.stack([groups, classes]), axis=1, return_counts=True)
     typical = pairs[0, 2 * counts > np.bincount(classes)[pairs[1]]]
-    rows = np.arange(len(flat))
+    rows = np.arange(len(images))
     leaders = np.where(np.isin(groups, typical), rows, firsts[groups])
     return None if (leaders == rows).all() else leaders
 
@@ -46,16 +48,25 @@ def with_known_copies(data: Data) -> Data:
     return dataclasses.replace(data, known_copies=np.array(groups)) if groups else data
 
 
-def _near_groups(flat: Pixels, rows: Indices) -> Indices:
+def _flat(images: Pixels, rows: Indices) -> NDArray[np.float32]:
+    return images[rows].reshape(len(rows), images[0].size).astype(np.float32)
+
+
+def _parts(count: int, images: Pixels) -> int:
+    """Into how many to cut so many rows."""
+    return 1 + count // (2 * chunk_size(images.shape[1:]))
+
+
+def _near_groups(images: Pixels, rows: Indices) -> Indices:
     """A group number for each of these rows, which all differ."""
     from scipy.sparse import coo_array, csgraph
 
-    points, reach = _sketch(flat, rows)
+    points, reach = _sketch(images, rows)
     # A sketch's distances are never too long, so they name the candidates, and pixels decide.
     pairs = _candidates(points, reach)
     near = [
-        np.linalg.norm(flat[rows[a]].astype(np.float32) - flat[rows[b]], axis=1) < reach[a]
-        for a, b in np.array_split(pairs, 1 + pairs.size // CHUNK, 1)
+        np.linalg.norm(_flat(images, rows[a]) - _flat(images, rows[b]), axis=1) < reach[a]
+        for a, b in np.array_split(pairs, _parts(pairs.size, images), 1)
     ]
     pairs = pairs[:, np.concatenate(near)]
     links = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(rows), len(rows)))
@@ -92,18 +103,18 @@ def _candidates(points: NDArray[np.float32], reach: NDArray[np.float32]) -> Indi
     return np.stack(np.divmod(np.unique(np.concatenate(found)), count))
 
 
-def _sketch(flat: Pixels, rows: Indices) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _sketch(images: Pixels, rows: Indices) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Each image along a few principal axes, and the distance within which another is its copy."""
-    landmarks = flat[rows[:LANDMARKS]].astype(np.float32)  # the rows come in the order of a hash
+    landmarks = _flat(images, rows[:LANDMARKS])  # the rows come in the order of a hash
     centre = landmarks.mean(0)
     landmarks -= centre
     axes = np.linalg.svd(landmarks, full_matrices=False)[2][:AXES].T
     # In a small set the nearest landmarks may be the image's own copies, so look past them.
     rank = min(max(4, 10 * LANDMARKS // len(rows)), len(rows) // 10)
-    points, reach = [], []
-    for part in np.array_split(rows, 1 + len(rows) // CHUNK):
-        x = flat[part] - centre
-        squares = (x * x).sum(1)[:, None] + (landmarks**2).sum(1) - 2 * x @ landmarks.T
+    points, reach, norms = [], [], (landmarks**2).sum(1)
+    for part in np.array_split(rows, _parts(len(rows), images)):
+        x = _flat(images, part) - centre
+        squares = (x * x).sum(1)[:, None] + norms - 2 * x @ landmarks.T
         near, far = np.sqrt(np.sort(squares, 1)[:, [rank, len(landmarks) // 10]].clip(0)).T
         reach.append(np.maximum(NEAR * near, VERY_NEAR * far))  # the second, among many copies
         points.append(x @ axes)

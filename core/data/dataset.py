@@ -2,23 +2,50 @@
 
 import hashlib
 import json
+import math
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 from numpy.typing import NDArray
 
-from ..checksums import is_whole, publish_checked
+from ..checksums import drafting_checked, is_whole
 from ..errors import InputError
 from .info import Attribute, DataInfo
 
 Pixels = NDArray[np.uint8]
 Indices = NDArray[np.int64]
+CHUNK_IMAGES, CHUNK_VALUES = 1000, 4_000_000
+
+
+def chunk_size(shape: Sequence[int]) -> int:
+    """How many images of this shape to turn into floats at a time."""
+    return min(CHUNK_IMAGES, CHUNK_VALUES // math.prod(shape))
+
+
+def chunks(count: int, shape: Sequence[int]) -> list[slice]:
+    size = chunk_size(shape)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def floats(images: Pixels) -> NDArray[np.float32]:
+    """Flat, and in 0..1."""
+    flat = images.reshape(len(images), math.prod(images.shape[1:]))
+    return np.divide(flat, 255, dtype=np.float32)
+
+
+class _Rows:
+    def __init__(self, images: Pixels, rows: Indices) -> None:
+        self.images, self.rows = images, rows
+        self.shape = (len(rows), *images.shape[1:])
+
+    def __getitem__(self, some: Indices | slice) -> Pixels:
+        return self.images[self.rows[some]]
 
 
 @dataclass(frozen=True)
@@ -33,6 +60,15 @@ class Split:
     def __getitem__(self, rows: Indices | slice) -> "Split":
         copies = None if self.copies is None else self.copies[rows]
         return Split(self.images[rows], self.labels[rows], copies)
+
+    def view(self, rows: Indices) -> "Split":
+        """These rows, with images that are only gathered when they are indexed."""
+        copies = None if self.copies is None else self.copies[rows]
+        return Split(cast(Pixels, _Rows(self.images, rows)), self.labels[rows], copies)
+
+    def chunks(self, rows: Indices) -> Iterator["Split"]:
+        """These rows, a few at a time."""
+        return (self[rows[part]] for part in chunks(len(rows), self.images.shape[1:]))
 
     def distinct(self, rows: Indices) -> Indices:
         """These rows in their order, with each image once."""
@@ -69,7 +105,7 @@ class Data:
     def hold_out(self, fraction: float) -> tuple[Indices, Indices]:
         """The rows of `train` to train on, and those to validate on."""
         if fraction not in self._held_out:
-            self._held_out[fraction] = stratify(self.train, fraction)
+            self._held_out[fraction] = stratify(self.train.labels, self.train.copies, fraction)
         kept, held = self._held_out[fraction]
         if (groups := self.known_copies) is not None:
             held = held[~np.isin(groups[held], groups[kept])]
@@ -116,16 +152,18 @@ class Data:
     def write(self, path: Path) -> None:
         about = {"info": self.info.model_dump_json(), "notes": json.dumps(self.notes)}
         known = {} if self.known_copies is None else {"known_copies": self.known_copies}
-        publish_checked(path, safetensors.numpy.save(self._arrays() | known, about))
+        with drafting_checked(path) as draft:
+            _save(self._arrays() | known, about, draft)
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """The images are mapped from the file, so all processes share one copy of them."""
         if not is_whole(path):
             raise InputError(f"{path} is damaged, or is not a dataset that condlab stored")
-        with safetensors.safe_open(path, "np") as stored:
+        with safetensors.safe_open(path, "pt") as stored:
             info = DataInfo.model_validate_json(stored.metadata()["info"])
             notes = tuple(json.loads(stored.metadata().get("notes", "[]")))
-            arrays = {key: stored.get_tensor(key) for key in list(stored.keys())}
+            arrays = {key: stored.get_tensor(key).numpy() for key in list(stored.keys())}
         train, test = (
             Split(arrays[f"{name}_images"], arrays[f"{name}_labels"], arrays.get(f"{name}_copies"))
             for name in ("train", "test")
@@ -133,23 +171,41 @@ class Data:
         return cls(info.name, info.attributes, train, test, arrays.get("known_copies"), notes)
 
 
+def _save(arrays: dict[str, NDArray[Any]], about: dict[str, str], path: Path) -> None:
+    """As a safetensors file. That library would copy the images, or hide that the disk is full."""
+    header: dict[str, Any] = {"__metadata__": about}
+    widest_first, start = sorted(arrays, key=lambda name: -arrays[name].itemsize), 0
+    for name in widest_first:
+        array = arrays[name]
+        kind = f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        span = [start, start + array.nbytes]
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": span}
+        start += array.nbytes
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in widest_first:
+            file.write(arrays[name].data)
+
+
 def rows_by_class(column: Indices, classes: int) -> list[Indices]:
     order = np.argsort(column, kind="stable")
     return np.split(order, np.cumsum(np.bincount(column, minlength=classes))[:-1])
 
 
-def stratify(split: Split, fraction: float) -> tuple[Indices, Indices]:
+def stratify(labels: Indices, copies: Indices | None, fraction: float) -> tuple[Indices, Indices]:
     """Rows kept and rows held out, in a fixed shuffled order.
 
     Copies of an image stay together, and each class keeps at least one image.
     """
-    order = np.random.RandomState(0).permutation(len(split))  # a stream that NumPy never changes
-    groups = order if split.copies is None else split.copies[order]
+    order = np.random.RandomState(0).permutation(len(labels))  # a stream that NumPy never changes
+    groups = order if copies is None else copies[order]
     _, firsts, inverse = np.unique(groups, return_index=True, return_inverse=True)
     leaders = firsts[inverse]
-    sizes = np.bincount(leaders, minlength=len(split))
-    held = np.zeros(len(split), bool)
-    for rows in rows_by_class(split.labels[order, 0], 0):
+    sizes = np.bincount(leaders, minlength=len(labels))
+    held = np.zeros(len(labels), bool)
+    for rows in rows_by_class(labels[order, 0], 0):
         leading = rows[sizes[rows] > 0][:-1]
         before = sizes[leading].cumsum() - sizes[leading]
         held[leading[before < round(fraction * len(rows))]] = True

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import tempfile
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, suggest
+from ..files import cache_dir
 from .copies import find_copies
 from .dataset import Data, Indices, Pixels, Split, stratify
 from .info import Attribute
@@ -19,6 +21,7 @@ from .pixels import DIM, finish, with_same_channels
 MAX_CLASSES = 1000
 MAX_ATTRIBUTES = 64
 TEST_FRACTION = 0.2
+LARGE = 250_000_000  # pixel values
 UNLABELLED = "unlabelled"  # in place of a split
 SPLITS = {
     "train": ("train", "training"),
@@ -217,14 +220,14 @@ def assemble(name: str, found: Labelled, where: str, *, from_files: bool = True)
     labels = np.stack(indices, 1)
 
     order = content_order(found.images, labels)
-    images, labels, splits = found.images[order], labels[order], np.asarray(found.splits)[order]
-    whole = Split(images, labels, find_copies(images, labels[:, 0]))
+    labels, splits = labels[order], np.asarray(found.splits)[order]
+    copies = find_copies(found.images, labels[:, 0], order)
     # Validation images are drawn by val_fraction, so a given `val` is the test split or trains.
     tested = splits == ("test" if "test" in splits else "val")
     train, test = np.flatnonzero(~tested), np.flatnonzero(tested)
     notes = list(found.notes)
     if not len(test):
-        train, test = stratify(whole, TEST_FRACTION)
+        train, test = stratify(labels, copies, TEST_FRACTION)
         notes.append(
             "It has no labelled test split, so a fixed fifth of each class is held out as one."
         )
@@ -235,9 +238,8 @@ def assemble(name: str, found: Labelled, where: str, *, from_files: bool = True)
             else "serve as the test split"
         )
         notes.append(f"Its {(splits == 'val').sum():,} validation images {role}.")
-    if whole.copies is not None and (
-        twice := np.isin(whole.copies[test], whole.copies[train]).sum()
-    ):
+    twice = 0 if copies is None else np.isin(copies[test], copies[train]).sum()
+    if twice:
         if twice == len(test) and from_files:  # a program that passes them twice means to
             raise InputError(
                 f"{where}: every test image is also a training image. Give no test split, and "
@@ -246,10 +248,15 @@ def assemble(name: str, found: Labelled, where: str, *, from_files: bool = True)
         notes.append(f"{twice:,} of its test images repeat training images.")
     if not len(train) or not len(test):
         raise InputError(f"{where} has {len(train)} images to train on and {len(test)} to test on")
-    for attribute, column in zip(attributes, whole.labels[train].T, strict=True):
+    for attribute, column in zip(attributes, labels[train].T, strict=True):
         for missing in np.setdiff1d(range(len(attribute.classes)), column):
             raise InputError(f"{where}: class '{attribute.classes[missing]}' has no training image")
-    data = Data(name, attributes, _packed(whole[train]), _packed(whole[test]), notes=tuple(notes))
+
+    def split_of(rows: Indices) -> Split:
+        images = _gathered(found.images, order[rows])
+        return Split(images, labels[rows], None if copies is None else copies[rows])
+
+    data = Data(name, attributes, split_of(train), split_of(test), notes=tuple(notes))
     # Last, so that the splits do not depend on it. A model may go by the source's own numbers.
     return _in_order(data, [_order_of(attribute, found.orders) for attribute in attributes])
 
@@ -287,5 +294,13 @@ def as_trained_on(data: Data, fingerprint: str) -> Data:
     return data if data.info.fingerprint == fingerprint else with_sorted_classes(data)
 
 
-def _packed(split: Split) -> Split:
-    return Split(np.ascontiguousarray(split.images), split.labels, split.copies)
+def _gathered(images: Pixels, rows: Indices) -> Pixels:
+    """These rows. A large set goes through a file, so that it is never in memory twice."""
+    if images.size < LARGE:
+        return np.ascontiguousarray(images[rows])
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=cache_dir()) as file:
+        for row in rows:
+            file.write(images[row].tobytes())
+        file.flush()
+        return np.asarray(np.memmap(file, np.uint8, "c", shape=(len(rows), *images.shape[1:])))

@@ -142,10 +142,9 @@ def _cached(
     folder = cache_dir() / "decoded" / digest([str(path), options])
     cached = folder / f"{digest([DECODER, listing, stamps])}.safetensors"
     with lock(folder / ".lock"):
-        if is_whole(cached):
-            return dataclasses.replace(Data.read(cached), name=name)
-        data = assemble(name, read(), str(path))
-        for outdated in folder.glob("*.safetensors"):
-            remove_checked(outdated)
-        data.write(cached)
-        return data
+        if not is_whole(cached):
+            data = assemble(name, read(), str(path))
+            for outdated in folder.glob("*.safetensors"):
+                remove_checked(outdated)
+            data.write(cached)
+        return dataclasses.replace(Data.read(cached), name=name)

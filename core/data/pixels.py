@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from ..errors import InputError
+from ..values import MAX_SIDE
 from .dataset import Pixels
 
-MAX_SIDE = 64
-MAX_VALUES = 2_000_000_000  # pixel values in a dataset: some 35 times MNIST
+MAX_VALUES = 16_000_000_000  # pixel values in a dataset: FFHQ at 256×256 has 14 billion
 DIM = 32  # of 255: values that all stay below it more likely belong to another range
 Size = tuple[int, int] | None
 
@@ -28,7 +28,7 @@ def check_size(values: int, where: str) -> None:
 def check_sides(height: int, width: int, where: str) -> None:
     if max(height, width) > MAX_SIDE:
         raise InputError(
-            f"{where} is {height}×{width}, above {MAX_SIDE}×{MAX_SIDE}. Set image_size, say to 32."
+            f"{where} is {height}×{width}, above {MAX_SIDE}×{MAX_SIDE}. Set image_size, say to 64."
         )
 
 

@@ -69,12 +69,14 @@ def rebuild_model(
 
 
 def as_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    """From copies, since a user's tensors may be tied or strided."""
-    copies = {
-        k: v.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for k, v in tensors.items()
-    }
-    return safetensors.torch.save(copies, metadata)
+    """A user's tensors may be tied or strided, and those have to be copied first."""
+    apart, storages = {}, set()
+    for name, tensor in tensors.items():
+        storage = tensor.untyped_storage()
+        alone = storage.nbytes() == tensor.nbytes and storage.data_ptr() not in storages
+        storages.add(storage.data_ptr())
+        apart[name] = tensor.detach().to("cpu", copy=not alone).contiguous()
+    return safetensors.torch.save(apart, metadata)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -110,4 +112,4 @@ def fit_sampler(model: Model, data: Data) -> None:
     if model.settings.fits_sampler and not model.sampler:
         kept, _ = data.hold_out(model.settings.val_fraction)
         with kernels.repeatable(0), torch.no_grad():
-            model.sampler = model.fit_sampler(data.train[kept])
+            model.sampler = model.fit_sampler(data.train, kept)

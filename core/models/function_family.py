@@ -40,6 +40,7 @@ class FunctionFamily(Family):
     epochs: ClassVar[int]  # type: ignore[misc]
     batch_size: ClassVar[int]  # type: ignore[misc]
     learning_rate: ClassVar[float]  # type: ignore[misc]
+    precision: ClassVar[str]  # type: ignore[misc]
 
     model_config = ConfigDict(allow_inf_nan=True)
 

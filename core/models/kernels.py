@@ -31,7 +31,8 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _large(x: Tensor, weight: Tensor) -> bool:
-    return x.shape[0] * weight.numel() > LARGE and x.is_cpu and x.dtype is torch.float32
+    usual_type = x.dtype in (torch.float32, torch.bfloat16)
+    return x.shape[0] * weight.numel() > LARGE and x.is_cpu and usual_type
 
 
 class _Linear(torch.autograd.Function):
@@ -59,6 +60,9 @@ class _Linear(torch.autograd.Function):
 def linear(x: Tensor, extra: Tensor | None, weight: Tensor, bias: Tensor) -> Tensor:
     """`F.linear(torch.cat([x, extra], 1), weight, bias)`."""
     if _large(x, weight):
+        if torch.is_autocast_enabled("cpu"):  # which does not know this function
+            x, weight, bias = x.bfloat16(), weight.bfloat16(), bias.bfloat16()
+            extra = None if extra is None else extra.bfloat16()
         out: Tensor = _Linear.apply(x, extra, weight, bias)
         return out
     return torch.nn.functional.linear(

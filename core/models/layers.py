@@ -5,6 +5,7 @@ Images travel flat between networks. Inside one, features come last: (batch, wid
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -53,13 +54,41 @@ class Down(nn.Conv2d):
 class Up(nn.ConvTranspose2d):
     """Doubles the height and width, and crops to `size`."""
 
-    def __init__(self, inputs: int, width: int, size: Shape, *, last: bool) -> None:
-        super().__init__(inputs, width, 4, stride=2, padding=1)
-        self.size, self.last = size, last
+    def __init__(self, inputs: int, width: int, size: Shape, *, last: bool, nearest: bool) -> None:
+        super().__init__(inputs, width, 3 if nearest else 4)
+        self.size, self.last, self.nearest = size, last, nearest
 
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
-        x = super().forward(x.movedim(-1, 1))[:, :, : self.size[0], : self.size[1]]
+        kernel = after_repeating(self.weight) if self.nearest else self.weight
+        x = F.conv_transpose2d(x.movedim(-1, 1), kernel, self.bias, stride=2, padding=1)
+        x = x[:, :, : self.size[0], : self.size[1]]
         return x.flatten(1) if self.last else x.movedim(1, -1)
+
+
+def after_repeating(kernel: Tensor) -> Tensor:
+    """The 4×4 kernel that repeats each pixel 2×2 times and then applies this 3×3 one.
+
+    That leaves no chequerboard (Odena et al. 2016). Taps that meet the same repeated pixel are
+    added here, so that each output pixel takes 4 products and not 9.
+    """
+    kernel = F.pad(kernel, (1, 1, 1, 1))
+    kernel = kernel[:, :, 1:] + kernel[:, :, :-1]
+    return kernel[..., 1:] + kernel[..., :-1]
+
+
+class Residual(nn.Module):
+    """Adds a correction to an image's features (He et al. 2016)."""
+
+    def __init__(self, width: int, activation: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.wide = nn.Conv2d(width, math.ceil(width / 2), 3, padding=1)
+        self.narrow = nn.Conv2d(math.ceil(width / 2), width, 1)
+        self.activation = activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        inner = self.wide(self.activation(x).movedim(-1, 1))
+        correction: Tensor = self.narrow(self.activation(inner))
+        return x + correction.movedim(1, -1)
 
 
 def halved(image: Shape, times: int) -> Shape:
@@ -67,7 +96,7 @@ def halved(image: Shape, times: int) -> Shape:
 
 
 def stack(
-    source: Shape, hidden: Shape, target: Shape, channels: Shape, joined: int
+    source: Shape, hidden: Shape, target: Shape, channels: Shape, joined: int, *, nearest: bool
 ) -> list[Dense | Down | Up]:
     """Layers from `source` to `target`, with convolutions on whichever side is an image."""
     layers: list[Dense | Down | Up] = []
@@ -84,5 +113,6 @@ def stack(
     layers.append(Dense(inputs, (*halved(target, len(channels)), channels[-1])))
     widths = (target[0], *channels)
     for level in reversed(range(len(channels))):
-        layers.append(Up(widths[level + 1], widths[level], halved(target, level), last=level == 0))
+        size = halved(target, level)
+        layers.append(Up(widths[level + 1], widths[level], size, last=level == 0, nearest=nearest))
     return layers

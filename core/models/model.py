@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from ..data.dataset import Split
+from ..data.dataset import Indices, Split
 from ..data.info import DataInfo
 from .family import Family
 
@@ -45,8 +45,8 @@ class Model(nn.Module):
         """
         raise NotImplementedError
 
-    def fit_sampler(self, train: Split) -> dict[str, Tensor]:
-        """What `draw` will find in `sampler`, if the family `fits_sampler`."""
+    def fit_sampler(self, train: Split, rows: Indices) -> dict[str, Tensor]:
+        """If the family `fits_sampler`: what `draw` will find in `sampler`, from these rows."""
         raise NotImplementedError
 
     def draw(self, noise: Tensor, label: Tensor) -> Tensor:

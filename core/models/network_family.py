@@ -47,6 +47,12 @@ class NetworkFamily(Family):
     channels: Annotated[Widths, CONV] = Field(
         (16, 32), min_length=1, max_length=6, description="channels of each convolution"
     )
+    residual: Annotated[bool, CONV] = Field(
+        False, description="a residual block at each size of the image"
+    )
+    upsampling: Annotated[Literal["transposed", "nearest"], Word, CONV] = Field(
+        "transposed", description="transposed, or nearest, which leaves no chequerboard"
+    )
     dropout: Real = Field(0.0, ge=0, lt=1, description="dropout after each hidden layer")
     batch_norm: bool = Field(False, description="batch norm in all networks but the discriminator")
 
@@ -84,5 +90,7 @@ class NetworkFamily(Family):
             area /= 4
             # 9 taps down and 16 up, at a third of the speed of a dense layer.
             features, work = width, work + 3 * 25 * area * features * width
+            if self.residual:  # 5 taps in each of two networks
+                work += 3 * 10 * area * width * width
         chains = ([features * area, *widths, self.latent_dim] for widths in self.hidden_widths)
         return work + sum(a * b for chain in chains for a, b in pairwise(chain))

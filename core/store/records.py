@@ -149,6 +149,7 @@ class Measurements(Record):
     val_judge: str | None = None  # where `judge` has learnt from some of the validation images
     full: bool = False
     seconds: float = 0.0
+    device: str = "cpu"  # on which it was measured
     metrics: dict[str, float]
     real: dict[str, float]  # the same measurements with real images in place of samples
     per_class: list[dict[str, Any]]

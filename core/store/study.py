@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from ..checksums import checksum_file, is_whole, publish_checked
+from ..checksums import checksum_file, is_whole, publish_checked, publish_shared
 from ..errors import InputError
 from ..files import digest, publish
 from ..outputs import Outputs
@@ -114,8 +114,16 @@ class Run:
 
     def copy_from(self, other: "Run") -> None:
         for path in other.files():
-            write = publish_checked if path.suffix == ".safetensors" else publish
-            write(self.path / path.name, path.read_bytes())
+            if path == other.weights:
+                self.store_weights(other.config(), path.read_bytes())
+            else:
+                write = publish_checked if path.suffix == ".safetensors" else publish
+                write(self.path / path.name, path.read_bytes())
+
+    def store_weights(self, config: Config, content: bytes) -> None:
+        """Runs that differ only in how they are sampled or measured share one file."""
+        shared = self.study.training(config).weights(config.epochs or 0)
+        publish_shared(self.weights, content, shared)
 
     def files(self) -> list[Path]:
         """What makes up the run. The status comes last, as it vouches for the rest."""
@@ -177,6 +185,10 @@ class Training:
 
     def snapshot(self, epoch: int) -> Path:
         return self.path / f"epoch-{epoch}.safetensors"
+
+    def weights(self, epoch: int) -> Path:
+        """The file to which the runs' own weights are links."""
+        return self.path / f"weights-{epoch}.safetensors"
 
     def preview(self, epoch: int) -> Path:
         """Some samples, for W&B."""

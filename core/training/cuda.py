@@ -24,6 +24,11 @@ def free_memory(card: int) -> int:
     return torch.cuda.mem_get_info()[0]
 
 
+def device_of(card: int) -> str:
+    """For a worker that measures on this card."""
+    return f"cuda:{card}"
+
+
 class Stream:
     """The calling thread's stream, random state and graph memory. A process has `LANES`."""
 

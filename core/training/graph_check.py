@@ -26,7 +26,8 @@ def _weights(config: Config, workspace: Workspace, data: Data, lane: Lane, repla
 
 
 def check_graphs(config: Config, workspace: Workspace, data: Data, lane: Lane) -> None:
-    kind = config.settings["model"], config.settings.get("architecture"), config.version
+    names = "model", "architecture", "residual", "upsampling", "precision"
+    kind = *map(config.settings.get, names), config.version
     with _checking:
         if not (lane.records and config.allows("replayable")) or kind in _trusted:
             return

@@ -2,6 +2,7 @@
 
 import math
 import platform
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib.metadata import version
 from itertools import chain
@@ -18,6 +19,7 @@ from .engine import Engine
 from .recorded_epoch import RecordedEpoch, worth_recording
 
 MONITORED = 1000  # images behind the figures taken after each epoch
+MONITORED_VALUES = MONITORED * 3 * 64 * 64  # so there are fewer above that size
 
 
 @cache
@@ -46,7 +48,8 @@ class Trainer:
         self.images, self.labels = engine.place(data)
         rows = rows or data.hold_out(self.settings.val_fraction)
         self.kept, self.held = map(torch.from_numpy, rows)
-        self.monitored = (self.held if len(self.held) else self.kept)[:MONITORED].to(engine.device)
+        monitored = min(MONITORED, MONITORED_VALUES // math.prod(data.info.shape))
+        self.monitored = (self.held if len(self.held) else self.kept)[:monitored].to(engine.device)
         self.steps = len(self.batch_sizes(len(self.kept)))  # in an epoch
 
         self.sums: dict[tuple[str, ...], Tensor] = {}  # of the epoch's figures, by their names
@@ -97,11 +100,20 @@ class Trainer:
         batches = rows.split(self.batch_sizes(len(rows)))
         for batch, epoch in zip(batches, progress.unbind(), strict=True):
             figures: dict[str, Tensor] = {}
-            losses = self.model.losses(*self._batch(batch), epoch)
-            for optimiser, (loss, logged) in zip(self.optimisers, losses, strict=True):
-                optimiser.minimise(loss)
-                figures |= {name: value.detach() for name, value in logged.items()}
+            with self._autocast(enabled=self.settings.precision == "bfloat16"):
+                losses = self.model.losses(*self._batch(batch), epoch)
+                for optimiser, (loss, logged) in zip(self.optimisers, losses, strict=True):
+                    with self._autocast(enabled=False):
+                        optimiser.minimise(loss)
+                    figures |= {name: value.detach() for name, value in logged.items()}
             self._add(figures, share=len(batch) / len(self.kept))
+
+    def _autocast(self, *, enabled: bool) -> AbstractContextManager[object]:
+        """Products inside are in bfloat16. The weights, and their updates, stay in float32."""
+        if self.settings.precision == "float32":
+            return nullcontext()
+        # With no cache of the rounded weights, as they change within a step.
+        return torch.autocast(self.engine.device.type, torch.bfloat16, enabled, cache_enabled=False)
 
     @torch.no_grad()
     def monitor(self) -> None:

@@ -34,6 +34,13 @@ def free_memory(card):
     return ASKED.get("memory", 10**10)
 
 
+def device_of(card):
+    if FAULT == "measuring":
+        raise torch.OutOfMemoryError("CUDA out of memory")
+    log("measuring", card)
+    return "cpu"
+
+
 class Stream:
     def __init__(self, card):
         self.card, self.device, self.random = card, torch.device("cpu"), torch.default_generator

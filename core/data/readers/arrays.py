@@ -24,7 +24,7 @@ ROLES = {
     "labels": ("y", "labels", "label", "targets", "target", "arr_1"),
 }
 NAME_KEYS = ("classes", "class_names", "label_names")
-MAX_NPZ_BYTES = 2 * MAX_VALUES
+MAX_NPZ_BYTES = MAX_VALUES
 Wanted = Sequence[str] | None
 
 

@@ -51,6 +51,9 @@ class CGANModel(Model):
         if s.spectral_norm:  # Miyato et al. 2018
             for layer in self.discriminator.layers:
                 spectral_norm(layer)
+            for block in self.discriminator.residuals.values():
+                for layer in block.children():
+                    spectral_norm(layer)
 
     def parameter_groups(self) -> list[list[Tensor]]:
         return [list(self.discriminator.parameters()), list(self.generator.parameters())]

@@ -62,12 +62,15 @@ class CVAEModel(Model):
         # With no KL term nothing else stops the variance on its way to zero.
         return mean, F.hardtanh(log_var, -30, 20)
 
-    def fit_sampler(self, train: Split) -> dict[str, Tensor]:
-        def encoded(rows: Indices) -> Tensor:
-            x = torch.from_numpy(train.images[rows]).flatten(1) / 255
-            return sample(*self.encode(x, self.one_hot(torch.from_numpy(train.labels[rows]))))
+    def fit_sampler(self, train: Split, rows: Indices) -> dict[str, Tensor]:
+        def encoded(some: Indices) -> Tensor:
+            answers = []
+            for part in train.chunks(rows[some]):
+                x = torch.from_numpy(part.images).flatten(1) / 255
+                answers.append(self.encode(x, self.one_hot(torch.from_numpy(part.labels))))
+            return sample(*map(torch.cat, zip(*answers, strict=True)))
 
-        return prior.fit(train.labels, self.sizes, encoded)
+        return prior.fit(train.labels[rows], self.sizes, encoded)
 
     def draw(self, noise: Tensor, label: Tensor) -> Tensor:
         return prior.draw(self.sampler, noise, label) if self.sampler else noise[:, :-1]
