@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -94,11 +95,13 @@ class Settings(BaseModel):
         return next((name for name in DATASETS if name.replace("-", "") == squeezed), value)
 
     @classmethod
+    @lru_cache(maxsize=100)
     def declared(cls) -> dict[str, FieldInfo]:
         """By the names that users write."""
         return {field.alias or name: field for name, field in cls.model_fields.items()}
 
     @classmethod
+    @lru_cache(maxsize=1000)
     def conditions(cls, name: str) -> list[Only]:
         return [mark for mark in cls.declared()[name].metadata if isinstance(mark, Only)]
 
@@ -108,9 +111,10 @@ class Settings(BaseModel):
 
     def resolved(self) -> dict[str, Any]:
         """The settings that apply to this run, as JSON values."""
+        unset = dict.fromkeys(DATA_SETTINGS) | MEASURING
         return {
             name: value
             for name, value in self.model_dump(mode="json", by_alias=True, warnings=False).items()
-            if value != (dict.fromkeys(DATA_SETTINGS) | MEASURING).get(name, ...)
+            if value != unset.get(name, ...)
             and all(only.holds(self) for only in self.conditions(name))
         }

@@ -15,7 +15,6 @@ from condlab.ablations import check_claims, sweep
 from condlab.ablations.claims.catalogue import CLAIMS
 from condlab.ablations.claims.rules import verdict, why
 from condlab.ablations.claims.weight_experiments import WeightExperiments
-from condlab.ablations.claims.wording import WHEN_IT_HOLDS
 from condlab.analysis.measure.model_under_test import ModelUnderTest
 from condlab.core import Study
 from condlab.reports.study_report import write_report
@@ -50,7 +49,7 @@ WORLD = {
     "embedding": GOOD,
     "cross-attention": GOOD,
     "pairs, 50-wide embedding": GOOD | {"parameters": 50},
-    "pairs, 10-wide embedding": GOOD | {"label_accuracy": 0.1},
+    "pairs, 10-wide embedding": GOOD | {"parameters": 40},
     "pairs, scaled concat": GOOD,
     "dropout 0.2": {"mode_noise": 0.1},
     "batch norm": {"mode_noise": 0.1},
@@ -106,7 +105,8 @@ CONTRARY = {
         ("FiLM", {"parameters": 90}),
     ],
     "embedding-scales": [
-        ("pairs, 50-wide embedding", v)
+        (f"pairs, {width}-wide embedding", v)
+        for width in (50, 10)
         for v in ({"label_accuracy": 0.5}, {"quality": 0.5}, {"parameters": 150})
     ],
     "discriminator-label": [
@@ -222,18 +222,20 @@ def test_a_verdict_needs_a_control_that_works(tasks):
     )
     assert untrained.verdicts == {"posterior-collapse": "inconclusive"}
     assert "posterior collapse" in untrained.broken_controls["posterior-collapse"]
-    assert sound.verdicts["posterior-collapse"] in ("reproduced", "partly")
+    assert sound.verdicts == {"posterior-collapse": "reproduced"}
+    page = Path("s/claims.md").read_text()
+    assert "**Reproduced.** The runs show that z goes unused at KL weight 64" in page
     assert not sound.broken_controls
 
 
 @pytest.mark.parametrize("claim", CLAIMS.values(), ids=CLAIMS)
 def test_every_verdict_has_its_sentence(claim):
     def said(*results):
-        rules = [rule for rule in claim.rules if rule.side != "shown"]
-        padded = [*results, *["holds"] * len(rules)][: len(rules)]
+        padded = [*results, *["holds"] * len(claim.rules)][: len(claim.rules)]
         return why(claim, [SimpleNamespace(result=result) for result in padded])
 
-    first, second, *_ = WHEN_IT_HOLDS[claim.id]
+    assert all(rule.that for rule in claim.rules if rule.side != "shown")
+    first, second, *_ = (rule.that for rule in claim.rules)
     assert "but" not in said() and first in said() and second in said()
     assert said("holds", "fails").endswith(f"but it is not true that {second}.")
     assert f"leave open whether {first}" in said("unclear") and "it is not." in said("fails")

@@ -201,3 +201,25 @@ def test_tiny_runs_stay_on_the_cores(digits):
     assert not opens(digits.info, 36, 2, epochs=80, hidden=[128])
     assert not opens(mnist, 1, 16, epochs=1) and not opens(mnist, 16, 16, epochs=2)
     assert opens(mnist, 1, 16, epochs=10) and opens(mnist, 162, 16, epochs=2)
+
+
+def test_runs_are_measured_on_every_card_and_on_a_core_if_that_fails(cards, on_lanes):
+    cards(cards=2)
+    on_lanes("s", seed=(0, 1))
+    assert {card for _, card in logged("measuring")} == {0, 1}
+    cards(fault="measuring")
+    on_lanes("twin", seed=(0, 1))
+    first, second = (
+        [r.measurements().metrics for r in Study(Path(s)).runs()] for s in ("s", "twin")
+    )
+    assert str(first) == str(second)
+
+
+def test_only_what_is_slow_on_the_cores_is_measured_on_a_card(digits):
+    def on_card(shape, cores, **given):
+        data = DataInfo(**digits.info.model_dump() | {"shape": shape})
+        return devices.gains_in_measuring(Config.of(parse_settings(given), data), cores)
+
+    assert not on_card((1, 28, 28), 16) and on_card((1, 28, 28), 2)
+    assert on_card((3, 32, 32), 16) and on_card((1, 28, 28), 16, judge="dinov2")
+    assert on_card((1, 28, 28), 16, architecture="conv", channels=[64, 128])

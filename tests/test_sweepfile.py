@@ -194,3 +194,16 @@ def test_a_dry_run_says_what_wandb_would_do_otherwise(given, words, digits, caps
     np.savez("sub/d.npz", images=digits.test.images, labels=digits.test.labels)
     assert cli.main(["sweep", sweep_file("sub/s.json", **given), "--dry-run"]) == 0
     assert words in "".join(capsys.readouterr())
+
+
+def test_planning_grows_in_proportion_to_the_variants(monkeypatch):
+    from condlab.ablations.spec import sweepfile
+    from condlab.ablations.spec.configs import Configs
+    from condlab.ablations.spec.plan import Plan
+
+    made, job = [], Plan.job
+    monkeypatch.setattr(Plan, "job", lambda *given: made.append(1) or job(*given))
+    many = tuple({"name": f"v{n}", "kl_weight": n} for n in range(50))
+    plan = Plan(sweepfile.load(definition(variant=many), {}), Configs(None, load=False))
+    plan.check_variants_differ()
+    assert len(plan.jobs) == 50 and len(made) == 100

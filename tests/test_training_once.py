@@ -133,3 +133,25 @@ def test_new_weights_get_a_new_fitted_prior(tasks):
     run.sampler.write_bytes(b"of other weights")
     run.weights.unlink()
     assert not sweep(definition(prior="fitted")).failed and run.sampler.read_bytes() == right
+
+
+def test_runs_that_share_a_training_store_its_weights_once(tasks):
+    grid = definition(prior=("standard", "fitted"), samples=(10, 20), seed=(0, 1))
+    runs = Study(sweep(grid, out="s").study).runs()
+    assert len(runs) == 8 and len({run.weights.stat().st_ino for run in runs}) == 2
+    whole = weights("s")
+    shutil.rmtree("s/trainings")
+    shutil.rmtree(runs[0].path)
+    assert all(run.is_whole() for run in runs[1:])
+    sweep(grid, out="s")
+    assert weights("s") == whole
+
+
+def test_weights_are_copied_where_the_file_system_has_no_links(tasks, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "hardlink_to", refuse)
+    sweep(definition(prior=("standard", "fitted")), out="s")
+    first, second = weights("s").values()
+    assert first == second

@@ -1,6 +1,8 @@
 """`condlab train`: one run, and its page."""
 
 from collections.abc import Mapping
+from importlib import import_module
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from ...core.models.vocabulary import common_name
 from ...core.settings import EXTRA
 from ...core.store.records import History
 from ...core.store.study import TABLES, Run, Study
+from ...reports.study_files import write_tables
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..execute.progress import Progress, say
@@ -33,9 +36,6 @@ def train(
 
     `pins` has more settings, for those of your model that are named like an option here.
     """
-    from ...reports.run_report import write_run_report
-    from ...reports.study_files import write_tables
-
     options = Options(out, data_dir, device, wandb, None, full)
     named = {common_name(key, EXTRA): value for key, value in (settings | dict(pins or {})).items()}
     given, vocabulary = read_settings(with_dataset(named, None, options))
@@ -50,20 +50,31 @@ def train(
     study.check_outputs(TABLES, figures=False)
     run = study.run(config.run_id)
 
-    def show_epoch(history: History) -> None:
-        progress.done = len(history) - 1
-        progress.step(describe({name: round(value, 2) for name, value in history[-1].items()}))
+    def finish() -> None:
+        with Progress(config.epochs or 1, 0, "epochs") as progress:
+
+            def show_epoch(history: History) -> None:
+                progress.done = len(history) - 1
+                progress.step(describe({k: round(value, 2) for k, value in history[-1].items()}))
+
+            # A user's function may log every step, and prints what it likes.
+            executor.finish(config, show_epoch if config.loop == "condlab" else None)
+
+    def import_the_rest() -> None:
+        import_module("...reports.run_report", __package__)
+        tracker.get_ready()
+
+    def write_report() -> None:
+        from ...reports.run_report import write_run_report
+
+        write_tables(study)
+        write_run_report(run)
 
     with (
         Executor(study, options, metrics=metrics) as executor,
         Tracker(study, wandb, {}) as tracker,
     ):
         executor.start([config])
-        with Progress(config.epochs or 1, 0, "epochs") as progress:
-            # A user's function may log every step, and prints what it likes.
-            on_epoch = show_epoch if config.loop == "condlab" else None
-            executor.each(lambda one: executor.finish(one, on_epoch), [config])
-        tracker.log_each([Entry.read(run)], ())
-    write_tables(study)
-    write_run_report(run)
+        executor.each(call, [finish, import_the_rest])
+        executor.each(call, [lambda: tracker.log_each([Entry.read(run)], ()), write_report])
     return run

@@ -5,9 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from ...analysis.measure.metrics import margin_of
 from .rules import BySeed, Claim, Rule, gap, level, over_chance
 
 EMBEDDING_LENGTH = 10**0.5  # of a 10-wide embedding at the start; a one-hot vector has 1
+QUALITY_MARGIN = margin_of("quality", {})  # a smaller gap in quality counts as none
 
 ARMS: dict[str, dict[str, Any]] = {
     "CVAE": {},
@@ -41,13 +43,15 @@ ONE_HOT = "pairs, scaled concat"
 EASY, HARD = "107", "4589"
 
 
-def obeyed(arm: str) -> Rule:
+def obeyed(arm: str, *, that: str) -> Rule:
     words = f"swap_accuracy of {arm}, over the judge's accuracy"
-    return Rule(words, "below", 0.8, lambda e: e(arm, "swap_accuracy") / e(arm, "judge_accuracy"))
+    return Rule(
+        words, "below", 0.8, lambda e: e(arm, "swap_accuracy") / e(arm, "judge_accuracy"), that=that
+    )
 
 
-def happens(words: str, name: str) -> Rule:
-    return Rule(words, "above", 0.5, lambda e: e("mistake", name), exact=True)
+def happens(words: str, name: str, *, that: str) -> Rule:
+    return Rule(words, "above", 0.5, lambda e: e("mistake", name), exact=True, that=that)
 
 
 def _closed(e: BySeed) -> pd.Series:
@@ -84,9 +88,15 @@ CLAIMS = {
             ("CVAE", "KL weight 64"),
             "samples",
             (
-                level("kl", "KL weight 64", "below", 1),
-                level("from_mean", "KL weight 64", "below", 0.25),
-                level("kl", "CVAE", "above", 1),
+                level("kl", "KL weight 64", "below", 1, that="z goes unused at KL weight 64"),
+                level(
+                    "from_mean",
+                    "KL weight 64",
+                    "below",
+                    0.25,
+                    that="the samples at weight 64 are close to each class's average",
+                ),
+                level("kl", "CVAE", "above", 1, that="the default model does use z"),
             ),
         ),
         Claim(
@@ -98,11 +108,29 @@ CLAIMS = {
             ("CVAE", "KL weight 0.1", "KL weight 0"),
             "swap",
             (
-                obeyed("KL weight 0"),
-                over_chance("probe_z", "KL weight 0", "above", 0.5),
-                obeyed("KL weight 0.1"),
-                over_chance("probe_z", "KL weight 0.1", "above", 0.5),
-                gap("swap_accuracy", "CVAE", "KL weight 0", "above"),
+                obeyed("KL weight 0", that="a swapped label is often disobeyed at KL weight 0"),
+                over_chance(
+                    "probe_z",
+                    "KL weight 0",
+                    "above",
+                    0.5,
+                    that="the class can be read from z at weight 0",
+                ),
+                obeyed("KL weight 0.1", that="a swapped label is often disobeyed at weight 0.1"),
+                over_chance(
+                    "probe_z",
+                    "KL weight 0.1",
+                    "above",
+                    0.5,
+                    that="the class can be read from z at weight 0.1",
+                ),
+                gap(
+                    "swap_accuracy",
+                    "CVAE",
+                    "KL weight 0",
+                    "above",
+                    that="the default model obeys a swapped label more often than at weight 0",
+                ),
             ),
         ),
         Claim(
@@ -114,8 +142,22 @@ CLAIMS = {
             ("CVAE", "KL weight 0.1", "KL weight 0"),
             "fixed_z",
             (
-                gap("distinct", "CVAE", "KL weight 0", "above", 0.3),
-                gap("distinct", "CVAE", "KL weight 0.1", "above", 0.3),
+                gap(
+                    "distinct",
+                    "CVAE",
+                    "KL weight 0",
+                    "above",
+                    0.3,
+                    that="one z gives far fewer classes across the labels at KL weight 0",
+                ),
+                gap(
+                    "distinct",
+                    "CVAE",
+                    "KL weight 0.1",
+                    "above",
+                    0.3,
+                    that="one z gives far fewer classes at weight 0.1",
+                ),
             ),
         ),
         Claim(
@@ -126,12 +168,19 @@ CLAIMS = {
             ("CVAE", "latent 64"),
             "samples",
             (
-                level("active_units", "latent 64", "below", 32),
+                level(
+                    "active_units",
+                    "latent 64",
+                    "below",
+                    32,
+                    that="under half of 64 dimensions stay in use",
+                ),
                 Rule(
                     "kl of latent 64, over that of CVAE",
                     "below",
                     0.5,
                     lambda e: e("latent 64", "kl") / e("CVAE", "kl"),
+                    that="a latent of 64 carries under half of what the default one does",
                 ),
                 gap("quality", "latent 64", "CVAE", "shown"),
             ),
@@ -143,9 +192,28 @@ CLAIMS = {
             ("CVAE", "latent 2"),
             "samples",
             (
-                gap("quality", "latent 2", "CVAE", "below"),
-                gap("variety", "latent 2", "CVAE", "below"),
-                gap("recon", "latent 2", "CVAE", "above"),
+                gap(
+                    "quality",
+                    "latent 2",
+                    "CVAE",
+                    "below",
+                    -QUALITY_MARGIN,
+                    that="a latent of 2 gives samples of lower quality",
+                ),
+                gap(
+                    "variety",
+                    "latent 2",
+                    "CVAE",
+                    "below",
+                    that="a latent of 2 gives less varied samples",
+                ),
+                gap(
+                    "recon",
+                    "latent 2",
+                    "CVAE",
+                    "above",
+                    that="a latent of 2 reconstructs images worse",
+                ),
             ),
         ),
         Claim(
@@ -155,10 +223,26 @@ CLAIMS = {
             ("CVAE", "plain VAE", "cGAN", "plain GAN"),
             "samples",
             (
-                over_chance("label_accuracy", "CVAE", "above", 0.5),
-                over_chance("label_accuracy", "cGAN", "above", 0.5),
-                over_chance("label_accuracy", "plain VAE", "below", 0.1),
-                over_chance("label_accuracy", "plain GAN", "below", 0.1),
+                over_chance(
+                    "label_accuracy",
+                    "CVAE",
+                    "above",
+                    0.5,
+                    that="the CVAE draws the class asked for",
+                ),
+                over_chance(
+                    "label_accuracy",
+                    "cGAN",
+                    "above",
+                    0.5,
+                    that="the cGAN draws the class asked for",
+                ),
+                over_chance(
+                    "label_accuracy", "plain VAE", "below", 0.1, that="the plain VAE is near chance"
+                ),
+                over_chance(
+                    "label_accuracy", "plain GAN", "below", 0.1, that="the plain GAN is near chance"
+                ),
             ),
             ("CVAE", "cGAN"),
         ),
@@ -172,13 +256,20 @@ CLAIMS = {
             ("plain VAE",),
             "centres",
             (
-                over_chance("own_centres", "plain VAE", "above", 0.25),
+                over_chance(
+                    "own_centres",
+                    "plain VAE",
+                    "above",
+                    0.25,
+                    that="a plain VAE's own cluster centres give some control",
+                ),
                 Rule(
                     "own_centres minus borrowed_centres",
                     "above",
                     0.25,
                     lambda e: e("plain VAE", "own_centres") - e("plain VAE", "borrowed_centres"),
                     step=0.1,
+                    that="the centres of another run give much less control",
                 ),
             ),
             ("plain VAE",),
@@ -190,9 +281,18 @@ CLAIMS = {
             "Shuffled z would give 0.",
             ("CVAE",),
             "fixed_z",
-            tuple(
-                level(f"style_{trait}", "CVAE", "above", 0.5)
-                for trait in ("thickness", "slant", "position")
+            (
+                level(
+                    "style_thickness",
+                    "CVAE",
+                    "above",
+                    0.5,
+                    that="one z keeps its thickness across labels",
+                ),
+                level("style_slant", "CVAE", "above", 0.5, that="one z keeps its slant"),
+                level(
+                    "style_position", "CVAE", "above", 0.5, that="one z keeps its vertical position"
+                ),
             ),
         ),
         Claim(
@@ -204,9 +304,24 @@ CLAIMS = {
             ("CVAE", "blind encoder", "plain VAE"),
             "scatter",
             (
-                gap("probe_z", "plain VAE", "CVAE", "above", 0.2),
-                over_chance("probe_z", "plain VAE", "above", 0.5),
-                over_chance("probe_z", "CVAE", "below", 0.5),
+                gap(
+                    "probe_z",
+                    "plain VAE",
+                    "CVAE",
+                    "above",
+                    0.2,
+                    that="the class is easier to read from a plain VAE's z than from a CVAE's",
+                ),
+                over_chance(
+                    "probe_z",
+                    "plain VAE",
+                    "above",
+                    0.5,
+                    that="the classes separate in the plain VAE",
+                ),
+                over_chance(
+                    "probe_z", "CVAE", "below", 0.5, that="the classes overlap in the CVAE"
+                ),
                 Rule(
                     "probe_z: blind encoder minus the midpoint of CVAE and plain VAE",
                     "above",
@@ -215,6 +330,7 @@ CLAIMS = {
                         e("blind encoder", "probe_z")
                         - (e("CVAE", "probe_z") + e("plain VAE", "probe_z")) / 2
                     ),
+                    that="giving the encoder the label explains most of the gap between the two",
                 ),
                 Rule("share of the gap that hiding the label closes", "shown", 0, _closed),
             ),
@@ -232,12 +348,14 @@ CLAIMS = {
                     "above",
                     0,
                     lambda e: _hard_minus_easy(e, "class_fid", "real_class_fid"),
+                    that="4, 5, 8 and 9 lie further from their real images than 1, 0 and 7",
                 ),
                 Rule(
                     "relative label_accuracy: hard digits minus easy ones",
                     "below",
                     0,
                     lambda e: _hard_minus_easy(e, "label_accuracy", "judge_accuracy"),
+                    that="4, 5, 8 and 9 are mistaken more often",
                 ),
                 Rule(
                     "share of 1, 0 and 7 among the best three",
@@ -245,6 +363,7 @@ CLAIMS = {
                     0.7,
                     lambda e: _ranked(e, EASY, best=True),
                     step=1 / 3,
+                    that="1, 0 and 7 are the best three",
                 ),
                 Rule(
                     "share of 4, 5, 8 and 9 among the worst four",
@@ -252,6 +371,7 @@ CLAIMS = {
                     0.7,
                     lambda e: _ranked(e, HARD, best=False),
                     step=1 / 4,
+                    that="4, 5, 8 and 9 are the worst four",
                 ),
                 Rule(
                     "raw class_fid: hard digits minus easy ones",
@@ -270,10 +390,29 @@ CLAIMS = {
             ("CVAE", "scaled concat", "FiLM", "embedding", "cross-attention"),
             "samples",
             (
-                gap("label_accuracy", "FiLM", "CVAE", "above"),
-                gap("label_accuracy", "FiLM", "scaled concat", "above"),
-                gap("quality", "FiLM", "scaled concat", "above"),
-                gap("parameters", "FiLM", "CVAE", "above"),
+                gap(
+                    "label_accuracy",
+                    "FiLM",
+                    "CVAE",
+                    "above",
+                    that="FiLM obeys the label more often than concatenation",
+                ),
+                gap(
+                    "label_accuracy",
+                    "FiLM",
+                    "scaled concat",
+                    "above",
+                    that="FiLM obeys the label more often than a scaled-up one-hot vector",
+                ),
+                gap(
+                    "quality",
+                    "FiLM",
+                    "scaled concat",
+                    "above",
+                    QUALITY_MARGIN,
+                    that="FiLM's samples have higher quality than with a scaled-up one-hot vector",
+                ),
+                gap("parameters", "FiLM", "CVAE", "above", that="FiLM has more parameters"),
                 gap("label_accuracy", "embedding", "scaled concat", "shown"),
                 gap("label_accuracy", "cross-attention", "scaled concat", "shown"),
             ),
@@ -282,16 +421,58 @@ CLAIMS = {
             "embedding-scales",
             "Embeddings scale better than one-hot vectors when classes are many.",
             "Train on two images side by side, which makes 100 classes. Every label vector starts "
-            "equally long. The verdict rests on an embedding 50 wide, half the count of classes: "
-            "it must be as good as one-hot vectors, with fewer parameters. The 10-wide one that "
-            "serves for ten classes is only shown. This needs a built-in dataset.",
+            "equally long. One embedding is 50 wide, half the count of classes, and one is 10 "
+            "wide, as for ten classes. Each must be as good as one-hot vectors, with fewer "
+            "parameters. This needs a built-in dataset.",
             (WIDE, NARROW, ONE_HOT),
             "samples",
             (
-                gap("label_accuracy", WIDE, ONE_HOT, "above", -0.02),
-                gap("quality", WIDE, ONE_HOT, "above", -0.03),
-                gap("parameters", WIDE, ONE_HOT, "below"),
-                gap("label_accuracy", NARROW, ONE_HOT, "shown"),
+                gap(
+                    "label_accuracy",
+                    WIDE,
+                    ONE_HOT,
+                    "above",
+                    -0.02,
+                    that="a 50-wide embedding obeys 100 labels about as well as one-hot vectors",
+                ),
+                gap(
+                    "quality",
+                    WIDE,
+                    ONE_HOT,
+                    "above",
+                    -QUALITY_MARGIN,
+                    that="the 50-wide embedding's samples are about as good",
+                ),
+                gap(
+                    "parameters",
+                    WIDE,
+                    ONE_HOT,
+                    "below",
+                    that="the 50-wide embedding has fewer parameters",
+                ),
+                gap(
+                    "label_accuracy",
+                    NARROW,
+                    ONE_HOT,
+                    "above",
+                    -0.02,
+                    that="a 10-wide embedding obeys 100 labels about as well",
+                ),
+                gap(
+                    "quality",
+                    NARROW,
+                    ONE_HOT,
+                    "above",
+                    -QUALITY_MARGIN,
+                    that="the 10-wide embedding's samples are about as good",
+                ),
+                gap(
+                    "parameters",
+                    NARROW,
+                    ONE_HOT,
+                    "below",
+                    that="the 10-wide embedding has fewer parameters",
+                ),
             ),
             (ONE_HOT,),
         ),
@@ -303,8 +484,21 @@ CLAIMS = {
             ("cGAN", "blind discriminator"),
             "samples",
             (
-                gap("label_accuracy", "cGAN", "blind discriminator", "above", 0.25),
-                over_chance("label_accuracy", "blind discriminator", "below", 0.25),
+                gap(
+                    "label_accuracy",
+                    "cGAN",
+                    "blind discriminator",
+                    "above",
+                    0.25,
+                    that="a cGAN obeys the label far less if its discriminator does not see it",
+                ),
+                over_chance(
+                    "label_accuracy",
+                    "blind discriminator",
+                    "below",
+                    0.25,
+                    that="such a cGAN is not far above chance",
+                ),
             ),
             ("cGAN",),
         ),
@@ -317,11 +511,14 @@ CLAIMS = {
             "dim0",
             (
                 happens(
-                    "with equal widths, the batch doubles and a later step fails", "dim0_equal"
+                    "with equal widths, the batch doubles and a later step fails",
+                    "dim0_equal",
+                    that="the batch doubles in silence where z and the label are equally wide",
                 ),
                 happens(
                     "with the default sizes, the batch doubles and a later step fails",
                     "dim0_default",
+                    that="the batch doubles with the default sizes",
                 ),
             ),
             (),
@@ -333,8 +530,16 @@ CLAIMS = {
             (),
             "scalar",
             (
-                happens("a column of numbers raises an error", "scalar_column"),
-                happens("a flat vector of numbers raises an error", "scalar_flat"),
+                happens(
+                    "a column of numbers raises an error",
+                    "scalar_column",
+                    that="a column of numbers in place of one-hot vectors raises an error",
+                ),
+                happens(
+                    "a flat vector of numbers raises an error",
+                    "scalar_flat",
+                    that="a flat vector of numbers raises an error",
+                ),
             ),
             (),
         ),
@@ -346,9 +551,28 @@ CLAIMS = {
             "The default network has neither dropout nor batch norm.",
             ("CVAE", "dropout 0.2", "batch norm"),
             "modes",
-            tuple(
-                level("mode_noise", arm, "above", 0.01)
-                for arm in ("dropout 0.2", "batch norm", "CVAE")
+            (
+                level(
+                    "mode_noise",
+                    "dropout 0.2",
+                    "above",
+                    0.01,
+                    that="leaving out eval() changes the samples of a model with dropout",
+                ),
+                level(
+                    "mode_noise",
+                    "batch norm",
+                    "above",
+                    0.01,
+                    that="leaving it out changes the samples of a model with batch norm",
+                ),
+                level(
+                    "mode_noise",
+                    "CVAE",
+                    "above",
+                    0.01,
+                    that="leaving it out changes the samples of the default model",
+                ),
             ),
         ),
     )

@@ -10,7 +10,6 @@ from ...analysis.compare.inference import ALPHA, Estimate, share_of
 from ...analysis.compare.results import Entry
 from ...core.store.records import Check, Side, Verdict
 from ...reports.render.text import listed
-from .wording import WHEN_IT_HOLDS
 
 STEPS = {"active_units": 1.0, "own_centres": 0.1}  # of the quantities that count things
 # A control may draw poor samples, as the tutorials' networks do. It may not have one of these.
@@ -36,6 +35,8 @@ class Rule:
     values: Callable[[BySeed], pd.Series]
     exact: bool = False  # 1 for yes or 0 for no, with no chance involved
     step: float = 0.0  # of a quantity that counts things
+    # What is true if it holds. A verdict regroups these, so none may lean on the one before it.
+    that: str = ""
 
     def check(self, evidence: BySeed, looks: Sequence[int] = ()) -> Check:
         estimate = Estimate.of(self.values(evidence), self.step)
@@ -99,21 +100,24 @@ def verdict(checks: list[Check]) -> Verdict:
 
 def why(claim: Claim, checks: list[Check]) -> str:
     """How the verdict follows from the rules, in words."""
-    deciding = [check.result for check in checks if check.result != "shown"]
-    said = list(zip(deciding, WHEN_IT_HOLDS[claim.id], strict=True))
-    first, evidence = said[0], "The runs show" if claim.arms else "The attempt shows"
-    if first[0] == "fails":
-        return f"The claim needs it to be true that {first[1]}, and it is not."
+    pairs = zip(claim.rules, checks, strict=True)
+    said = [(check.result, rule.that) for rule, check in pairs if rule.side != "shown"]
+    first_result, first_words = said[0]
+    if first_result == "fails":
+        return f"The claim needs it to be true that {first_words}, and it is not."
     shown = listed(f"that {words}" for result, words in said if result == "holds")
     failed = listed((f"that {words}" for result, words in said if result == "fails"), "or")
-    if first[0] == "unclear":
-        against = f" They do show that it is not true {failed}." * bool(failed)
-        return f"These seeds leave open whether {first[1]}, so there is no verdict.{against}"
     unclear = listed(f"whether {words}" for result, words in said if result == "unclear")
-    buts = [f"it is not true {failed}"] * bool(failed) + [f"it stays open {unclear}"] * bool(
-        unclear
-    )
-    return f"{evidence} {shown}" + f", but {', and '.join(buts)}" * bool(buts) + "."
+    if first_result == "unclear":
+        against = f" They do show that it is not true {failed}." if failed else ""
+        return f"These seeds leave open whether {first_words}, so there is no verdict.{against}"
+    buts = []
+    if failed:
+        buts.append(f"it is not true {failed}")
+    if unclear:
+        buts.append(f"it stays open {unclear}")
+    start = f"The runs show {shown}" if claim.arms else f"The attempt shows {shown}"
+    return f"{start}, but {', and '.join(buts)}." if buts else f"{start}."
 
 
 def is_open(claim: Claim, evidence: BySeed, looks: Sequence[int]) -> bool:
@@ -124,17 +128,23 @@ def is_open(claim: Claim, evidence: BySeed, looks: Sequence[int]) -> bool:
     return unclear and not any(check.result == "fails" for check in first)
 
 
-def level(name: str, arm: str, side: Side, bound: float) -> Rule:
-    return Rule(f"{name} of {arm}", side, bound, lambda e: e(arm, name), step=STEPS.get(name, 0))
-
-
-def gap(name: str, arm: str, other: str, side: Side, bound: float = 0) -> Rule:
+def level(name: str, arm: str, side: Side, bound: float, *, that: str) -> Rule:
     return Rule(
-        f"{name}: {arm} minus {other}", side, bound, lambda e: e(arm, name) - e(other, name)
+        f"{name} of {arm}", side, bound, lambda e: e(arm, name), step=STEPS.get(name, 0), that=that
     )
 
 
-def over_chance(name: str, arm: str, side: Side, bound: float) -> Rule:
+def gap(name: str, arm: str, other: str, side: Side, bound: float = 0, *, that: str = "") -> Rule:
+    return Rule(
+        f"{name}: {arm} minus {other}",
+        side,
+        bound,
+        lambda e: e(arm, name) - e(other, name),
+        that=that,
+    )
+
+
+def over_chance(name: str, arm: str, side: Side, bound: float, *, that: str) -> Rule:
     def share(e: BySeed) -> pd.Series:
         return (e(arm, name) - e(arm, "chance")) / (1 - e(arm, "chance"))
 
@@ -144,4 +154,5 @@ def over_chance(name: str, arm: str, side: Side, bound: float) -> Rule:
         bound,
         share,
         step=STEPS.get(name, 0),
+        that=that,
     )

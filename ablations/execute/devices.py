@@ -10,6 +10,7 @@ from ...core.store.config import Config
 from .gpus import Gpus, trouble_in
 from .messages import Failed, OnEpoch, Result, Step, Stops, Train
 from .pool import Pool
+from .progress import say
 
 # These figures are rough, and need only be so.
 STEP_SECONDS = 0.0007  # of a step on a core, apart from its products
@@ -74,6 +75,7 @@ class Devices:
         self._measuring: dict[int, Pool] = {}  # the workers that measure on each card
         self._cards_in_turn = itertools.count()
         self.sharing = 1  # the cores that the runs would share
+        self._warned = False
         self._opening, self._opened = threading.Lock(), False
 
     def prepare(self, waiting: list[Config], untrained: list[Config]) -> None:
@@ -124,7 +126,20 @@ class Devices:
             if result and (forced or not trouble_in(result)):
                 return result
         step.device = "mps" if self.asked == "mps" else "cpu"
+        if config.settings.get("precision") == "bfloat16" and step.device == "cpu" and not trained:
+            self._warn_of_slow_bfloat16()
         return self.pool.perform(step, on_epoch, stops)
+
+    def _warn_of_slow_bfloat16(self) -> None:
+        from ...core.models.kernels import has_fast_bfloat16
+
+        with self._opening:
+            if not (self._warned or has_fast_bfloat16()):
+                self._warned = True
+                say(
+                    "This processor has no instructions for bfloat16, so training will be slower "
+                    "than in float32."
+                )
 
     def measure(self, step: Step) -> Result:
         """On a card if that gains. Whatever fails there is tried again on a core."""

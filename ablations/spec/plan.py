@@ -25,6 +25,7 @@ from .sweepfile import SweepFile, canonical
 SEARCH_TRIALS = 50  # for a search with neither run_cap nor --trials
 DRY_DRAWS = 1000  # draws in a row with nothing new, after which a space counts as used up
 FRESH_SEEDS = 3
+COMPARED_POINTS = 200  # at which two variants have to be the same, to count as one model
 
 
 @dataclass(frozen=True)
@@ -105,14 +106,15 @@ class Plan:
         return list(itertools.islice(source, self.cap))
 
     def check_variants_differ(self) -> None:
-        points = [
-            job.params
-            for job in self.jobs
-            if job.params.get("seed") == self.jobs[0].params.get("seed")
-        ]
+        points = {}  # of the other parameters, at one seed
+        for job in self.jobs if self.sweep.variants else ():
+            others = {name: value for name, value in job.params.items() if name != "variant"}
+            if others.get("seed") == self.jobs[0].params.get("seed"):
+                points[describe(others)] = others
+        some = list(points.values())[:COMPARED_POINTS]
         seen: dict[tuple[str, ...], str] = {}
         for variant in self.sweep.variants:
-            runs = tuple(self.job(params | {"variant": variant}).key for params in points[:200])
+            runs = tuple(self.job(params | {"variant": variant}).key for params in some)
             if (first := seen.setdefault(runs, variant["name"])) != variant["name"]:
                 raise InputError(
                     f"the variants {first} and {variant['name']} are the same model: what parts "
@@ -121,6 +123,8 @@ class Plan:
 
     def shard(self, index: int, count: int) -> list[Job]:
         """Runs that share a training go to the same shard."""
+        if count == 1:
+            return self.jobs
         order: dict[str, int] = {}
         places = (order.setdefault(job.configs[0].training_id, len(order)) for job in self.jobs)
         return [job for job, place in zip(self.jobs, places, strict=True) if place % count == index]

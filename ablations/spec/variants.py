@@ -1,6 +1,7 @@
 """The parameter `variant`: named changes to a sweep's settings, as the rows of a paper's table."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -46,9 +47,9 @@ def read(given: Any, vocabulary: Vocabulary) -> dict[str, Any]:
 
 
 def check(variants: Sequence[Mapping[str, Any]], varied: Iterable[str]) -> None:
-    names = [variant["name"] for variant in variants]
+    counts = Counter(variant["name"] for variant in variants)
     for variant in variants:
-        if names.count(variant["name"]) > 1:
+        if counts[variant["name"]] > 1:
             raise InputError(f"variant: two are named '{variant['name']}'")
         for name in sorted(variant.keys() & {*varied}):
             raise InputError(f"variant {variant['name']} sets {name}, which the sweep also varies")

@@ -8,7 +8,7 @@ parameters:
   dataset: {value: mnist}
   epochs: {value: 10}
   latent_dim: {values: [2, 16, 64]}
-  kl_weight: {values: [0, 0.1, 1, 4, 16, 64]}
+  kl_weight: {values: [0, 0.1, 0.5, 1, 4, 16]}
   conditioning: {values: [concat, embedding, film]}
   prior: {values: [standard, fitted]}
   seed: {values: [0, 1, 2]}

@@ -7,6 +7,7 @@ import time
 import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -133,6 +134,11 @@ class Tracker:
 
     def __exit__(self, *_: object) -> None:
         self._environment.__exit__(None, None, None)
+
+    def get_ready(self) -> None:
+        """Does now, while a worker trains, what the first logging would have to wait for."""
+        if self.mode != "disabled":
+            import_module("wandb")
 
     def for_scripts(self) -> dict[str, str]:
         """The variables that send a script's own `wandb.init` where this tracker logs."""

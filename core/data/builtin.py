@@ -8,6 +8,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -46,13 +47,11 @@ def load_builtin(name: str, data_dir: Path) -> Data:
 
 
 def _digits() -> tuple[Split, Split]:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    whole = Split(
-        np.round(digits.images[:, None] * 255 / 16).astype(np.uint8),
-        digits.target[:, None].astype(np.int64),
-    )
+    """From scikit-learn's file, since importing that library takes longer than training on it."""
+    table = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    rows = np.loadtxt(str(table), np.int64, delimiter=",")
+    images = np.round(rows[:, :-1].reshape(-1, 1, 8, 8) * 255 / 16).astype(np.uint8)
+    whole = Split(images, rows[:, -1:])
     train, test = stratify(whole.labels, whole.copies, 0.2)
     return whole[train], whole[test]
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
-import safetensors
 from numpy.typing import NDArray
 
 from ..checksums import drafting_checked, is_whole
 from ..errors import InputError
+from .array_files import mapped_arrays, save_arrays
 from .info import Attribute, DataInfo
 
 Pixels = NDArray[np.uint8]
@@ -153,40 +153,21 @@ class Data:
         about = {"info": self.info.model_dump_json(), "notes": json.dumps(self.notes)}
         known = {} if self.known_copies is None else {"known_copies": self.known_copies}
         with drafting_checked(path) as draft:
-            _save(self._arrays() | known, about, draft)
+            save_arrays(self._arrays() | known, about, draft)
 
     @classmethod
     def read(cls, path: Path) -> Self:
         """The images are mapped from the file, so all processes share one copy of them."""
         if not is_whole(path):
             raise InputError(f"{path} is damaged, or is not a dataset that condlab stored")
-        with safetensors.safe_open(path, "pt") as stored:
-            info = DataInfo.model_validate_json(stored.metadata()["info"])
-            notes = tuple(json.loads(stored.metadata().get("notes", "[]")))
-            arrays = {key: stored.get_tensor(key).numpy() for key in list(stored.keys())}
+        arrays, about = mapped_arrays(path)
+        info = DataInfo.model_validate_json(about["info"])
+        notes = tuple(json.loads(about.get("notes", "[]")))
         train, test = (
             Split(arrays[f"{name}_images"], arrays[f"{name}_labels"], arrays.get(f"{name}_copies"))
             for name in ("train", "test")
         )
         return cls(info.name, info.attributes, train, test, arrays.get("known_copies"), notes)
-
-
-def _save(arrays: dict[str, NDArray[Any]], about: dict[str, str], path: Path) -> None:
-    """As a safetensors file. That library would copy the images, or hide that the disk is full."""
-    header: dict[str, Any] = {"__metadata__": about}
-    widest_first, start = sorted(arrays, key=lambda name: -arrays[name].itemsize), 0
-    for name in widest_first:
-        array = arrays[name]
-        kind = f"{array.dtype.kind.upper()}{8 * array.itemsize}"
-        span = [start, start + array.nbytes]
-        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": span}
-        start += array.nbytes
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    with path.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        for name in widest_first:
-            file.write(arrays[name].data)
 
 
 def rows_by_class(column: Indices, classes: int) -> list[Indices]:

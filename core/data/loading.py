@@ -20,8 +20,6 @@ from .copies import with_known_copies
 from .dataset import Data, Split
 from .labelled import Labelled, assemble, choose
 from .pixels import Size, resize
-from .readers.in_memory import from_python
-from .readers.on_disk import reader_for
 from .readers.pictures import SUFFIXES
 
 DECODER = 5  # raise it when the same files would decode to other data
@@ -43,6 +41,8 @@ def load_data(
     parsed = parse_settings(options)
     if isinstance(dataset, Data):
         return _adapt(dataset, parsed.image_size, parsed.labels)
+    from .readers.in_memory import from_python  # the readers import pandas, which is slow
+
     found = from_python(dataset, parsed.image_size, parsed.labels)
     return assemble("arrays", found, "dataset", from_files=False)
 
@@ -111,11 +111,16 @@ def _from_disk(path: Path, size: Size, wanted: tuple[str, ...] | None) -> Data:
             return _adapt(Data.read(path), size, wanted)
         except (KeyError, TypeError):
             raise InputError(f"{path} is not a dataset that condlab stored") from None
+    from .readers.on_disk import reader_for
+
     return _cached(name, path, [size, wanted], *reader_for(path, size, wanted))
 
 
 def read_labelled(source: Any, size: Size, where: str) -> Labelled:
     """Anything that `load_data` takes, with no split made and nothing cached."""
+    from .readers.in_memory import from_python
+    from .readers.on_disk import reader_for
+
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if path and not path.exists() and source not in DATASETS:
         raise InputError(f"{where}: there is no file or folder '{source}'")

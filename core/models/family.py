@@ -167,7 +167,7 @@ def first_owner(name: str) -> type[Family]:
 
 
 def setting_name(key: object, also: tuple[str, ...] = ()) -> str:
-    name: str = word(str(key))
+    name: str = key if isinstance(key, str) and key in owners() else word(str(key))
     if name not in owners() and name not in also:
         hint = suggest(OTHER_NAMES.get(name, name), [*owners(), *also])
         raise InputError(f"'{key}' is not a setting. {hint}")

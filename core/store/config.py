@@ -158,11 +158,13 @@ class Config(Record):
     @property
     def plainly_sampled(self) -> Self:
         """The run with the same weights, and every sampling setting at its default."""
-        usual = {name: self.usual.get(name) for name in self.sampling if name in self.settings}
-        return self.changed(**usual)
+        return self.changed(**self._usual_sampling())
+
+    def _usual_sampling(self) -> dict[str, Any]:
+        return {name: self.usual.get(name) for name in self.sampling if name in self.settings}
 
     @property
     def training_id(self) -> str:
         """The same for all runs whose weights lie along one training."""
         length = {"epochs": 1} if self.allows("shares_lengths") else {}
-        return self.plainly_sampled.changed(**length).run_id
+        return self.changed(**self._usual_sampling() | length).run_id
