@@ -14,9 +14,9 @@ study: $(INSTALLED)
 test: $(DEV)
 	$(BIN)/pytest -n 2 --dist loadgroup
 
-# The slow checks: known answers (two of them need MNIST), random kills, and growth with size.
+# The slow tests: long trainings, kills, outages and installs. Each prints what it measured.
 verify: $(DEV)
-	$(BIN)/pytest -m slow -s
+	$(BIN)/pytest -m slow -n 2 -x -rP --show-capture=stdout
 
 # The pretrained judge on CIFAR-10, which has to lie in CONDLAB_DATA. It downloads DINOv2.
 photos: $(DEV)

@@ -17,6 +17,13 @@ settings.register_profile("quick", derandomize=True, max_examples=40, deadline=N
 settings.load_profile("quick")
 torch.set_num_threads(1)  # test processes that each take every core crawl
 REAL_DATA = os.environ.get("CONDLAB_DATA")
+# The real command, but its agent looks at a trial every half second, and not every five.
+EAGER_WANDB = """
+from wandb import wandb_agent
+from wandb.cli.cli import cli
+wandb_agent.Agent.POLL_INTERVAL = 0.5
+cli()
+"""
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -33,7 +40,11 @@ def isolated(tmp_path_factory):
         patch.setenv("WANDB_MODE", "disabled")
         patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
         patch.setenv("WANDB_ERROR_REPORTING", "false")
-        patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+        programs = tmp_path_factory.mktemp("programs")
+        (programs / "wandb").write_text(f"#!{sys.executable}\n{EAGER_WANDB}")
+        (programs / "wandb").chmod(0o755)
+        for folder in (Path(sys.executable).parent, programs):
+            patch.setenv("PATH", str(folder), prepend=os.pathsep)
         yield
 
 

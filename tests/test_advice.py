@@ -64,7 +64,7 @@ def test_a_model_without_labels_is_judged_on_all_classes_together():
 def test_an_exploding_loss_is_named_and_its_advice_runs(tasks, capsys, model):
     assert main(f"train --dataset digits --epochs 8 --learning-rate 1 --model {model}".split()) == 0
     said = capsys.readouterr().out
-    assert "unstable_training" in said and "Try learning_rate=0.001." in said
+    assert "unstable_training" in said and "Try --learning-rate 0.001." in said
     assert main(shlex.split(said.partition("Next: condlab")[2].splitlines()[0])) == 0
     assert "unstable_training" not in capsys.readouterr().out
 

@@ -49,6 +49,7 @@ def measurements(folder):
     return {run.id: run.measurements().metrics for run in Study(Path(folder)).runs()}
 
 
+@pytest.mark.slow
 def test_kills_interrupts_and_a_full_disk_lose_nothing(tasks, condlab):
     name = sweep_file(**SLOW)
     sweep(name, out="twin")
@@ -123,6 +124,7 @@ def storage():
     return url
 
 
+@pytest.mark.slow
 def test_machines_share_a_sweep_and_take_over_from_a_dead_one(storage, monkeypatch, condlab):
     import optuna
     import sqlalchemy

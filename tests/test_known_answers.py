@@ -9,14 +9,14 @@ from condlab.ablations import train
 from condlab.analysis.measure.distances import Cloud, Comparison
 from condlab.core import load_data
 
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
 
 
 def measured(data, **given):
     return train(dataset=data, val_fraction=0, **given).measurements()
 
 
-@pytest.mark.parametrize("weight", [2.1, *(pytest.param(w, marks=slow) for w in (0.5, 2.9, 10))])
+@pytest.mark.parametrize("weight", [2.1, 0.5, 2.9, 10])
 def test_the_linear_vae_is_probabilistic_pca(weight):
     """A direction of variance v has KL ln(v / (b s)) / 2, and none from v = b s on."""
     random, noise = np.random.default_rng(0), 0.004
@@ -54,7 +54,6 @@ def test_the_vae_of_pytorch_examples_scores_its_published_loss(mnist):
     assert values["recon"] + values["kl"] == pytest.approx(105.6, abs=0.7)
 
 
-@slow
 def test_the_figures_of_the_prdc_package():
     real, fake = np.random.default_rng(0).normal(size=(2, 10_000, 1000))
     found = Comparison(Cloud(real), Cloud(fake))

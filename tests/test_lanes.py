@@ -125,6 +125,7 @@ def test_a_search_with_pruning_and_repeats_uses_the_lanes(cards, on_lanes):
     assert len(logged("lane")) > 1 and all(t.bands for t in trials("s") if not t.confirms)
 
 
+@pytest.mark.slow
 def test_a_killed_process_and_ctrl_c_lose_nothing(cards, on_lanes):
     given = NOISY | {"epochs": (5, 60, 120), "seed": (0, 1)}
     process = start(sweep_file(**given), "--out", "s", *CUDA)

@@ -52,6 +52,7 @@ def is_training():
     return list(Path().glob("studies/*/trainings/*/samples-8.png"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "everyone", "top"),
     [
@@ -81,6 +82,7 @@ def test_ctrl_c_on_windows_is_heard_too(monkeypatch):
         signal.raise_signal(signal.SIGBREAK)
 
 
+@pytest.mark.slow
 def test_a_stop_in_the_file_streams_reply_ends_the_work(server, monkeypatch):
     server.tells_stops, server.stops = True, lambda run: run["history"]
     trial = start_trial(server, monkeypatch, epochs=100_000, hidden=[512, 512])
@@ -111,6 +113,7 @@ def test_a_trial_that_ends_before_hyperband_looks_is_measured_once(server, monke
     assert len([row for row in server.runs["r"]["history"] if "val_quality" in row]) == 1
 
 
+@pytest.mark.slow
 def test_pull_outlasts_bad_runs_and_keeps_to_the_rate(server, monkeypatch, capsys):
     import wandb
 

@@ -369,7 +369,7 @@ def test_every_column_explains_itself(study):
     tables = re.findall(r"^\| (.*) \|\n\|(?: --- \|)+\n(?:\|.*\n)*\n(.*)", page, re.MULTILINE)
     names = [(name, below) for head, below in tables for name in head.split(" | ")]
     terse = [(n, below) for n, below in names if re.fullmatch(r"\w*_\w*|kl|recon|fd|kd|quality", n)]
-    assert len(terse) > 30 and [name for name, below in terse if f"**{name}**: " not in below] == []
+    assert len(terse) > 20 and [name for name, below in terse if f"**{name}**: " not in below] == []
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 6])

@@ -161,6 +161,7 @@ def test_offline_by_default_then_sync_and_a_stored_run_is_logged_untrained(serve
     ] == [2, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("down_from", ["", "train/loss"])
 def test_an_outage_costs_no_run_and_hangs_nothing(server, condlab, monkeypatch, down_from):
     server.down_from = down_from
@@ -206,6 +207,7 @@ def agent(*more, **options):
     return subprocess.Popen(command, preexec_fn=hear_ctrl_c, **options)
 
 
+@pytest.mark.slow
 def test_an_interrupted_and_a_stopped_trial_are_accounted_for(server, condlab, tasks):
     early = {"early_terminate": {"type": "hyperband", "min_iter": 1000}}
     name = sweep_file(
@@ -254,6 +256,7 @@ def test_an_interrupted_and_a_stopped_trial_are_accounted_for(server, condlab, t
     assert "3 to train" in condlab(*command[1:], "--dry-run")
 
 
+@pytest.mark.slow
 def test_a_widened_grid_is_pulled_whole_even_if_its_definition_cannot_be_read(server, condlab):
     stepped = {"distribution": "q_uniform", "min": 0.1, "max": 0.35, "q": 0.2}
     wandb("sweep", "-e", "team", "-p", "lab", sweep_file(top=METRIC, kl_weight=(0.1,)))

@@ -51,8 +51,8 @@ def opening(view: View) -> Iterator[Block]:
         )
         if experiment.confirming:
             words += (
-                f" {counted(len(experiment.confirming), 'more run')} repeated the best on fresh "
-                "seeds."
+                f" {counted(len(experiment.confirming), 'more run')} tried the leading settings "
+                "on fresh seeds."
             )
         yield Text(words, small=True)
     else:

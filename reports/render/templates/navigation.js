@@ -37,7 +37,9 @@ async function follow() {
   }
   widgets.forEach(update => update(now));
   followed = "";
+  const shown = location.href;
   await fit();
+  if (location.href !== shown) return;  // the reader has moved on, and that place is another
   if (place) {
     all(".scroll").forEach((box, index) => box.scrollTop = place.inner[index] ?? 0);
     scrollTo(0, place.top);
