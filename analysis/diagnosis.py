@@ -21,7 +21,7 @@ from ..core.errors import InputError
 from ..core.files import digest
 from ..core.models.family import parse_value
 from ..core.store.config import Config
-from ..core.store.records import RESERVED, Finding, Measurements
+from ..core.store.measurements import RESERVED, Finding, Measurements
 from ..core.store.study import Run, Study, judge_hash
 from ..core.user_code.code import untrusted
 from .compare.same_model import SeedWatch

@@ -12,7 +12,7 @@ import torch
 from ..core.models.family import parse_settings
 from ..core.settings import DATA_SETTINGS, DATASETS
 from ..core.store.config import Config
-from ..core.store.records import TrainingLog
+from ..core.store.run_records import TrainingLog
 from ..core.store.study import Run
 from ..core.training.loop import versions
 from .diagnosis import diagnose

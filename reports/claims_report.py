@@ -9,9 +9,9 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from ..analysis.compare.inference import Estimate
-from ..core.store.records import Check, ClaimResult
+from ..core.store.claim_records import Check, ClaimResult
 from ..core.store.study import Study, lock
-from .render.blocks import Block, Code, Figure, Group, Table, Text
+from .render.blocks import Block, CodeBlock, Figure, Group, Table, Text
 from .render.page import Page
 from .render.text import counted, listed, spoken, with_interval
 from .sections.claim_pictures import picture_path
@@ -110,7 +110,7 @@ def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
         )
     if result.next_step:
         yield Text(result.next_step, "What to run next.")
-        yield from [Code(result.next_command)] if result.next_command else ()
+        yield from [CodeBlock(result.next_command)] if result.next_command else ()
     yield Text(
         result.experiment + f" Setting: {result.setting}." * bool(result.runs), "Experiment."
     )
@@ -138,7 +138,7 @@ def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
             " ".join(f"{arm}: {words}." for arm, words in result.findings.items()), "Findings."
         )
     if result.transcript:
-        yield Code("\n".join(result.transcript), "text")
+        yield CodeBlock("\n".join(result.transcript), "text")
     if result.picture and (path := picture_path(study, result.id)).exists():
         yield Figure(path.stem, result.id, result.picture, result.runs, path.read_bytes())
-    yield Code(result.command)
+    yield CodeBlock(result.command)

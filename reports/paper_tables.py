@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from ..analysis.compare.across_runs import common_clock
 from ..analysis.compare.cells import Cell
 from ..analysis.compare.inference import Estimate
-from ..analysis.compare.results import common_clock
 from ..analysis.measure.metrics import metric_of
 from ..core.values import show
 from .render import latex

@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..analysis.answers.attributes import attribute_states
-from ..analysis.compare.results import Entry
+from ..analysis.compare.entries import Entry
 from ..analysis.measure.findings import MEANINGS
 from ..analysis.measure.metrics import METRICS
 from ..core.data.info import DataInfo
 from ..core.files import publish
 from ..core.outputs import Outputs
-from ..core.store.records import History, Measurements
+from ..core.store.measurements import Measurements
+from ..core.store.run_records import History
 from ..core.store.study import Run
 from ..core.values import show
-from .render.blocks import Block, Code, Group, Heading, Table, Term, Text, folded
+from .render.blocks import Block, CodeBlock, Group, Heading, Table, Term, Text, folded
 from .render.canvas import FAINT, INK, as_figure, canvas, ramp, styled
 from .render.columns import meaning_of
 from .render.grids import GRIDS, SCATTER, Gallery, draw_scatter, grid_panels, marks
@@ -70,7 +71,7 @@ def _run_page(entry: Entry) -> Page:
         Text(", ".join(f"{name}={show(value)}" for name, value in settings.items()), "Settings."),
         Text(describe_data(data), "Data."),
         *versions([entry]),
-        *([Code(command)] if command else []),
+        *([CodeBlock(command)] if command else []),
     ]
     page.blocks += folded(made)
     return page
@@ -111,7 +112,7 @@ def _opening(record: Measurements, gallery: Gallery, data: DataInfo, entry: Entr
     drawing, following = (entry.drawing_command, entry.next_command) if entry else (None, None)
     samples: list[Block] = [
         samples_of(gallery, data, "samples", 6),
-        *([Code(drawing)] if drawing else []),
+        *([CodeBlock(drawing)] if drawing else []),
     ]
     quality = [
         *quality_beside_real(record.metrics[record.score], record, record.score),
@@ -130,7 +131,7 @@ def _opening(record: Measurements, gallery: Gallery, data: DataInfo, entry: Entr
         for index, words in enumerate(record.sentences()[len(record.findings) :])
     ]
     if following:
-        steps.append(Code(following))
+        steps.append(CodeBlock(following))
     elif not record.findings:
         steps.append(
             Text(

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from ..analysis.compare.results import Entry, per_class_table, read_entries, results_table
+from ..analysis.compare.entries import Entry, read_entries
+from ..analysis.compare.results import per_class_table, results_table
 from ..core.store.study import Study, lock
 from ..core.values import spreadsheet
 

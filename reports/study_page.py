@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from ..analysis.compare.results import Entry
+from ..analysis.compare.entries import Entry
 from .render.blocks import Block, Figure, Group, Heading, Table, Text, Widget, every, folded, local
 from .render.canvas import VARIANTS
 from .render.grids import WITHHELD, best_samples, side_by_side

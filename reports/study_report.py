@@ -7,10 +7,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..analysis.compare.entries import Entry, read_entries
 from ..analysis.compare.experiments import Experiment
 from ..analysis.compare.grouping import experiments
 from ..analysis.compare.requests import margins_in, measurement_named, set_baseline
-from ..analysis.compare.results import Entry, read_entries
 from ..core.errors import InputError
 from ..core.files import digest
 from ..core.store.records import Record

@@ -11,12 +11,12 @@ import safetensors.numpy
 
 from ..analysis.answers.record import Answers, answers_of
 from ..analysis.compare.cells import Cell
+from ..analysis.compare.entries import Entry
 from ..analysis.compare.experiments import Experiment
-from ..analysis.compare.results import Entry
 from ..analysis.compare.selection import evenly_spaced
 from ..analysis.measure.metrics import margin_of
 from ..core.store import migrations
-from ..core.store.records import BLENDS, STYLES
+from ..core.store.measurements import BLENDS, STYLES
 from ..core.values import show
 from .render.text import counted, listed, said_counts
 

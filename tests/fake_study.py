@@ -3,14 +3,16 @@
 import itertools
 from pathlib import Path
 
+from condlab.analysis.compare.entries import Entry
 from condlab.analysis.compare.experiments import Experiment
-from condlab.analysis.compare.results import Entry
 from condlab.analysis.measure.metrics import VERSION
 from condlab.core import Run
 from condlab.core.data.info import Attribute, DataInfo
 from condlab.core.models.family import parse_settings
 from condlab.core.store.config import Config
-from condlab.core.store.records import Manifest, Measurements, Objective, Outcome, TrainingLog
+from condlab.core.store.measurements import Measurements
+from condlab.core.store.run_records import Outcome, TrainingLog
+from condlab.core.store.sweep_records import Manifest, Objective
 
 DATA = DataInfo(
     name="made-up",

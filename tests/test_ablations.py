@@ -19,9 +19,9 @@ from test_statistics import said
 from condlab.ablations import check_claims, sweep
 from condlab.analysis import load_results
 from condlab.analysis.compare import effects
+from condlab.analysis.compare.entries import read_entries
 from condlab.analysis.compare.grouping import experiments
 from condlab.analysis.compare.inference import Estimate, decide, plan_looks, share_of
-from condlab.analysis.compare.results import read_entries
 from condlab.core import InputError, Study
 from condlab.reports import write_report
 

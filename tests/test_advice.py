@@ -15,7 +15,7 @@ from test_diagnose import result
 from condlab.ablations import analyze, sweep, train
 from condlab.ablations.cli import main
 from condlab.analysis import diagnose, load_results
-from condlab.analysis.compare.results import Entry
+from condlab.analysis.compare.entries import Entry
 from condlab.analysis.measure import judge
 from condlab.analysis.measure.findings import NAMES
 from condlab.core import InputError, Study, load_data

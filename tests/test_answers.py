@@ -17,7 +17,9 @@ from condlab.analysis.compare.experiments import Experiment
 from condlab.analysis.compare.results import results_table
 from condlab.analysis.measure.meanings import MEANINGS
 from condlab.analysis.measure.metrics import METRICS
-from condlab.core.store.records import Finding, Objective, TrainingLog, Trial
+from condlab.core.store.measurements import Finding
+from condlab.core.store.run_records import TrainingLog
+from condlab.core.store.sweep_records import Objective, Trial
 from condlab.reports import write_report, write_run_report
 from condlab.reports.paper_tables import latex_files
 from condlab.reports.render.blocks import Bars, Map, Table, every

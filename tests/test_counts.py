@@ -12,8 +12,8 @@ from planted import STYLE, Planted
 
 from condlab.ablations import analyze, sweep
 from condlab.analysis import diagnose, load_results
+from condlab.analysis.compare.entries import read_entries
 from condlab.analysis.compare.grouping import experiments
-from condlab.analysis.compare.results import read_entries
 from condlab.analysis.measure import budget
 from condlab.analysis.measure.metrics import SAME_QUALITY
 from condlab.core import load_data

@@ -222,7 +222,7 @@ def test_hugging_face_files_and_rows():
     assert same(pd.DataFrame(rows), (GREY, INDEX))
 
     class Rows(list):
-        features = {"label": SimpleNamespace(names=["cat", "dog"])}  # noqa: RUF012
+        features = {"label": SimpleNamespace(names=["cat", "dog"])}
 
     opened = [
         {"image": Image.fromarray(x), "label": y, "caption": f"{y}{x.sum()}"}

@@ -14,8 +14,8 @@ from planted import Planted
 from condlab.ablations import analyze, sweep, train
 from condlab.ablations.cli import main
 from condlab.analysis import diagnose, load_results
+from condlab.analysis.compare.entries import read_entries
 from condlab.analysis.compare.grouping import experiments
-from condlab.analysis.compare.results import read_entries
 from condlab.analysis.measure import distances, extractors, feature_judge
 from condlab.analysis.measure.shifted_copies import likest
 from condlab.core import InputError, Study, load_data

@@ -24,7 +24,7 @@ from condlab.ablations.execute.options import Options
 from condlab.ablations.execute.pool import worker_environment
 from condlab.ablations.tracking import interruptions, pacing
 from condlab.analysis import load_results
-from condlab.analysis.compare.results import Entry
+from condlab.analysis.compare.entries import Entry
 from condlab.core import InputError, Study, load_data
 
 # ruff: noqa: F811 - pytest passes the imported fixtures by their names

@@ -14,7 +14,7 @@ from helpers import ROOT, trials
 
 from condlab.ablations import analyze, cli, sweep, train
 from condlab.analysis import diagnose, generate, load, load_results
-from condlab.analysis.compare.results import read_entries
+from condlab.analysis.compare.entries import read_entries
 from condlab.core import InputError, Study, TrainingTask
 from condlab.core.user_code.importing import record
 from condlab.core.user_code.notebook import reference_to

@@ -10,8 +10,8 @@ from helpers import TINY, definition
 
 from condlab.ablations import analyze, cli, sweep, train
 from condlab.analysis import diagnose, generate, load, load_results
+from condlab.analysis.compare.entries import read_entries
 from condlab.analysis.compare.grouping import experiments
-from condlab.analysis.compare.results import read_entries
 from condlab.analysis.measure.metrics import metric
 from condlab.core import InputError, Study, load_data
 from condlab.reports import write_report, write_run_report

@@ -11,7 +11,7 @@ from condlab.core import InputError
 from condlab.core.data.info import DataInfo
 from condlab.core.models.family import parse_settings
 from condlab.core.store.config import Config
-from condlab.core.store.records import Outcome
+from condlab.core.store.run_records import Outcome
 
 LAYERS = ["ablations", "reports", "analysis", "core"]
 DATA = DataInfo(

@@ -12,7 +12,8 @@ from condlab.analysis.compare import effects
 from condlab.analysis.compare.experiments import Experiment
 from condlab.analysis.compare.inference import Estimate
 from condlab.analysis.compare.selection import best_trials
-from condlab.core.store.records import Finding, Objective, Trial
+from condlab.core.store.measurements import Finding
+from condlab.core.store.sweep_records import Objective, Trial
 from condlab.reports.render.canvas import styled
 from condlab.reports.render.page import plain_text
 from condlab.reports.sections.comparisons import conditioning

@@ -6,11 +6,11 @@ from operator import call
 from pathlib import Path
 from typing import Any
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.errors import InputError
 from ...core.models.vocabulary import common_name
 from ...core.settings import EXTRA
-from ...core.store.records import History
+from ...core.store.run_records import History
 from ...core.store.study import TABLES, Run, Study
 from ...reports.study_files import write_tables
 from ..execute.executor import Executor

@@ -2,7 +2,7 @@
 
 import os
 
-from ...analysis.compare.results import Entry, read_entries
+from ...analysis.compare.entries import Entry, read_entries
 from ...core.store.study import REPORT, Study
 from ...reports.study_report import write_report
 from ..execute.executor import Executor

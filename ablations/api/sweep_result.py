@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...analysis.compare.entries import read_entries
 from ...analysis.compare.experiments import Experiment
 from ...analysis.compare.grouping import best_of, experiments
-from ...analysis.compare.results import load_results, read_entries
+from ...analysis.compare.results import load_results
 from ...core.store.study import Study
 from ...reports.notebook_view import notebook_view
 from ...reports.render.page import plain_text

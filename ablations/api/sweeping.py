@@ -11,8 +11,8 @@ from ...core.data.loading import data_for
 from ...core.errors import InputError
 from ...core.models.vocabulary import as_references, common_name
 from ...core.settings import DATA_SETTINGS, EXTRA
-from ...core.store.records import Trial
 from ...core.store.study import REPORT, Study, lock
+from ...core.store.sweep_records import Trial
 from ...core.values import command_text, show
 from ...reports.study_report import write_report
 from ..execute.executor import Executor

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.data.info import DataInfo
 from ...core.data.loading import data_for
 from ...core.models.family import parse_settings

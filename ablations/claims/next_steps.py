@@ -1,7 +1,7 @@
 """What to run when a claim is inconclusive."""
 
-from ...analysis.compare.results import Entry
-from ...core.store.records import ClaimResult
+from ...analysis.compare.entries import Entry
+from ...core.store.claim_records import ClaimResult
 from ...core.values import show
 from ..spec.sweepfile import MAX_REPEATS
 from .rules import FATAL

@@ -6,9 +6,9 @@ from typing import Literal, Protocol
 
 import pandas as pd
 
+from ...analysis.compare.entries import Entry
 from ...analysis.compare.inference import ALPHA, Estimate, share_of
-from ...analysis.compare.results import Entry
-from ...core.store.records import Check, Side, Verdict
+from ...core.store.claim_records import Check, Side, Verdict
 from ...reports.render.text import listed
 
 STEPS = {"active_units": 1.0, "own_centres": 0.1}  # of the quantities that count things

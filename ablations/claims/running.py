@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from ...analysis.compare.cells import Cell
+from ...analysis.compare.entries import Entry
 from ...analysis.compare.inference import plan_looks
-from ...analysis.compare.results import Entry
 from ...core.errors import InputError, suggest
 from ...core.models.family import setting_name
 from ...core.models.vocabulary import Vocabulary
 from ...core.settings import BASE_DATASETS
+from ...core.store.claim_records import ClaimResult
 from ...core.store.config import Config
-from ...core.store.records import ClaimResult
 from ...core.store.study import CLAIMS_REPORT, Study
 from ...core.values import command_text, show
 from ...reports.claims_report import stored_claims, write_claims

@@ -10,8 +10,8 @@ from ...analysis.measure.model_under_test import ModelUnderTest
 from ...analysis.measure.real_images import noise
 from ...analysis.measure.trained_run import reference_of
 from ...core.data.dataset import Data, Pixels, floats
-from ...core.models import kernels
 from ...core.models.building import load_model
+from ...core.models.randomness import repeatable
 from ...core.store.study import Run
 
 CLASSES, ROWS, BATCH, SHARED = 10, 200, 64, 8
@@ -72,7 +72,7 @@ class WeightExperiments:
         tested = ModelUnderTest.of(model.train(training), self.tested.data)
         z = np.concatenate([noise(SHARED, size, "claims"), noise(BATCH - SHARED, size, batch)])
         labels, images = self.evidence.labels[:1].repeat(BATCH, 0), []
-        with kernels.repeatable(batch):
+        with repeatable(batch):
             for index in range(self.classes):
                 labels[:, 0] = index
                 images.append(tested.decode(z, labels)[:SHARED])

@@ -89,7 +89,7 @@ def train(
     **settings: str | None,
 ) -> int:
     """Train one run and write its report."""
-    from ...analysis.compare.results import Entry
+    from ...analysis.compare.entries import Entry
     from ..execute.pool import head_start
 
     given = {name: value for name, value in settings.items() if value is not None}

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from ...core.store.config import Config
-from ...core.store.records import History
+from ...core.store.run_records import History
 from ...core.user_code.code import Code
 
 OnEpoch = Callable[[History], None] | None

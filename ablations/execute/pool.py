@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
 from ...core.process import TEMPORARY, kill_with_children
-from ...core.store.records import History
+from ...core.store.run_records import History
 from .messages import (
     Epochs,
     Failed,

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from ...core.process import TEMPORARY, kill_with_children, started_by
-from ...core.store.records import History
+from ...core.store.run_records import History
 from .messages import Epochs, FromWorker, OpenCard, Question, Step, StopOrGo, ToWorker, Train
 
 

@@ -11,8 +11,8 @@ from optuna.exceptions import StorageInternalError, UpdateFinishedTrialError
 from optuna.trial import TrialState
 
 from ...core.errors import InputError
-from ...core.store.records import Trial
 from ...core.store.study import Study
+from ...core.store.sweep_records import Trial
 from .local_queue import TrialQueue
 from .search import STATES, Translation
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.store.config import Config
 from ..execute.executor import Executor
 from ..execute.progress import Progress

@@ -9,8 +9,8 @@ import optuna
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from ...core.store.records import Trial
 from ...core.store.study import Study, lock
+from ...core.store.sweep_records import Trial
 from .search import Translation
 
 

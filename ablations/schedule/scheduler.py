@@ -8,11 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ...analysis.compare.results import Entry, most_fail
+from ...analysis.compare.across_runs import most_fail
+from ...analysis.compare.entries import Entry
 from ...analysis.measure.freshness import with_current_bands
 from ...analysis.measure.metrics import VERSION
-from ...core.store.records import Objective, Status, Trial
+from ...core.store.run_records import Status
 from ...core.store.study import Study
+from ...core.store.sweep_records import Objective, Trial
 from ..execute.executor import Executor
 from ..execute.progress import Progress
 from ..spec.plan import Job, Plan, describe

@@ -16,7 +16,7 @@ from optuna.distributions import (
 from optuna.exceptions import ExperimentalWarning
 from optuna.trial import FrozenTrial, TrialState
 
-from ...core.store.records import Trial
+from ...core.store.sweep_records import Trial
 from ...core.values import show
 from ..spec.plan import Job, Plan
 from ..spec.space import Choice, Parameter

@@ -11,7 +11,7 @@ from ...analysis.measure.metrics import METRICS, metric_of
 from ...core.data.dataset import Data
 from ...core.errors import InputError, suggest
 from ...core.models.family import Family
-from ...core.store.records import Objective
+from ...core.store.sweep_records import Objective
 from ...core.values import number, word
 from .yaml_file import section
 

@@ -15,7 +15,7 @@ from ...core.files import digest
 from ...core.models.family import default_model
 from ...core.settings import DATA_SETTINGS
 from ...core.store.config import Config
-from ...core.store.records import Manifest, Trial
+from ...core.store.sweep_records import Manifest, Trial
 from ...core.user_code.code import is_reference
 from ...core.values import show
 from . import space, variants

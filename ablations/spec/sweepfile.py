@@ -14,7 +14,7 @@ from ...core.errors import InputError, suggest
 from ...core.models.family import default_model
 from ...core.models.vocabulary import Vocabulary, anchor, as_references, common_name
 from ...core.settings import DATA_SETTINGS, DATASETS, EXTRA
-from ...core.store.records import Objective
+from ...core.store.sweep_records import Objective
 from ...core.user_code.code import Code, Script, is_reference, title_in
 from ...core.user_code.importing import record
 from ...core.values import number, word

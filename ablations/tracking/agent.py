@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.checksums import remove_checked
 from ...core.errors import InputError
 from ...core.settings import EXTRA
-from ...core.store.records import History, TrainingLog
+from ...core.store.run_records import History, TrainingLog
 from ...core.store.study import Study
 from ...core.user_code.code import Code
 from ...core.values import word

@@ -7,12 +7,12 @@ from typing import Any
 
 import safetensors.numpy
 
-from ...analysis.compare.results import read_entries
+from ...analysis.compare.entries import read_entries
 from ...core.checksums import publish_checked
 from ...core.errors import InputError
 from ...core.models.family import parse_settings
 from ...core.store.config import Config
-from ...core.store.records import Inputs
+from ...core.store.run_records import Inputs
 from ...core.store.study import Run, Study
 from ...core.store.versions import Versions
 from ...core.user_code.code import is_reference

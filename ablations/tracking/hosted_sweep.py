@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.errors import InputError
-from ...core.store.records import Manifest, Trial
 from ...core.store.study import Study
+from ...core.store.sweep_records import Manifest, Trial
 from ..execute.progress import say
 from ..schedule.scheduler import conclude
 from ..spec import sweepfile

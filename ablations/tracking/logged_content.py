@@ -7,10 +7,10 @@ from typing import Any
 
 import wandb
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.checksums import checksum_file, is_whole
 from ...core.data.sheets import sheet
-from ...core.store.records import History
+from ...core.store.run_records import History
 from ...core.store.study import Run, Training
 from .outgoing import copy_run, pictures_of
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.errors import InputError
 from ...core.models.family import default_model
 from ...core.settings import DATA_SETTINGS, EXTRA
 from ...core.store.config import Config
-from ...core.store.records import Trial
+from ...core.store.sweep_records import Trial
 from ...core.user_code.code import label_of
 from ...core.user_code.scripts import settings_of
 from ...core.values import plain_number

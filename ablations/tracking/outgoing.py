@@ -8,14 +8,16 @@ from typing import Any
 
 import safetensors.numpy
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.checksums import is_whole
 from ...core.data.sheets import GAP
 from ...core.files import publish
 from ...core.settings import DATASETS
 from ...core.store.config import Config
-from ...core.store.records import DRAWN, Manifest, Outcome, Trial
+from ...core.store.measurements import DRAWN
+from ...core.store.run_records import Outcome
 from ...core.store.study import Run, Study
+from ...core.store.sweep_records import Manifest, Trial
 
 ASKED = "CONDLAB_UPLOAD_IMAGES"
 OF_REAL_IMAGES = ("swap", "blend", "class_means")  # the grids that hold them, or reconstruct them

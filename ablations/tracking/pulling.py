@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from pydantic import Field
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.errors import DISK_FULL, InputError
 from ...core.files import publish
 from ...core.process import environment

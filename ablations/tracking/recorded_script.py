@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...analysis.compare.same_model import SeedWatch
 from ...analysis.script_result import ScriptResult
 from ...core.errors import InputError

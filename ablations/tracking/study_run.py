@@ -5,8 +5,9 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
+from ...analysis.compare.entries import Entry, read_entries
 from ...analysis.compare.grouping import experiments
-from ...analysis.compare.results import Entry, read_entries, results_table
+from ...analysis.compare.results import results_table
 from ...core.files import digest
 from ...core.store.study import Study
 from ...reports.paper_tables import effects_table

@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.errors import DISK_FULL, InputError
 from ...core.files import digest, publish
 from ...core.process import WAKING, environment

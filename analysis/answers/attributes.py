@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...core.data.info import DataInfo
-from ...core.store.records import Measurements
+from ...core.store.measurements import Measurements
 from ..measure.findings import state_of_label, weak_judge
 from ..measure.reading import Reading
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..compare.cells import Cell
+from ..compare.entries import Entry
 from ..compare.experiments import Experiment
-from ..compare.results import Entry
 from ..measure.findings import NAMES, SYMPTOMS
 from .attributes import AttributeState, attribute_states
 

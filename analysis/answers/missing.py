@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ..compare.cells import Cell
+from ..compare.entries import Entry
 from ..compare.experiments import Experiment
-from ..compare.results import Entry
 
 
 @dataclass(frozen=True)

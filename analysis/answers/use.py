@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...core.store.records import Trial
+from ...core.store.sweep_records import Trial
 from ..compare.cells import Cell
 from ..compare.effects import Contrast, against_best
 from ..compare.experiments import Experiment

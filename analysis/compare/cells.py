@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from ...core.values import show
-from .results import Entry, most_fail, usual_counts
+from .across_runs import most_fail, usual_counts
+from .entries import Entry
 from .same_model import by_model
 
 Levels = dict[str, Any]

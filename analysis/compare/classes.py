@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...core.data.info import Attribute
-from ...core.store.records import Measurements
+from ...core.store.measurements import Measurements
 from .cells import Cell
 
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from ...core.data.info import DataInfo
 from ...core.files import digest
-from ...core.store.records import Manifest, Objective, Trial
+from ...core.store.sweep_records import Manifest, Objective, Trial
 from ...core.user_code.code import is_reference, label_of
 from ...core.values import show
 from ..measure.metrics import margin_of, metric_of
 from .cells import Cell, Levels, Rivals
+from .entries import Entry
 from .levels import hashable, level_order, level_rows, nearest_level, untie_latent
-from .results import Entry
 
 FEWEST_SEARCHED = 5
 

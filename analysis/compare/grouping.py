@@ -10,14 +10,16 @@ from functools import cached_property
 from typing import Any
 
 from ...core.models.family import default_model
-from ...core.store.records import Manifest, Outcome, TrainingLog, Trial
+from ...core.store.run_records import Outcome, TrainingLog
 from ...core.store.study import Run, Study
+from ...core.store.sweep_records import Manifest, Trial
 from ...core.user_code.code import file_of, label_of
 from ..measure.freshness import with_current_bands
 from ..measure.metrics import margin_of
+from .across_runs import most_fail
 from .cells import Rivals
+from .entries import Entry, read_entries, with_data
 from .experiments import Experiment
-from .results import Entry, most_fail, read_entries, with_data
 
 
 @dataclass

@@ -9,7 +9,7 @@ from ...core.settings import DATA_SETTINGS
 from ...core.user_code.code import file_of
 from ...core.values import show
 from .cells import Levels
-from .results import Entry
+from .entries import Entry
 
 
 def hashable(value: Any) -> Any:

@@ -7,8 +7,8 @@ from typing import Any
 from ...core.errors import InputError, suggest
 from ...core.values import number, show, word
 from ..measure.metrics import METRICS, metric_of
+from .entries import Entry
 from .experiments import Experiment
-from .results import Entry
 
 
 def set_baseline(found: list[Experiment], key: str, value: Any) -> None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from ...core.store.config import Config
 from ...core.store.study import Study
 from ..measure.metrics import metric_of
-from .results import Entry
+from .entries import Entry
 
 
 def _measurements(entry: Entry) -> str:

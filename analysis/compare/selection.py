@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...core.store.records import Objective, Trial
+from ...core.store.sweep_records import Objective, Trial
 
 
 def front(trials: list[Trial], objectives: list[Objective]) -> list[Trial]:

@@ -19,7 +19,8 @@ from ...core.models.building import (
 from ...core.models.model import Model
 from ...core.store import migrations
 from ...core.store.config import Config
-from ...core.store.records import History, Measurements
+from ...core.store.measurements import Measurements
+from ...core.store.run_records import History
 from ...core.store.study import Run
 from ...core.store.versions import keep_inputs, workspace_to_load, workspace_to_train
 from ...core.training.checkpoints import fit, log_in

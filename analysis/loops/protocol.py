@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from ...core.store.records import History, Measurements
+from ...core.store.measurements import Measurements
+from ...core.store.run_records import History
 from ...core.training.engine import Engine
 from ..measure.model_under_test import ModelUnderTest
 from .previews import Previews

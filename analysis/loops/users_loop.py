@@ -18,14 +18,15 @@ from ...core.checksums import is_whole
 from ...core.data.dataset import Data
 from ...core.errors import InputError, suggest
 from ...core.files import publish
-from ...core.models import kernels
 from ...core.models.building import as_bytes, read_tensors
 from ...core.models.function_family import family_of_function
 from ...core.models.proof import INPUTS, OtherModel, check_proof, some_of, take_proof
+from ...core.models.randomness import plain_random, repeatable
 from ...core.process import environment
 from ...core.settings import MEASURING
 from ...core.store.config import Config
-from ...core.store.records import Measurements, Proof, TrainingLog
+from ...core.store.measurements import Measurements
+from ...core.store.run_records import Proof, TrainingLog
 from ...core.store.study import Run
 from ...core.store.versions import keep_inputs, workspace_to_load, workspace_to_train
 from ...core.training.loop import versions
@@ -219,8 +220,8 @@ def _explained(workspace: Workspace) -> Iterator[None]:
 def _call(workspace: Workspace, config: Config, task: TrainingTask) -> ModelUnderTest:
     with (
         workspace.active(),
-        kernels.repeatable(task.seed),
-        kernels.plain_random(task.seed),
+        repeatable(task.seed),
+        plain_random(task.seed),
         torch.enable_grad(),
         default_dtype(torch.get_default_dtype()),  # the function may set its own
     ):

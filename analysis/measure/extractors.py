@@ -18,6 +18,7 @@ from ...core.errors import InputError, suggest
 from ...core.files import digest
 from ...core.models import kernels
 from ...core.models.family import parse_value
+from ...core.models.randomness import repeatable
 from ...core.user_code.code import Code, is_reference, label_of
 from ...core.user_code.importing import Program, record
 from .distances import Floats
@@ -38,7 +39,7 @@ class Extractor:
 
     def known_by(self, images: Floats, shape: tuple[int, ...]) -> "Extractor":
         """Its code need not show its weights, so it goes by what it makes of these images."""
-        with kernels.repeatable(0):
+        with repeatable(0):
             found, again = self.features(images, shape), self.features(images, shape)
         if found.shape[1] > MOST_FEATURES:
             raise InputError(
@@ -117,7 +118,7 @@ def pretrained(judge: str, side: int) -> Extractor:
     def network() -> Any:
         import timm
 
-        with kernels.repeatable(0):
+        with repeatable(0):
             built = timm.create_model(
                 name, True, pretrained_cfg_overlay={"file": str(path)}, num_classes=0, **options
             )

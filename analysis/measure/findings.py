@@ -4,7 +4,8 @@ import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
-from ...core.store.records import Finding, History
+from ...core.store.measurements import Finding
+from ...core.store.run_records import History
 from .reading import Reading
 
 COLLAPSE_NATS = 1.0

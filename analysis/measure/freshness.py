@@ -5,8 +5,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from ...core.checksums import is_whole
-from ...core.store.records import Measurements, Midway, Trial
+from ...core.store.measurements import Measurements
+from ...core.store.run_records import Midway
 from ...core.store.study import Run, judge_hash
+from ...core.store.sweep_records import Trial
 from . import metrics
 
 

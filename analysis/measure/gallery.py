@@ -9,7 +9,7 @@ from scipy.linalg import eigh
 from ...core.data.dataset import Data, Pixels, floats
 from ...core.data.sheets import GAP
 from ...core.settings import DATASETS
-from ...core.store.records import BLENDS, DRAWN, STYLES
+from ...core.store.measurements import BLENDS, DRAWN, STYLES
 from .distances import Floats, K
 from .metrics import NEAR_COPY
 from .model_outputs import Evidence, Posterior

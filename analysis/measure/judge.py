@@ -14,8 +14,9 @@ from ...core.checksums import is_whole, publish_checked
 from ...core.data.dataset import Data, Indices, Split, chunk_size
 from ...core.data.info import DataInfo
 from ...core.files import cache_dir
-from ...core.models import kernels
+from ...core.models.adam import Adam
 from ...core.models.layers import Dense, halved
+from ...core.models.randomness import repeatable
 from ...core.store.study import UNSEEN_BY_JUDGE, Study, judge_hash, lock
 from .distances import Floats
 from .placement import device, placed
@@ -42,7 +43,7 @@ class Judge(nn.Module):
 
     @classmethod
     def of(cls, state: dict[str, Tensor], data: DataInfo) -> "Judge":
-        with kernels.repeatable(0):
+        with repeatable(0):
             judge = cls(data).eval()
         judge.load_state_dict(state)
         return judge
@@ -73,9 +74,9 @@ def train_judge(data: DataInfo, split: Split, kept: Indices | None = None) -> Ju
     kept = np.arange(len(split)) if kept is None else kept
     images, labels, places = placed(split.images), placed(split.labels[kept]), placed(kept)
     steps = int(np.clip(5 * len(kept) / BATCH, 600, 3000))
-    with kernels.repeatable(0), torch.enable_grad():
+    with repeatable(0), torch.enable_grad():
         judge = Judge(data).to(device())
-        adam = kernels.Adam(list(judge.parameters()), 0.0, (0.9, 0.999))
+        adam = Adam(list(judge.parameters()), 0.0, (0.9, 0.999))
         # A rare class counts as much as a common one.
         weights = [
             1 / column.bincount(minlength=size).clamp(min=1)

@@ -11,7 +11,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ...core.data.dataset import Indices, floats
-from ...core.store.records import Finding, Measurements
+from ...core.store.measurements import Finding, Measurements
 from . import findings, sampling_errors
 from .budget import affordable_count
 from .class_order import permutation_in

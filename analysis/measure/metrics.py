@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.store.records import ACTIVE_VARIANCE
+from ...core.store.measurements import ACTIVE_VARIANCE
 from .distances import Cloud, Floats, farther_share, frechet_distance, kernel_distance
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from ...core.data.info import DataInfo
 from ...core.data.samples import read_samples
 from ...core.errors import InputError
 from ...core.models.family import parse_value
-from ...core.models.kernels import plain_random
 from ...core.models.model import Model
+from ...core.models.randomness import plain_random
 from ...core.values import MAX_SIDE
 from .class_order import their_numbers
 from .distances import Floats

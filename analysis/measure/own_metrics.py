@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.data.dataset import Data, Indices
 from ...core.errors import InputError
-from ...core.store.records import RESERVED, Measurements
+from ...core.store.measurements import RESERVED, Measurements
 from ...core.user_code.code import Code, is_reference, title_in
 from ...core.user_code.importing import Program, record
 from .distances import Floats

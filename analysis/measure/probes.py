@@ -11,8 +11,9 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from ...core.data.dataset import Indices
-from ...core.models import kernels
+from ...core.models.adam import Adam
 from ...core.models.layers import Dense
+from ...core.models.randomness import repeatable
 from ...core.training.replay import Replayed
 from .distances import Floats
 from .placement import device, placed
@@ -106,11 +107,11 @@ def _mlp(x: Floats, y: Indices, weights: Floats) -> Callable[[Floats], Floats]:
     def learn() -> None:
         adam.minimise(loss(batch))
 
-    with kernels.repeatable(0), torch.enable_grad():
+    with repeatable(0), torch.enable_grad():
         model = _Network(x.shape[1], len(weights)).to(device())
         best, lowest = copy.deepcopy(model.state_dict()), math.inf
         for rate in RATES:
-            adam = kernels.Adam([*model.parameters()], rate, (0.9, 0.999), PENALTY / len(batch))
+            adam = Adam([*model.parameters()], rate, (0.9, 0.999), PENALTY / len(batch))
             step, stalled = Replayed(learn), 0
             while stalled < PATIENCE:
                 order = fitted[torch.randperm(len(fitted))].to(device())

@@ -10,10 +10,10 @@ from ...core.data.dataset import Data
 from ...core.data.labelled import as_trained_on
 from ...core.data.loading import Where, data_for
 from ...core.errors import InputError
-from ...core.models import kernels
+from ...core.models.randomness import repeatable
 from ...core.settings import DATASETS
 from ...core.store.config import Config
-from ...core.store.records import Measurements
+from ...core.store.measurements import Measurements
 from ...core.store.study import Run, Study
 from ...core.user_code.importing import record
 from ..loops.protocol import Loop
@@ -62,7 +62,7 @@ def measure_run(
     full = full or bool(before and before.full)  # measuring again drops nothing
     with measuring_on(tested.device):
         reference = reference_of(run.config(), data, run.study)
-        with kernels.repeatable(0), undisturbed():
+        with repeatable(0), undisturbed():
             found, gallery = measure(tested, reference, full, own)
             loop.conclude(found)
     if before:
@@ -74,7 +74,7 @@ def objective_of(
     tested: ModelUnderTest, reference: Reference, column: str, own: Sequence[Metric]
 ) -> float:
     try:
-        with kernels.repeatable(0), undisturbed(), measuring_on(tested.device):
+        with repeatable(0), undisturbed(), measuring_on(tested.device):
             return measure_one(tested, reference, column, own)
     except NotFinite:
         return float("nan")

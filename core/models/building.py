@@ -13,14 +13,14 @@ from ..checksums import is_whole
 from ..data.dataset import Data
 from ..errors import InputError
 from ..store.config import Config
-from ..store.records import Proof
+from ..store.run_records import Proof
 from ..store.study import Run
 from ..store.versions import workspace_to_load
 from ..user_code.workspace import Workspace
-from . import kernels
 from .family import defined_in, parse_settings
 from .model import Model
 from .proof import check_proof, outputs_of
+from .randomness import plain_random, repeatable
 from .user_family import conditioning_in, family_in
 
 LOST_STATE = (
@@ -42,7 +42,7 @@ def build_model(config: Config, workspace: Workspace | None = None) -> Model:
         settings = parse_settings(config.settings)
     method = conditioning_in(programs["conditioning"]) if "conditioning" in config.code else None
     seed = epoch_seed(settings.seed, 0)
-    with kernels.repeatable(seed), kernels.plain_random(seed):
+    with repeatable(seed), plain_random(seed):
         model_type: type[Model] = settings.network or defined_in(
             f"{type(settings).__module__}.model", Model
         )
@@ -63,7 +63,7 @@ def rebuild_model(
         return built(config)
     proven = config.changed(**proof.sampling)
     model = built(proven)
-    with kernels.repeatable(0):
+    with repeatable(0):
         check_proof(proof, lambda seed: outputs_of(model, seed), LOST_STATE)
     return model if proven.settings == config.settings else built(config)
 
@@ -111,5 +111,5 @@ def fit_sampler(model: Model, data: Data) -> None:
     """Fits what the model's way of sampling needs, unless it has that."""
     if model.settings.fits_sampler and not model.sampler:
         kept, _ = data.hold_out(model.settings.val_fraction)
-        with kernels.repeatable(0), torch.no_grad():
+        with repeatable(0), torch.no_grad():
             model.sampler = model.fit_sampler(data.train, kept)

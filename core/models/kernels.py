@@ -1,23 +1,18 @@
 """Faster forms of a few building blocks. Each is tested against the plain PyTorch one."""
 
 import platform
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 # PyTorch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN uses
 # it, and is then twice as fast. Without AVX-512 it is slower, as it is for small products.
-# This call and the fused Adam are private to PyTorch, so the plain ones serve where they are gone.
+# The call is private to PyTorch, so the plain product serves where it is gone.
 HAS_ONEDNN = platform.machine() in ("x86_64", "AMD64") and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
 ONEDNN = HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
-FUSED_ADAM = hasattr(torch, "_fused_adam_")
 LARGE = 2**20
 
 
@@ -119,77 +114,6 @@ def tanh(x: Tensor) -> Tensor:
     """`torch.tanh`, by way of the sigmoid, which is several times faster on a CPU."""
     out: Tensor = x.tanh() if x.is_cuda else _Tanh.apply(x)
     return out
-
-
-class Adam:
-    """`torch.optim.Adam(fused=True)` without its per-step bookkeeping and slow first import."""
-
-    def __init__(
-        self, parameters: list[Tensor], rate: float, betas: tuple[float, float], decay: float = 0.0
-    ) -> None:
-        self.parameters, self.rate, self.betas, self.decay = parameters, rate, betas, decay
-        self.means = [torch.zeros_like(p) for p in parameters]
-        self.squares = [torch.zeros_like(p) for p in parameters]
-        self.steps = torch.zeros((), device=parameters[0].device)
-
-    def state(self) -> list[Tensor]:
-        return [self.steps, *self.means, *self.squares]
-
-    def minimise(self, loss: Tensor) -> None:
-        grads = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        self.steps += 1
-        with torch.no_grad():
-            (self._fused if FUSED_ADAM else self._plain)([grad.contiguous() for grad in grads])
-
-    def _fused(self, grads: list[Tensor]) -> None:
-        tensors = self.parameters, grads, self.means, self.squares
-        numbers: dict[str, Any] = {
-            "lr": self.rate,
-            "beta1": self.betas[0],
-            "beta2": self.betas[1],
-            "eps": 1e-8,
-        }
-        numbers |= {"weight_decay": self.decay, "amsgrad": False, "maximize": False}
-        torch._fused_adam_(*tensors, [], [self.steps] * len(grads), **numbers)
-
-    def _plain(self, grads: list[Tensor]) -> None:
-        first, second = (1 - beta**self.steps for beta in self.betas)
-        for p, grad, mean, square in zip(
-            self.parameters, grads, self.means, self.squares, strict=True
-        ):
-            grad = grad.add(p, alpha=self.decay)
-            mean.lerp_(grad, 1 - self.betas[0])
-            square.lerp_(grad * grad, 1 - self.betas[1])
-            p.addcdiv_(mean / first, (square / second).sqrt() + 1e-8, value=-self.rate)
-
-
-@contextmanager
-def repeatable(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """One thread and a known random state inside; the caller's own are back afterwards."""
-    threads = torch.get_num_threads()
-    others = [] if device is None or device.type == "cpu" else [device]
-    with torch.random.fork_rng(others, device_type=others[0].type if others else "cpu"):
-        torch.default_generator.manual_seed(seed)
-        for other in others:
-            torch.get_device_module(other).manual_seed(seed)
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
-
-
-@contextmanager
-def plain_random(seed: int) -> Iterator[None]:
-    """As `repeatable`, for the streams of Python and NumPy, which a user's code may draw from."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 def has_fast_bfloat16() -> bool:

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from ..store.records import Proof
-from . import kernels
+from ..store.run_records import Proof
 from .model import Model
+from .randomness import plain_random
 
 INPUTS, VALUES = 4, 128  # the values are kept of the images, and as many of the encoder's answer
 TOLERANCE = 0.01  # other processors round in other ways
@@ -52,7 +52,7 @@ def outputs_of(model: Model, seed: int) -> list[NDArray[Any]]:
     z = np.random.RandomState(0).standard_normal((INPUTS, model.latent_dim)).astype(np.float32)
     labels = torch.arange(INPUTS)[:, None] % torch.tensor(model.sizes)
     label = model.eval().one_hot(labels.to(device))
-    with kernels.plain_random(seed):
+    with plain_random(seed):
         found = [model.generate(torch.from_numpy(z).to(device), label)]
         if model.settings.has_encoder:
             found.append(torch.cat(model.encode(found[0].flatten(1).clamp(0, 1), label), 1))

@@ -18,7 +18,7 @@ from ..models.family import parse_settings
 from ..user_code import audit
 from ..user_code.code import Code, file_of, meaning_of
 from ..user_code.workspace import Workspace
-from .records import Inputs
+from .run_records import Inputs
 from .study import Study, lock
 
 # A place is a whole path, or starts with one of these, so that a project can move.

@@ -19,8 +19,10 @@ from ..outputs import Outputs
 from ..user_code.code import Code
 from . import migrations
 from .config import Config
+from .measurements import Measurements
 from .planned import PlannedRuns
-from .records import Inputs, Manifest, Measurements, Midway, Outcome, Status, TrainingLog, Trial
+from .run_records import Inputs, Midway, Outcome, Status, TrainingLog
+from .sweep_records import Manifest, Trial
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

@@ -12,7 +12,7 @@ from ..user_code.importing import record, recorded
 from ..user_code.workspace import Workspace
 from . import inputs
 from .config import Config, UserCode
-from .records import Inputs
+from .run_records import Inputs
 from .study import Study
 
 

@@ -13,7 +13,7 @@ from ..checksums import is_whole, publish_checked, remove_checked
 from ..models.building import as_bytes
 from ..models.proof import outputs_of, take_proof
 from ..settings import MEASURING
-from ..store.records import History, TrainingLog
+from ..store.run_records import History, TrainingLog
 from ..store.study import Training
 from .loop import Trainer
 

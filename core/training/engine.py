@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..data.dataset import Data
-from ..models import kernels
+from ..models.randomness import plain_random, repeatable
 from .replay import Replayed, Work
 
 Context = Callable[[], AbstractContextManager[None]]
@@ -34,7 +34,7 @@ class Engine:
     @contextmanager
     def seeded(self, seed: int) -> Iterator[torch.Generator]:
         """An epoch goes inside, and shuffles with the generator."""
-        with kernels.repeatable(seed, self.device), kernels.plain_random(seed):
+        with repeatable(seed, self.device), plain_random(seed):
             # Adam's averages for dead units decay into denormals, which some processors crawl on.
             torch.set_flush_denormal(True)
             try:

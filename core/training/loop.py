@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from ..data.dataset import Data, Indices
-from ..models import kernels
+from ..models.adam import Adam
 from ..models.building import epoch_seed
 from ..models.model import Model
-from ..store.records import History, TrainingLog
+from ..store.run_records import History, TrainingLog
 from .engine import Engine
 from .recorded_epoch import RecordedEpoch, worth_recording
 
@@ -43,7 +43,7 @@ class Trainer:
         self.model, self.settings = model.to(engine.device), model.settings
         groups = model.parameter_groups()
         rate = self.settings.learning_rate
-        self.optimisers = [kernels.Adam(group, rate, model.betas) for group in groups]
+        self.optimisers = [Adam(group, rate, model.betas) for group in groups]
 
         self.images, self.labels = engine.place(data)
         rows = rows or data.hold_out(self.settings.val_fraction)

@@ -12,7 +12,7 @@ from ..data.dataset import Data, Split
 from ..data.info import DataInfo
 from ..data.loading import load_data
 from ..models.proof import OtherModel
-from ..store.records import History
+from ..store.run_records import History
 
 
 class TrainingTask:

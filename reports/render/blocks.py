@@ -21,7 +21,7 @@ class Text:
 
 
 @dataclass
-class Code:
+class CodeBlock:
     lines: str
     language: str = "sh"
 
@@ -51,7 +51,7 @@ class Figure:
 
 
 @dataclass
-class Samples:
+class SampleSheet:
     """A sheet of images with a column for each class."""
 
     name: str
@@ -60,7 +60,7 @@ class Samples:
 
 
 @dataclass
-class Settings:
+class SettingList:
     values: dict[str, str]
     link: str = ""
 
@@ -138,7 +138,18 @@ class Group:
 
 
 Block = (
-    Heading | Text | Code | Table | Figure | Samples | Settings | Bars | Map | Term | Widget | Group
+    Heading
+    | Text
+    | CodeBlock
+    | Table
+    | Figure
+    | SampleSheet
+    | SettingList
+    | Bars
+    | Map
+    | Term
+    | Widget
+    | Group
 )
 
 

@@ -22,7 +22,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...analysis.measure.findings import NAMES
 from ...core.data.dataset import Pixels
 from ...core.data.sheets import encode, sheet

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.data.info import DataInfo
 from ..view import MOST_SHOWN, View, gallery_of
 from .blocks import Block, Figure, Text

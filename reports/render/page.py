@@ -13,11 +13,11 @@ from . import text
 from .blocks import (
     Bars,
     Block,
-    Code,
+    CodeBlock,
     Figure,
     Group,
     Heading,
-    Samples,
+    SampleSheet,
     Table,
     Term,
     Text,
@@ -64,7 +64,7 @@ class Page:
         """Both forms, with the figures beside them."""
         files: dict[str, bytes | str] = {}
         for block in every(self.blocks):
-            if isinstance(block, Figure | Samples):
+            if isinstance(block, Figure | SampleSheet):
                 files[f"figures/{block.name}.png"] = block.png
             if isinstance(block, Figure) and block.pdf:
                 files[f"figures/{block.name}.pdf"] = block.pdf
@@ -99,7 +99,7 @@ def plain_text(blocks: Iterable[Block]) -> str:
             )
         elif isinstance(block, Heading | Group) and block.title:
             lines.append(f"\n{block.title}")
-        elif isinstance(block, Code):
+        elif isinstance(block, CodeBlock):
             lines.append(f"    {block.lines}")
         elif isinstance(block, Bars):
             rows = [[b.about[0] if b.about else "", b.label, b.shown] for b in block.rows]

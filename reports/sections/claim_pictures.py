@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.patches import Rectangle
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.data.dataset import Pixels
 from ...core.data.info import DataInfo
 from ...core.store.study import Study

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...analysis.compare.classes import confusion_of, error_rates, means_by_class
 from ...core.data.info import Attribute
-from ...core.store.records import Measurements
+from ...core.store.measurements import Measurements
 from ..render.blocks import Block, Group, Heading, Map, Text, Tile
 from ..render.canvas import Canvas, as_figure, canvas, show_grid
 from ..render.maps import draw_map

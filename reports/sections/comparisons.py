@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ...analysis.compare.across_runs import common_clock
 from ...analysis.compare.cells import Cell
-from ...analysis.compare.results import common_clock
 from ..render.blocks import Block, Heading, Table
 from ..render.canvas import INK, as_figure, canvas, dots, short, state_legend, state_of, tick_labels
 from ..render.grids import grid_panels

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import yaml
 
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.data.info import DataInfo
 from ...core.values import command_text, show
-from ..render.blocks import Block, Code, Heading, Text, local
+from ..render.blocks import Block, CodeBlock, Heading, Text, local
 from ..render.text import listed, rounded
 from ..view import View
 
@@ -71,11 +71,13 @@ def _to_repeat(view: View) -> Iterator[Block]:
         shown = {k: v for k, v in manifest.definition.items() if k not in ("entity", "program")}
         shown |= {"name": manifest.name, "command": ["condlab", "trial", "${args_json}"]}
         yield Text("To repeat it, save this as sweep.yaml and run the command below.")
-        yield Code(yaml.safe_dump(shown, sort_keys=False, default_flow_style=None).strip(), "yaml")
-        yield Code(command)
+        yield CodeBlock(
+            yaml.safe_dump(shown, sort_keys=False, default_flow_style=None).strip(), "yaml"
+        )
+        yield CodeBlock(command)
     elif folder.exists():
         place = command_text(["cd", str(folder)])
         yield local(
             Text("The study has the sweep file and the code that repeat it."),
-            Code(f"{place}\n{command}"),
+            CodeBlock(f"{place}\n{command}"),
         )

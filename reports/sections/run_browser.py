@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ...analysis.compare.results import Entry, metrics_of, variant_names
+from ...analysis.compare.across_runs import metrics_of
+from ...analysis.compare.entries import Entry
+from ...analysis.compare.results import variant_names
 from ...analysis.compare.selection import evenly_spaced
 from ...core.data.sheets import data_uri, encode, sheet
 from ...core.values import command_text, show

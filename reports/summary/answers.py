@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ...analysis.compare.same_model import cause_of
-from ..render.blocks import Block, Code, Group, Heading, Text, local
+from ..render.blocks import Block, CodeBlock, Group, Heading, Text, local
 from ..render.text import counted, listed, rounded
 from ..view import View
 from . import what_fails, what_matters, what_to_use
@@ -110,4 +110,4 @@ def _missing(view: View) -> Iterator[Block]:
     )
     command = manifest and manifest.going_on(view.experiment.entries[0].run.study.typed)
     if command:
-        yield local(Code(command))
+        yield local(CodeBlock(command))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...analysis.compare.cells import Cell
-from ...analysis.compare.results import Entry
+from ...analysis.compare.entries import Entry
 from ...core.data.sheets import data_uri, encode, sheet
-from ...core.store.records import BLENDS, STYLES
+from ...core.store.measurements import BLENDS, STYLES
 from ..render.blocks import Block, Heading, Widget
 from ..render.canvas import STATES, as_figure, state_of
 from ..render.grids import run_panels

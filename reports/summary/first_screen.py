@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..render.blocks import Block, Code, Group, Settings, Text, local
+from ..render.blocks import Block, CodeBlock, Group, SettingList, Text, local
 from ..sections.failure_map import failure_map
 from ..view import View, gallery_of, link_to
 from .answers import cards, opening
@@ -23,7 +23,7 @@ def _featured(view: View) -> Iterator[Block]:
     first = best.measured[0]
     assert first.measured
     levels = {name: best.level(name) for name, level in best.levels.items() if level is not None}
-    yield Settings(levels, link_to(best))
+    yield SettingList(levels, link_to(best))
     yield samples_of(gallery_of(first), experiment.data, f"{view.slug}-recommended")
     if (classes := len(experiment.data.attributes[0].classes)) > CLASSES:
         yield Text(f"These are the first {CLASSES} of {classes} classes.", small=True)
@@ -31,4 +31,4 @@ def _featured(view: View) -> Iterator[Block]:
         best.mean(experiment.headline), first.measured, experiment.headline
     )
     if command := first.drawing_command:
-        yield local(Code(command))
+        yield local(CodeBlock(command))

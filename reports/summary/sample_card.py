@@ -8,8 +8,8 @@ from PIL import Image
 
 from ...core.data.info import DataInfo
 from ...core.data.sheets import encode, sheet
-from ...core.store.records import Measurements
-from ..render.blocks import Bar, Bars, Block, Samples, Text
+from ...core.store.measurements import Measurements
+from ..render.blocks import Bar, Bars, Block, SampleSheet, Text
 
 ROWS, CLASSES, WIDTH = 4, 10, 580
 EXPLAINED = {
@@ -18,14 +18,16 @@ EXPLAINED = {
 }
 
 
-def samples_of(gallery: Mapping[str, Any], data: DataInfo, name: str, rows: int = ROWS) -> Samples:
+def samples_of(
+    gallery: Mapping[str, Any], data: DataInfo, name: str, rows: int = ROWS
+) -> SampleSheet:
     grid = gallery["samples"][:, :CLASSES]
     picture = sheet(grid[: max(2, min(rows, round(rows * grid.shape[1] / CLASSES)))])
     times = max(1, WIDTH // picture.width)  # Markdown shows it at its own size
     picture = picture.resize(
         (times * picture.width, times * picture.height), Image.Resampling.NEAREST
     )
-    return Samples(name, encode(picture, "png"), list(data.attributes[0].classes[:CLASSES]))
+    return SampleSheet(name, encode(picture, "png"), list(data.attributes[0].classes[:CLASSES]))
 
 
 def quality_beside_real(value: float, record: Measurements, name: str) -> Iterator[Block]:

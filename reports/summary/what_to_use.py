@@ -6,7 +6,7 @@ from ...analysis.answers.use import AS_GOOD, MAY_BE_AS_GOOD
 from ...analysis.compare.cells import Cell
 from ...analysis.compare.inference import Estimate
 from ...analysis.measure.metrics import margin_of
-from ..render.blocks import Block, Code, Table, Text, local
+from ..render.blocks import Block, CodeBlock, Table, Text, local
 from ..render.text import counted, listed, rounded, spoken, with_interval, with_spread
 from ..sections.every_setting import tally
 from ..view import View, link_to
@@ -59,7 +59,7 @@ def _what_to_try(view: View, opening: str, subject: str) -> Iterator[Block]:
         words += " This study has tried that already, so change another setting."
     yield Text(words, opening, warning=True)
     if command:
-        yield local(Code(command))
+        yield local(CodeBlock(command))
 
 
 def _front(view: View) -> Iterator[Block]:

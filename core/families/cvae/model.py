@@ -12,7 +12,7 @@ from ...models import kernels
 from ...models.conditioning.base import Conditioning, find_method
 from ...models.model import Losses, Model
 from ...models.network import Network
-from ...store.records import ACTIVE_VARIANCE
+from ...store.measurements import ACTIVE_VARIANCE
 from . import CVAE, prior
 
 
