@@ -121,7 +121,8 @@ class Diagnosis:
                     "Name what differs in `settings`, or pass replace=True."
                 )
             values = {"dataset": self.data.name} | values
-            run.store(config := Config(run_id=run.id, settings=values, data=self.data, loop="user"))
+            config = Config(run_id=run.id, settings=values, data=self.data, loop="user")
+            run.store(config)
             store(run, self.measurements, self.gallery)
         warning = SeedWatch(folder).warning_on(config)
         if warning:

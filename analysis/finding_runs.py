@@ -19,8 +19,9 @@ def find_run(run: RunName, study: str | os.PathLike[str] | None = None) -> Run:
         return Run.find(run, Path(study) if study else None)
     found = [Path(study)] if study else sorted(p.parent for p in Path("studies").glob("*/runs"))
     if len(found) != 1:
-        names = f" Choose from: {', '.join(map(str, found))}." * bool(found)
+        names = f" Choose from: {', '.join(map(str, found))}." if found else ""
         raise InputError(f"say whose best run you want, with --study or study=.{names}")
-    if not (best := best_run(Study.open(found[0]))):
+    best = best_run(Study.open(found[0]))
+    if not best:
         raise InputError(f"{found[0]} recommends no setting, so give a run's id from results.csv")
     return Run(best.path.absolute())

@@ -13,9 +13,13 @@ from condlab.core.store.config import Config
 from condlab.core.training import cuda
 from condlab.core.training.lanes import Lane
 
-EPOCHS = 10
+EPOCHS = 4
+WIDE = {"architecture": "conv", "channels": [32, 64, 128], "hidden": []}
 CASES = {
     "default CVAE": {},
+    "default CVAE, bfloat16": {"precision": "bfloat16"},
+    "CVAE, conv 32-64-128": WIDE,
+    "CVAE, conv 32-64-128, bfloat16": WIDE | {"precision": "bfloat16"},
     "default cGAN": {"model": "cgan"},
 }
 

@@ -30,24 +30,25 @@ class Pictures(torch.utils.data.Dataset):
         return self.transform(Image.fromarray(self.images[index].numpy())), int(self.labels[index])
 
 
-def tutorial(data, s):
+def tutorial(data, s, *, autocast=False):
     loader = torch.utils.data.DataLoader(Pictures(data), s.batch_size, shuffle=True)
     sizes = data.train.images[0].size, len(data.attributes[0].classes)
-    step = (tutorial_cvae if s.model == "cvae" else tutorial_cgan)(s, *sizes)
+    step = tutorial_cvae(s, *sizes, autocast) if s.model == "cvae" else tutorial_cgan(s, *sizes)
     return lambda: [step(x.flatten(1), y) for x, y in loader]
 
 
-def tutorial_cvae(s, pixels, classes):
+def tutorial_cvae(s, pixels, classes, autocast):
     encoder = mlp([pixels + classes, *s.hidden, 2 * s.latent_dim], nn.ReLU())
     decoder = mlp([s.latent_dim + classes, *s.hidden[::-1], pixels], nn.ReLU(), nn.Sigmoid())
     adam = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], s.learning_rate)
 
     def step(x, y):
         label = F.one_hot(y, classes).float()
-        mean, log_var = encoder(torch.cat([x, label], 1)).chunk(2, 1)
-        z = mean + torch.randn_like(mean) * (log_var / 2).exp()
-        loss = F.binary_cross_entropy(decoder(torch.cat([z, label], 1)), x, reduction="sum")
-        loss = loss - 0.5 * (1 + log_var - mean**2 - log_var.exp()).sum()
+        with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+            mean, log_var = encoder(torch.cat([x, label], 1)).chunk(2, 1)
+            z = mean + torch.randn_like(mean) * (log_var / 2).exp()
+            loss = F.binary_cross_entropy(decoder(torch.cat([z, label], 1)), x, reduction="sum")
+            loss = loss - 0.5 * (1 + log_var - mean**2 - log_var.exp()).sum()
         adam.zero_grad()
         loss.backward()
         adam.step()

@@ -1,4 +1,4 @@
-"""Time and memory: `python benchmarks/scale.py commands|runs|data|formats|page`."""
+"""Time and memory: `python benchmarks/scale.py commands|runs|variants|data|large|formats|page`."""
 
 import contextlib
 import gzip
@@ -26,8 +26,17 @@ from condlab.core.files import cache_dir
 CONDLAB = str(Path(sys.executable).with_name("condlab"))
 
 
-def timed(title, *command, per=None):
-    """Prints the wall time, and the peak memory of the largest process."""
+def largest(processes):
+    return max(process.memory_info().rss for process in processes)
+
+
+def in_all(processes):
+    """Memory that they share counts once."""
+    return sum(process.memory_full_info().pss for process in processes)
+
+
+def timed(title, *command, per=None, memory=largest):
+    """Prints the wall time, and the peak memory."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(
         [*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -39,7 +48,7 @@ def timed(title, *command, per=None):
             break
         except psutil.TimeoutExpired:
             with contextlib.suppress(psutil.NoSuchProcess):
-                peak = max(peak, *(p.memory_info().rss for p in (process, *process.children())))
+                peak = max(peak, memory([process, *process.children()]))
     taken = time.perf_counter() - start
     each = f" ({taken / per:.3f} a run)" if per else ""
     print(f"| {title} | {taken:.2f}{each} | {peak / 1e9:.2f} |", flush=True)
@@ -47,6 +56,9 @@ def timed(title, *command, per=None):
 
 def commands():
     timed("`--help`", CONDLAB, "--help")
+    digits = CONDLAB, "train", "--dataset", "digits", "--epochs", 5, "--out"
+    timed("`digits`: a first run of 5 epochs, with the judge", *digits, "first")
+    timed("`digits`, 5 epochs: `train`", *digits, "second")
     timed("`sweep quick`", CONDLAB, "sweep", "quick", "--out", "quick")
     timed("`sweep quick` again", CONDLAB, "sweep", "quick", "--out", "quick")
     timed("`status`", CONDLAB, "status", "quick")
@@ -82,6 +94,29 @@ def runs():
     timed("their `status`", CONDLAB, "status", 2000)
     timed("their `report`", CONDLAB, "report", 2000)
     print(f"report.html has {Path('2000/report.html').stat().st_size / 1e6:.1f} MB")
+
+
+def variants():
+    for count in (400, 3000):
+        listed = [{"name": f"v{n}", "kl_weight": n / 100} for n in range(count)]
+        parameters = {"dataset": {"value": "digits"}, "variant": {"values": listed}}
+        Path("many.json").write_text(json.dumps({"method": "grid", "parameters": parameters}))
+        timed(f"a dry run of {count:,} variants", CONDLAB, "sweep", "many.json", "--dry-run")
+
+
+def large():
+    """A first sweep on 50,000 tinted digits of 128×128. Here, memory is that of all processes."""
+    split, random = load_data("mnist").train[:50_000], np.random.default_rng(0)
+    for index, (image, (label,)) in enumerate(zip(split.images, split.labels, strict=True)):
+        tinted = (image[0, :, :, None] * random.uniform(0.4, 1, 3)).astype(np.uint8)
+        Path(f"large/{label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(tinted).resize((128, 128)).save(f"large/{label}/{index}.jpg")
+    parameters = {"dataset": "large", "epochs": 1, "judge": "small"}
+    parameters = {name: {"value": value} for name, value in parameters.items()}
+    grid = {"method": "grid", "parameters": parameters | {"seed": {"values": [0, 1]}}}
+    Path("large.json").write_text(json.dumps(grid))
+    words = "sweep", "large.json", "--workers", 2
+    timed("a sweep on 50,000 images of 128×128", CONDLAB, *words, memory=in_all)
 
 
 def data():
@@ -171,6 +206,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         os.environ["CONDLAB_CACHE"] = f"{scratch}/cache"
         print("| what | seconds | GB |\n| --- | --- | --- |")
-        {"commands": commands, "runs": runs, "data": data, "formats": formats, "page": page}[
-            sys.argv[1]
-        ]()
+        globals()[sys.argv[1]]()

@@ -29,6 +29,7 @@ METHODS = ("concat", "embedding", "film", "cross_attention")
 # The last two shapes had no part in the tuning. A shape gets random pixels, which change no timing.
 CASES = {
     **{f"MNIST, cvae, {c}": ("mnist", {"conditioning": c}) for c in METHODS},
+    "MNIST, cvae, concat, bfloat16": ("mnist", {"precision": "bfloat16"}),
     "MNIST, cgan": ("mnist", {"model": "cgan"}),
     **{
         f"8,192 of 1×28×28, {m}, conv": (
@@ -36,6 +37,14 @@ CASES = {
             {"model": m, "architecture": "conv"},
         )
         for m in ("cvae", "cgan")
+    },
+    **{
+        f"2,048 of 3×32×32, conv 32-64-128, {precision}": (
+            ((2560, 3, 32, 32), 10),
+            {"architecture": "conv", "channels": [32, 64, 128], "hidden": []}
+            | {"upsampling": "nearest", "precision": precision},
+        )
+        for precision in ("float32", "bfloat16")
     },
     "digits, cvae, concat": ("digits", {"hidden": [128], "latent_dim": 8}),
     "3×32×32, 100 classes, widths 512-256, batch 256": (
@@ -83,8 +92,12 @@ def contestant(name):
         if name == "condlab":
             model = build_model(Config.of(settings, data.info))
             results[case] = seconds(Trainer(model, data, replay=True).epoch)
-        elif taught and (name == "tutorial" or settings.model == "cvae"):
-            results[case] = seconds(getattr(rivals, name)(data, settings))
+        elif taught and name == "tutorial":
+            results[case] = seconds(rivals.tutorial(data, settings))
+        elif taught and name == "autocast" and settings.precision == "bfloat16":
+            results[case] = seconds(rivals.tutorial(data, settings, autocast=True))
+        elif taught and name == "pythae" and settings.model == "cvae" and "bfloat16" not in case:
+            results[case] = seconds(rivals.pythae(data, settings))
     return results
 
 
@@ -116,24 +129,22 @@ def on_every_core(name):
 
 def main():
     load_data("mnist")
-    found = {name: [] for name in ("limit", "condlab", "tutorial", "pythae")}
+    found = {name: [] for name in ("limit", "condlab", "tutorial", "autocast", "pythae")}
     for _ in range(ROUNDS):
         for name, results in found.items():
             results += on_every_core(name)
-    limit, ours, tutorial, pythae = (
+    limit, ours, *others = (
         {key: statistics.median(result[key] for result in results) for key in results[0]}
         for results in found.values()
     )
     print(f"{cpu_count()} cores, torch {torch.__version__}, {limit[''] / 1e9:.0f} GFLOP/s a core\n")
-    print("| case | s/epoch | × tutorial | × pythae | of the limit |")
-    print("| --- " * 5 + "|")
+    print("| case | s/epoch | × tutorial | × with autocast | × pythae | of the limit |")
+    print("| --- " * 6 + "|")
     for case, time_taken in ours.items():
-        ratios = [
-            f"{rival[case] / time_taken:.1f}" if case in rival else ""
-            for rival in (tutorial, pythae)
-        ]
+        ratios = [f"{rival[case] / time_taken:.1f}" if case in rival else "" for rival in others]
         share = operations(case) / time_taken / limit[""]
-        print("|", " | ".join([case, f"{time_taken:.3g}", *ratios, f"{share:.0%}"]), "|")
+        shown = "" if "bfloat16" in case else f"{share:.0%}"  # the limit is that of float32
+        print("|", " | ".join([case, f"{time_taken:.3g}", *ratios, shown]), "|")
 
 
 if __name__ == "__main__":

@@ -104,7 +104,8 @@ def _row(check: Check) -> list[str]:
 
 def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
     yield Text(result.statement, "Claim.")
-    if why := result.broken_control or result.why:
+    why = result.broken_control or result.why
+    if why:
         yield Text(
             why, f"{spoken(result.verdict).capitalize()}.", warning=bool(result.broken_control)
         )
@@ -112,13 +113,18 @@ def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
         yield Text(result.next_step, "What to run next.")
         yield from [CodeBlock(result.next_command)] if result.next_command else ()
     yield Text(
-        result.experiment + f" Setting: {result.setting}." * bool(result.runs), "Experiment."
+        result.experiment + (f" Setting: {result.setting}." if result.runs else ""), "Experiment."
     )
     if result.arms:
         yield Table(
             ["arm", "role", "its settings, but for the model's defaults", "findings"],
             [
-                [arm, "control" * (arm in result.controls), settings, result.findings.get(arm, "")]
+                [
+                    arm,
+                    ("control" if arm in result.controls else ""),
+                    settings,
+                    result.findings.get(arm, ""),
+                ]
                 for arm, settings in result.arms.items()
             ],
         )
@@ -139,6 +145,7 @@ def _section(study: Study, result: ClaimResult) -> Iterator[Block]:
         )
     if result.transcript:
         yield CodeBlock("\n".join(result.transcript), "text")
-    if result.picture and (path := picture_path(study, result.id)).exists():
+    path = picture_path(study, result.id)
+    if result.picture and path.exists():
         yield Figure(path.stem, result.id, result.picture, result.runs, path.read_bytes())
     yield CodeBlock(result.command)

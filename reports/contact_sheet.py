@@ -23,5 +23,7 @@ def contact_sheet(data: Data) -> Figure:
             axes, grid[:, start : start + ACROSS], "", classes[start : start + ACROSS], room=80
         )
     reading = "Each column has training images of one class."
-    reading += f" These are the first {MOST_CLASSES}." * (classes != data.attributes[0].classes)
+    reading += (
+        f" These are the first {MOST_CLASSES}." if classes != data.attributes[0].classes else ""
+    )
     return as_figure(drawn, "sheet", data.name, reading, ())

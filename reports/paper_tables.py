@@ -53,7 +53,8 @@ def _measurement(view: View, name: str, cells: Sequence[Cell]) -> latex.Column:
         else Estimate.of(cell.by_seed(name).values())
         for cell in cells
     ]
-    usual = metric.better if (metric := metric_of(name)) else None
+    metric = metric_of(name)
+    usual = metric.better if metric else None
     goal = view.experiment.goal if name == view.experiment.primary else usual
     halves = [estimate.interval[1] - estimate.mean for estimate in estimates]
     return latex.means(plain(name), [estimate.mean for estimate in estimates], halves, goal)
@@ -72,7 +73,11 @@ def _seeds_and_means(
 ) -> list[latex.Column]:
     return [
         latex.counts("Seeds", [len(cell.measured) for cell in cells]),
-        *[latex.counts("Lost", [cell.lost for cell in cells])] * any(c.lost for c in cells),
+        *(
+            [latex.counts("Lost", [cell.lost for cell in cells])]
+            if any(c.lost for c in cells)
+            else []
+        ),
         *(_measurement(view, name, cells) for name in _shown(view, chosen)),
     ]
 
@@ -162,9 +167,10 @@ def latex_files(views: list[View], chosen: Sequence[str]) -> dict[str, str]:
     """Each table for `\\input`, and all.tex, which compiles by itself."""
     files, fitting = {}, []
     for view in (v for v in views if v.measured and not v.experiment.superseded):
-        if view.answers.matters.contrasts and (base := view.experiment.cell()):
+        base = view.experiment.cell() if view.answers.matters.contrasts else None
+        if base:
             fitting.append(_effects(view, base, chosen))
             files[f"tables/{view.slug}-effects.tex"] = fitting[-1]
         files[f"tables/{view.slug}-cells.tex"] = cells = _cells(view, chosen)
-        fitting += [cells] * (len(view.experiment.cells) <= ON_A_PAGE)
+        fitting += [cells] if len(view.experiment.cells) <= ON_A_PAGE else []
     return files | {"tables/all.tex": latex.document(fitting)}

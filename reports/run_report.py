@@ -52,7 +52,8 @@ def write_run_report(source: "Run | Diagnosis", path: str | os.PathLike[str] | N
 
 def _run_page(entry: Entry) -> Page:
     data, history = entry.config.data, entry.training.history
-    length = f" after {counted(epochs, 'epoch')}" if (epochs := entry.epochs_trained) else ""
+    epochs = entry.epochs_trained
+    length = f" after {counted(epochs, 'epoch')}" if epochs else ""
     page = Page(
         f"{entry.config.title} on {data.name}",
         f"Run {entry.run.id}: {entry.outcome.status}{length}.",
@@ -87,7 +88,8 @@ def _history(history: History) -> Iterator[Block]:
     drawn, panels = canvas(len(names), 2.3, 4)
     for axes, name in zip(panels, names, strict=True):
         for key, colour, dash in ((name, INK, "-"), (f"val_{name}", FAINT, "--")):
-            if rows := [row for row in history if key in row]:
+            rows = [row for row in history if key in row]
+            if rows:
                 values = [row[key] if math.isfinite(row[key]) else math.nan for row in rows]
                 epochs = [row["epoch"] for row in rows]
                 axes.plot(epochs, values, dash, color=colour, marker="." if len(rows) < 15 else "")
@@ -118,7 +120,8 @@ def _opening(record: Measurements, gallery: Gallery, data: DataInfo, entry: Entr
         *quality_beside_real(record.metrics[record.score], record, record.score),
         Text(mistaken([record], data.attributes[0])),
     ]
-    if states := attribute_states([record], data):
+    states = attribute_states([record], data)
+    if states:
         quality.append(attribute_table(states))
     steps: list[Block] = []
     for finding in record.findings:

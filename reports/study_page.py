@@ -43,7 +43,8 @@ def study_page(entries: list[Entry], views: list[View], not_started: int, max_mb
     if not entries:
         page.blocks += tabs
         return page
-    if compared := list(comparisons.models(views)):
+    compared = list(comparisons.models(views))
+    if compared:
         tabs.append(Group("tab", folded(compared, "models", "open"), "Models compared", "compared"))
     groups = {b.name: (b.title, b.runs) for b in every(tabs) if isinstance(b, Figure)}
     groups |= {v.slug: (v.title, [e.run.id for e in v.experiment.entries]) for v in views}
@@ -60,13 +61,15 @@ def study_page(entries: list[Entry], views: list[View], not_started: int, max_mb
 
 
 def _warnings(entries: list[Entry]) -> Iterator[Block]:
-    if stale := sum(entry.stale for entry in entries):
+    stale = sum(entry.stale for entry in entries)
+    if stale:
         words = (
             f"Left out: {counted(stale, 'run')} measured by another judge or under older "
             "definitions. Run condlab analyze."
         )
         yield Text(words, warning=True)
-    if outdated := sum(entry.outdated for entry in entries):
+    outdated = sum(entry.outdated for entry in entries)
+    if outdated:
         words = (
             f"An earlier condlab measured {counted(outdated, 'run')} under other definitions, so "
             "their scores are ranked only against each other. Run condlab analyze to measure again "
@@ -83,7 +86,8 @@ def _warnings(entries: list[Entry]) -> Iterator[Block]:
 
 def _sections(view: View) -> Iterator[Block]:
     """Those that fold away."""
-    if more := notes(view):
+    more = notes(view)
+    if more:
         yield from (Heading("Notes on the answers"), *more)
     yield from search(view)
     yield from factor_effects.effects(view)
@@ -99,16 +103,16 @@ def _sections(view: View) -> Iterator[Block]:
 def _tab(view: View, views: list[View]) -> Group:
     x = view.experiment
     twins = [other.experiment for other in views if other.model == view.model and other is not view]
-    apart = [x.manifest.name if x.manifest else "single runs"] * bool(twins)
-    apart += [x.data.name] * any(other.data != x.data for other in twins)
-    apart += ["earlier measurements"] * (x.has_old_quality and bool(twins))
+    apart = [x.manifest.name if x.manifest else "single runs"] if twins else []
+    apart += [x.data.name] if any(other.data != x.data for other in twins) else []
+    apart += ["earlier measurements"] if x.has_old_quality and bool(twins) else []
     if any(other.judge != x.judge for other in twins):
         apart.append(f"judge {x.judge}")
     namesakes = [other for other in views if other.title == view.title and other is not view]
     apart += (
         ["earlier code"]
         if x.superseded
-        else [f"{len(x.entries)} runs over {listed(x.factors) or 'seeds'}"] * bool(namesakes)
+        else ([f"{len(x.entries)} runs over {listed(x.factors) or 'seeds'}"] if namesakes else [])
     )
     best = view.featured.mean(x.headline) if view.measured else math.nan
     before = VARIANTS.set(view.variants)

@@ -51,7 +51,8 @@ def write_report(
     Figures are `width` inches wide. A `shared` report has only commands that work for any reader.
     A report that is up to date is kept, unless `force` is given.
     """
-    if not 0 < (size := MAX_MB if max_mb is None else max_mb) <= 1000:
+    size = MAX_MB if max_mb is None else max_mb
+    if not 0 < size <= 1000:
         raise InputError(f"--max-mb should be above 0 and at most 1000, not {size:g}")
     if width is not None and not NARROWEST <= width <= WIDEST:
         raise InputError(f"--width is in inches, from {NARROWEST} to {WIDEST}, and not {width:g}")
@@ -129,7 +130,7 @@ def views_of(found: list[Experiment], margins: dict[str, float]) -> list[View]:
         x = view.experiment
         own = digest(
             [x.manifest and x.manifest.sweep_id, x.data.fingerprint, x.model, x.config.is_saved]
-            + [True] * x.has_old_quality
+            + ([True] if x.has_old_quality else [])
             + ([x.judge, x.fixed.get("judge")] if "judge" in x.fixed or x.judge != "small" else [])
         )
         view.slug = f"{view.stem}-{own[:4]}" if view.stem in taken else view.stem

@@ -47,8 +47,10 @@ class View:
         origin = (
             f"sweep {self.experiment.manifest.name}" if self.experiment.manifest else "single runs"
         )
-        origin += ", earlier code" * self.experiment.superseded
-        origin += ", earlier measurements" * self.experiment.has_old_quality
+        if self.experiment.superseded:
+            origin += ", earlier code"
+        if self.experiment.has_old_quality:
+            origin += ", earlier measurements"
         if self.experiment.judge != "small":
             origin += f", judge {self.experiment.judge}"
         return f"{self.model} on {self.experiment.data.name} ({origin})"
@@ -104,7 +106,8 @@ class View:
         """The sentences for a table with measurements that depend on the count of images."""
         rivals, by_counts = self.experiment.rivals, defaultdict(list)
         for name in metrics:
-            if counts := rivals.counts(name):
+            counts = rivals.counts(name)
+            if counts:
                 by_counts[counts].append(name)
         words = "".join(f" {said_counts(names, counts)}" for counts, names in by_counts.items())
         left_out = any(
@@ -113,7 +116,9 @@ class View:
             for name in names
             for entry in self.measured
         )
-        return words + " Runs with other counts are left out of those columns." * left_out
+        if left_out:
+            words += " Runs with other counts are left out of those columns."
+        return words
 
     @cached_property
     def encoders(self) -> "View | None":
@@ -187,7 +192,8 @@ class View:
             if self.crossed
             else [c for c in self.experiment.cells if c.measured]
         )
-        if (axis := self.axis) and not self.crossed:
+        axis = self.axis
+        if axis and not self.crossed:
             position = {level: index for index, level in enumerate(self.experiment.levels[axis])}
             cells.sort(key=lambda cell: position.get(cell.levels[axis], -1))
         return [

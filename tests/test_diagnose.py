@@ -45,8 +45,8 @@ def test_planted_models_on_mnist(mnist, name):
             for key in ("quality", "variety", "copying", "near_copies")
         },
     )
-    # At 500 images a class, quality sees a blur that 36 images hide.
-    on_mnist = {"blurred generator": ["poor_samples"], "one image of six": ["poor_samples"]}
+    # At 500 images a class, quality sees a blur that 36 images hide, and snow spoils all alike.
+    on_mnist = {"blurred generator": ["poor_samples"], "snowy": ["poor_samples"]}
     assert found.findings == (TRUTH | on_mnist)[name]
 
 

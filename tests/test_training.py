@@ -178,8 +178,8 @@ def test_the_plain_operations_serve_where_the_private_ones_are_gone(digits, monk
     monkeypatch.setattr(kernels, "ONEDNN", kernels.HAS_ONEDNN)  # also where it is the slower one
     fast = trainer(digits, hidden=[256, 200])
     fast.epoch()
-    for name in ("ONEDNN", "FUSED_ADAM"):
-        monkeypatch.setattr(kernels, name, False)
+    monkeypatch.setattr(kernels, "ONEDNN", False)
+    monkeypatch.setattr("condlab.core.models.adam.FUSED_ADAM", False)
     monkeypatch.delattr(torch, "_fused_adam_")
     plain = trainer(digits, hidden=[256, 200])
     plain.epoch()

@@ -40,8 +40,9 @@ def train(
     named = {common_name(key, EXTRA): value for key, value in (settings | dict(pins or {})).items()}
     given, vocabulary = read_settings(with_dataset(named, None, options))
     metrics = own_metrics(given.pop("metrics", None), Path())
-    for name in given.keys() & {*EXTRA}:
-        raise InputError(f"{name} belongs to a sweep, and not to one run")
+    for name in EXTRA:
+        if name in given:
+            raise InputError(f"{name} belongs to a sweep, and not to one run")
     (config,) = Configs(data_dir, vocabulary, out=out)(given)
     for name in sorted(k for k, v in given.items() if k not in config.settings and v is not None):
         say(f"note: {name} does not apply to this run")

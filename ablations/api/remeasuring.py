@@ -46,7 +46,8 @@ def measure_again(
     problems: dict[str, str] = {}
 
     def measure(entry: Entry) -> None:
-        if error := executor.measure_again(entry.config, trust_code=trust_code):
+        error = executor.measure_again(entry.config, trust_code=trust_code)
+        if error:
             problems[entry.run.id] = error
         progress.step(f"{entry.run.id}: {error or 'measured'}")
 

@@ -52,5 +52,6 @@ class SweepResult:
         return notebook_view([View(found, {}) for found in self._experiments()], self.report)
 
     def _experiments(self) -> list[Experiment]:
-        entries = read_entries(study := Study(self.study))
+        study = Study(self.study)
+        entries = read_entries(study)
         return [x for one in self.sweep_ids for x in experiments(study, entries, [one])]

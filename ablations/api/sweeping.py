@@ -181,8 +181,10 @@ def sweep(
         if value is not None
         for word in ("--set", f"{key}={show(value)}")
     ]
-    words += ["--trials", str(trials)] * (trials is not None) + ["--full"] * options.full
-    words += ["--settle", str(settle)] * (settle is not None)
+    words += (["--trials", str(trials)] if trials is not None else []) + (
+        ["--full"] if options.full else []
+    )
+    words += ["--settle", str(settle)] if settle is not None else []
     studies: dict[Study, tuple[Tracker, list[str]]] = {}
     failed = []
     for source, (plan, jobs), steps in zip(sources, plans, looks, strict=True):

@@ -82,7 +82,8 @@ def broken_control(arms: Mapping[str, list[Entry]]) -> str | None:
             [name for name in e.findings if name in FATAL] if e.measured else [e.outcome.status]
             for e in entries
         ]
-        if entries and 2 * (count := sum(map(bool, faults))) >= len(entries):
+        count = sum(map(bool, faults))
+        if entries and 2 * count >= len(entries):
             names = dict.fromkeys(name.replace("_", " ") for some in faults for name in some)
             return (
                 f"The control, {arm}, does not work in {count} of {len(entries)} seeds "

@@ -114,8 +114,9 @@ def check_claims(
         {setting_name(k, ("repeats",)): v for k, v in (pins or {}).items()}, dataset, options
     )
     given = {name: canonical(name, value, Vocabulary()) for name, value in given.items()}
-    for name in given.keys() & {"model", "conditioning", "prior"}:
-        raise InputError(f"the claims choose {name} themselves; it cannot be pinned")
+    for name in ("model", "conditioning", "prior"):
+        if name in given:
+            raise InputError(f"the claims choose {name} themselves; it cannot be pinned")
     base = TAUGHT | (QUICK if quick else {}) | given
     repeats = count("repeats", base.pop("repeats"), MAX_REPEATS)
 
@@ -151,7 +152,7 @@ def check_claims(
     setting = f"{data.name}, {base['epochs']} epochs, {seeds} seeds" + "".join(
         f", {k}={show(v)}" for k, v in changed.items()
     )
-    flags = ["--quick"] * quick + ["--settle", str(settle)] * bool(settle)
+    flags = (["--quick"] if quick else []) + (["--settle", str(settle)] if settle else [])
     for name, value in given.items():
         flags += ["--dataset", value] if name == "dataset" else ["--set", f"{name}={show(value)}"]
     taught = base | {"repeats": repeats} == TAUGHT

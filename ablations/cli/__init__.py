@@ -53,7 +53,8 @@ def main(argv: list[str] | None = None) -> int:
     # --kl_weight, as W&B's own command lines write it, is --kl-weight.
     given = sys.argv[1:] if argv is None else argv
     words = [re.sub(r"^--[\w-]+", lambda m: m[0].replace("_", "-"), word) for word in given]
-    show_settings(commands.train, wanted=(training := words[:1] == ["train"]))
+    training = words[:1] == ["train"]
+    show_settings(commands.train, wanted=training)
     try:
         if training:
             theirs = re.search(r"(--model[=\0]|\0model=)[^\0]+\.py:", "\0".join(words))

@@ -36,7 +36,8 @@ def init(
     from ..spec.yaml_file import built_in
 
     name = name or next(iter(built_in()))
-    if not (source := built_in().get(name.lower())):
+    source = built_in().get(name.lower())
+    if not source:
         raise InputError(f"there is no built-in sweep '{name}'. {suggest(name, built_in())}")
     target = Path(source.name)
     if target.exists():
@@ -107,7 +108,8 @@ def train(
         )
     code, entry = tell_outcome(run), Entry.read(run)
     lines = entry.measured.sentences() if entry.measured else []
-    if command := entry.next_command:
+    command = entry.next_command
+    if command:
         lines.append(
             f"Next: {command} {command_text(['--data-dir', data_dir]) if data_dir else ''}".strip()
         )

@@ -56,7 +56,7 @@ def show_settings(command: Callable[..., int], *, wanted: bool) -> None:
 
         for name, models in owners().items():
             default, where, meaning = describe_setting(name)
-            text = f"{meaning} ({where}{'; ' * bool(where)}{default})"
+            text = f"{meaning} ({where}{'; ' if where else ''}{default})"
             kind = Annotated[str | None, option(text, "X", f"Settings of {' and '.join(models)}")]
             own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind))
     vars(command)["__signature__"] = inspect.Signature(own)

@@ -84,7 +84,8 @@ class Gpus:
         """
         troubles = 0
         while wanted():
-            if not (card := self._take(alone=troubles >= ATTEMPTS - 1)):
+            card = self._take(alone=troubles >= ATTEMPTS - 1)
+            if not card:
                 return Failed(error="no GPU is left to train on", trouble="card")
             worker, result = card.worker, None
             try:
@@ -112,7 +113,8 @@ class Gpus:
             self._changed.wait_for(lambda: free() or not self.lanes)
             self._suspects -= alone
             self._changed.notify_all()
-            if card := max(free(), key=lambda card: card.lanes - card.busy, default=None):
+            card = max(free(), key=lambda card: card.lanes - card.busy, default=None)
+            if card:
                 card.busy, card.reserved = card.busy + 1, alone
             return card
 

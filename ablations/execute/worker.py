@@ -20,7 +20,8 @@ class Channel:
 
     def __init__(self) -> None:
         self.lines, self.answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        os.dup2(nothing := os.open(os.devnull, os.O_RDWR), 0)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nothing, 0)
         os.dup2(2, 1)
         if os.name == "posix":  # a child that held the pipe open would hide this process's death
             os.register_at_fork(after_in_child=partial(os.dup2, nothing, self.answers.fileno()))

@@ -44,7 +44,8 @@ def _next_runs(plan: Plan, executor: Executor, most: int) -> Iterator[Listed]:
     for experiment in experiments(study, read_entries(study), [plan.sweep_id]):
         wanted = wanted_seeds(experiment, margin_of(experiment.primary, {}), most)
         for cell in experiment.cells:
-            if job := jobs.get(cell.entries[0].setting):
+            job = jobs.get(cell.entries[0].setting)
+            if job:
                 more = {k: v for k, v in job.params.items() if k == "variant"}
                 planned = itertools.islice(
                     itertools.chain(own, itertools.count(own[-1] + 1)), wanted.get(cell, 0)

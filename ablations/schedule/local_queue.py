@@ -46,7 +46,8 @@ class JournalQueue(TrialQueue):
     def load(self, trials: list[Trial], review: Callable[[Trial], Trial], journal: Path) -> None:
         journal.parent.mkdir(parents=True, exist_ok=True)
         for stored in trials:
-            if (trial := review(stored)) != stored:
+            trial = review(stored)
+            if trial != stored:
                 self.study.store_trial(self.sweep_id, trial)
             self.trials[trial.key] = trial
         self.lost = [trial for trial in self.trials.values() if trial.status == "unfinished"]

@@ -116,7 +116,8 @@ class Scheduler:
             with self._ended:
                 with queue.turn():
                     early = self._too_early(queue)
-                    if trial := None if early else self._next(queue):
+                    trial = None if early else self._next(queue)
+                    if trial:
                         queue.start(trial)
                         self._running += 1
                     elif not (early or queue.running_elsewhere):
@@ -135,7 +136,8 @@ class Scheduler:
 
     def _next(self, queue: TrialQueue) -> Trial | None:
         while queue.lost:
-            if self.owns(trial := queue.lost.pop(0)):
+            trial = queue.lost.pop(0)
+            if self.owns(trial):
                 return trial.model_copy(update={"status": "unfinished", "values": None})
         if queue.shared_with_others:
             for trial in queue.trials.values():
@@ -157,9 +159,11 @@ class Scheduler:
 
     def _train(self, queue: TrialQueue, trial: Trial, progress: Progress) -> None:
         job, study = self.job_of(trial), self.executor.study
-        if pruned := self._stopped_early(queue, trial, job):
+        pruned = self._stopped_early(queue, trial, job)
+        if pruned:
             for config in job.configs:
-                with (run := study.run(config.run_id)).lock():
+                run = study.run(config.run_id)
+                with run.lock():
                     if run.outcome().status == "unfinished":
                         run.store(config)
                         run.end("pruned", f"stopped by Hyperband at epoch {max(trial.bands)}")

@@ -42,12 +42,15 @@ def options_in(definition: Mapping[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     while rest:
         flag, equals, value = rest.pop(0).partition("=")
-        if (flag := flag.replace("_", "-")) not in FLAGS:
+        flag = flag.replace("_", "-")
+        if flag not in FLAGS:
             raise InputError(
                 f"command: condlab trial has no option '{flag}', and settings go under "
                 f"parameters. {suggest(flag, FLAGS)}"
             )
-        if flag != "--full" and not (value := value if equals or not rest else rest.pop(0)):
+        if flag != "--full" and not equals and rest:
+            value = rest.pop(0)
+        if flag != "--full" and not value:
             raise InputError(f"command: {flag} needs a value")
         found[flag[2:].replace("-", "_")] = flag == "--full" or value
     return found

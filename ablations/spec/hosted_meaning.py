@@ -47,7 +47,8 @@ def wrong_goal(sweep: SweepFile) -> str | None:
         return f"W&B looks for the metric's name exactly as it is written. Write {right}."
     if objective.goal == "maximize" and given.get("goal") != "maximize":
         return f"W&B minimises under any goal but exactly 'maximize'. Write {right}."
-    usual = metric.better if (metric := metric_of(objective.name)) else None
+    metric = metric_of(objective.name)
+    usual = metric.better if metric else None
     if usual == "maximize" != objective.goal:
         return f"W&B would seek the worst {objective.name}. Write goal: maximize."
     return None
@@ -107,7 +108,7 @@ def differences(sweep: SweepFile, *, changed: bool) -> list[str]:
         found.append(
             "W&B's search draws other points, and does not repeat the best on fresh seeds."
         )
-        found += ["With no run_cap, W&B's search never ends."] * (not sweep.run_cap)
+        found += ["With no run_cap, W&B's search never ends."] if not sweep.run_cap else []
     if sweep.method == "bayes" and sweep.hyperband:
         found.append(
             "W&B steers by a trial's best epoch, and condlab by the best of its bands and its "

@@ -124,12 +124,14 @@ def check(
     objectives: list[Objective], chosen: list[type[Family]], factors: Collection[str]
 ) -> None:
     for objective in objectives:
-        if not (metric := metric_of(objective.name)):
+        metric = metric_of(objective.name)
+        if not metric:
             continue
-        for title in (f.title for f in chosen if metric.encoder and not f.has_encoder):
-            raise InputError(
-                f"objective '{objective.name}' needs an encoder, and a {title} has none"
-            )
+        for family in chosen:
+            if metric.encoder and not family.has_encoder:
+                raise InputError(
+                    f"objective '{objective.name}' needs an encoder, and a {family.title} has none"
+                )
         changed = {name for family in chosen for name in family.changes_units if name in factors}
         if metric.name in ON_LIKELIHOOD and changed:
             raise InputError(

@@ -115,7 +115,8 @@ class Plan:
         seen: dict[tuple[str, ...], str] = {}
         for variant in self.sweep.variants:
             runs = tuple(self.job(params | {"variant": variant}).key for params in some)
-            if (first := seen.setdefault(runs, variant["name"])) != variant["name"]:
+            first = seen.setdefault(runs, variant["name"])
+            if first != variant["name"]:
                 raise InputError(
                     f"the variants {first} and {variant['name']} are the same model: what parts "
                     "them is a default, or does not apply"

@@ -99,9 +99,8 @@ def parameter(name: str, given: Any) -> Parameter:
         )
     if "value" in spec or "values" in spec:
         allowed = {"value"} if "value" in spec else {"values", "probabilities"}
-        if extra := sorted(spec.keys() - allowed) or (
-            kind not in (None, *DISTRIBUTIONS[:3]) and [kind]
-        ):
+        extra = sorted(spec.keys() - allowed) or (kind not in (None, *DISTRIBUTIONS[:3]) and [kind])
+        if extra:
             raise InputError(
                 f"{name}: '{extra[0]}' does not go with '{max(allowed)}'; keep one form"
             )
@@ -137,7 +136,7 @@ def _range(name: str, kind: str, n: dict[str, float]) -> Range:
     wanted = {"normal": ("mu", "sigma"), "log_normal": ("mu", "sigma"), "beta": ("a", "b")}.get(
         base, ("min", "max")
     )
-    for key in sorted(n.keys() - {*wanted, *["q"] * rounded}):
+    for key in sorted(n.keys() - {*wanted, *(["q"] if rounded else [])}):
         hint = f" Use q_{base.removeprefix('int_')}." if key == "q" else ""
         raise InputError(f"{name}: {kind} takes {' and '.join(wanted)}, not '{key}'.{hint}")
     for key in ("q", "sigma", "a", "b"):

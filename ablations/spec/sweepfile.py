@@ -303,7 +303,8 @@ def _check_whole(sweep: SweepFile) -> None:
             )
         if "judge" in sweep.varied:
             raise InputError("the scores of two judges cannot be compared, so a search needs one")
-        for name in sweep.varied.keys() & {*DATA_SETTINGS, "val_fraction"}:
-            raise InputError(
-                f"{name} changes the validation data, so a search cannot rank across it"
-            )
+        for name in (*DATA_SETTINGS, "val_fraction"):
+            if name in sweep.varied:
+                raise InputError(
+                    f"{name} changes the validation data, so a search cannot rank across it"
+                )

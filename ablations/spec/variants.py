@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...core.errors import InputError
@@ -46,13 +46,16 @@ def read(given: Any, vocabulary: Vocabulary) -> dict[str, Any]:
     return variant
 
 
-def check(variants: Sequence[Mapping[str, Any]], varied: Iterable[str]) -> None:
+def check(variants: Sequence[Mapping[str, Any]], varied: Collection[str]) -> None:
     counts = Counter(variant["name"] for variant in variants)
     for variant in variants:
         if counts[variant["name"]] > 1:
             raise InputError(f"variant: two are named '{variant['name']}'")
-        for name in sorted(variant.keys() & {*varied}):
-            raise InputError(f"variant {variant['name']} sets {name}, which the sweep also varies")
+        for name in sorted(variant):
+            if name in varied:
+                raise InputError(
+                    f"variant {variant['name']} sets {name}, which the sweep also varies"
+                )
 
 
 def applied(settings: Mapping[str, Any]) -> dict[str, Any]:

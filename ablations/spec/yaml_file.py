@@ -44,7 +44,8 @@ def parse(text: str) -> Any:
     if text.lstrip().startswith("{"):  # JSON is YAML, but for its tabs
         text = text.replace("\t", " ")
     try:
-        if root := yaml.compose(text, yaml.SafeLoader):
+        root = yaml.compose(text, yaml.SafeLoader)
+        if root:
             _check(root)
         return yaml.safe_load(text)
     except RecursionError:
@@ -68,7 +69,8 @@ def _check(root: yaml.Node) -> None:
         if isinstance(node, yaml.MappingNode):
             seen = set()
             for key, value in node.value:
-                if (name := word(str(key.value))) in seen and name != "<<":
+                name = word(str(key.value))
+                if name in seen and name != "<<":
                     raise InputError(
                         f"line {key.start_mark.line + 1}: '{key.value}' is given twice; keep one"
                     )
@@ -76,7 +78,8 @@ def _check(root: yaml.Node) -> None:
                 children += [key, value]
         if depth > MAX_DEPTH:
             raise InputError(f"it is nested deeper than {MAX_DEPTH} levels")
-        if (count := count + len(children)) > MAX_NODES:
+        count = count + len(children)
+        if count > MAX_NODES:
             raise InputError(f"it expands to more than {MAX_NODES:,} values")
         waiting += [(child, depth + 1) for child in children]
 

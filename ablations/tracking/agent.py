@@ -182,7 +182,8 @@ def _leave_without_wandb() -> None:
 def _end_as_stopped(study: Study, job: Job, live: _Live) -> None:
     history = live.histories[0]
     for config in job.configs:
-        with (run := study.run(config.run_id)).lock():
+        run = study.run(config.run_id)
+        with run.lock():
             if run.outcome().status == "unfinished":
                 run.store(config)
                 if config is job.configs[0] and len(run.training().history) < len(history):

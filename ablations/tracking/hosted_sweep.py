@@ -65,7 +65,8 @@ def of_this_agent(study: Study) -> HostedSweep | None:
             return None
         definition = known.definition
     hosted = HostedSweep(study, path, definition)
-    if problem := wrong_goal(hosted.sweep):
+    problem = wrong_goal(hosted.sweep)
+    if problem:
         if is_steered(hosted.sweep):
             raise InputError(
                 f"{problem} Then start a new sweep, as this one would go the wrong way."

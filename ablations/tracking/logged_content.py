@@ -80,7 +80,8 @@ def log_folders(run: wandb.Run, entries: list[Entry]) -> bool:
     for entry in entries:
         artifact = wandb.Artifact(f"condlab-{entry.run.id}", ARTIFACT_TYPE)
         with tempfile.TemporaryDirectory() as scratch:
-            copy_run(entry, copy := Run(Path(scratch)))
+            copy = Run(Path(scratch))
+            copy_run(entry, copy)
             for path in copy.files():
                 artifact.add_file(str(path), skip_cache=True)
         weights = entry.run.weights
@@ -102,7 +103,8 @@ def log_folders(run: wandb.Run, entries: list[Entry]) -> bool:
 
 
 def log_media(run: wandb.Run, entries: list[Entry]) -> bool:
-    if media := _media(entries):
+    media = _media(entries)
+    if media:
         run.log(media)
     return True
 

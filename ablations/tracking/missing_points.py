@@ -42,7 +42,8 @@ def _label(hosted: HostedSweep, params: Mapping[str, Any]) -> str:
     script = hosted.sweep.script
     for key, value in settings_of(script, params).items() if script else flattened(params):
         with suppress(InputError):  # W&B's config has more than the sweep's parameters
-            if (name := vocabulary.name(key, EXTRA)) in hosted.sweep.varied:
+            name = vocabulary.name(key, EXTRA)
+            if name in hosted.sweep.varied:
                 own[name] = plain_number(canonical(name, space.tidy(value), vocabulary))
     return (
         describe({name: own[name] for name in hosted.sweep.varied if name in own})
@@ -81,9 +82,8 @@ def missing_points(
     elif not hosted.sweep.run_cap or len(remotes) < hosted.sweep.run_cap:
         causes = {_label(hosted, point): ABSENT for point in _grid(hosted)} | causes
     for trial in _trained_here(hosted):
-        if trial.status in ("complete", "diverged", "pruned") and causes.get(
-            label := _label(hosted, trial.params)
-        ):
+        label = _label(hosted, trial.params)
+        if trial.status in ("complete", "diverged", "pruned") and causes.get(label):
             hosted.record([Entry.read(hosted.study.run(run_id)) for run_id in trial.run_ids])
             causes[label] = None
     found = defaultdict(list)

@@ -74,7 +74,9 @@ def pull(
         states = ", ".join(
             f"{n} {s}" for s, n in Counter(r.state for r in remotes.values()).items()
         )
-        raise InputError(f"{path} has no finished condlab run yet" + f" ({states})" * bool(states))
+        raise InputError(
+            f"{path} has no finished condlab run yet" + (f" ({states})" if states else "")
+        )
     hosted = HostedSweep(study, path, sweep.config)
     study.store_manifest(hosted.manifest)
     problems = measure_again(study, Options(data_dir=data_dir, workers=workers), stale_only=True)
@@ -125,7 +127,7 @@ def _account(
         )
     study.store_manifest(manifest)
     if manifest.missing:
-        finish = [f"To finish them here, run: {manifest.finish}"] * bool(manifest.finish)
+        finish = [f"To finish them here, run: {manifest.finish}"] if manifest.finish else []
         say("\n  ".join(["Some points have no result.", *manifest.missing_sentences(), *finish]))
     return manifest.missing
 
@@ -134,7 +136,8 @@ def _earlier(path: str, out: Where) -> tuple[Study | None, Pulled]:
     """With no `out`, the study is named after the dataset, which only a run can tell."""
     given, inside = out or os.environ.get("CONDLAB_OUT"), f"sweeps/{sweep_id_of(path)}/pulled.json"
     for folder in [Path(given)] if given else sorted(Path("studies").glob("*")):
-        if pulled := Pulled.read(folder / inside):
+        pulled = Pulled.read(folder / inside)
+        if pulled:
             return Study.at(folder, ""), pulled
     return None, Pulled()
 

@@ -227,7 +227,8 @@ class Tracker:
         """One W&B run for each run that has ended and is not logged in this mode yet."""
         ended = [e for e in entries if e.outcome.status in ("complete", "diverged", "pruned")]
         for entry in ended:
-            own = [found.own_metrics] if (found := entry.measured) and found.own_metrics else []
+            found = entry.measured
+            own = [found.own_metrics] if found and found.own_metrics else []
             self.once(
                 [entry.run.id, entry.outcome.status],
                 partial(self.log_whole, [entry], varied, (), more),

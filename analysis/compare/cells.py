@@ -119,7 +119,8 @@ class Cell:
 
     def by_seed(self, metric: str) -> dict[Any, float]:
         name, some = metric.removeprefix("val_").partition(".")[0], self.measured
-        if code := self.own_metrics.get(name):  # another sweep's seeds may have an earlier version
+        code = self.own_metrics.get(name)
+        if code:  # another sweep's seeds may have an earlier version
             some = [e for e in some if e.measured and e.measured.own_metrics.get(name) == code]
         values = {e.settings["seed"]: self.rivals.value(e, metric) for e in some}
         return {seed: value for seed, value in values.items() if math.isfinite(value)}

@@ -122,7 +122,8 @@ class Entry:
     @property
     def fails_validation(self) -> bool:
         """Whether it is no usable conditional model, as the validation images show."""
-        if not (found := self.measured):
+        found = self.measured
+        if not found:
             return False
         return not found.conditional or bool(found.val_findings)
 
@@ -195,7 +196,7 @@ class Entry:
     def drawing_command(self) -> str | None:
         if not (self.measured and self.run.weights.exists()):
             return None
-        trust = ["--trust-code"] * bool(self.config.code)
+        trust = ["--trust-code"] if self.config.code else []
         return command_text(
             ["condlab", "generate", self.run.id, "--study", self.run.study.typed, *trust]
         )

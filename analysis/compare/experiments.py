@@ -172,7 +172,10 @@ class Experiment:
     def goal(self) -> str | None:
         """None where neither more nor less of `primary` is better."""
         own = [o.goal for o in self.objectives if o.name.removeprefix("val_") == self.primary]
-        return own[0] if own else metric.better if (metric := metric_of(self.primary)) else None
+        if own:
+            return own[0]
+        metric = metric_of(self.primary)
+        return metric.better if metric else None
 
     def cell(self, **changes: Any) -> Cell | None:
         """The baseline's cell, with some factors at other levels."""

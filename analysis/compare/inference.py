@@ -122,7 +122,8 @@ def _test(estimate: Estimate, margin: float, share: float) -> Decision:
     low, high = estimate.interval_at(ALPHA * share)
     if math.isnan(low):
         return Decision()
-    if (alike := 2 * estimate.p_within(margin) / share) < ALPHA:
+    alike = 2 * estimate.p_within(margin) / share
+    if alike < ALPHA:
         return Decision("equivalent", alike, low, high)
     p = min(1.0, estimate.p / share)
     side = "higher" if estimate.mean > 0 else "lower"

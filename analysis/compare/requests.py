@@ -43,9 +43,8 @@ def set_baseline(found: list[Experiment], key: str, value: Any) -> None:
 def measurement_named(flag: str, key: str, entries: list[Entry]) -> str:
     """A column of the results, in its own spelling."""
     taken = list(dict.fromkeys(name for entry in entries for name in entry.metrics))
-    if found := [name for name in taken if name == key] or [
-        n for n in taken if word(n) == word(key)
-    ]:
+    found = [name for name in taken if name == key] or [n for n in taken if word(n) == word(key)]
+    if found:
         return found[0]
     if metric_of(word(key)) and flag == "--margin":
         return str(word(key))

@@ -34,7 +34,10 @@ def results_table(entries: list[Entry]) -> pd.DataFrame:
     """One row a run."""
     variants = variant_names(entries) if entries else {}
     settings = _keys(
-        [dict.fromkeys(["variant"] * bool(variants) + [*owners()]), *(e.settings for e in entries)]
+        [
+            dict.fromkeys((["variant"] if variants else []) + [*owners()]),
+            *(e.settings for e in entries),
+        ]
     )
     values = metrics_of(entries)
     metrics = sorted(_keys(values.values()), key=lambda name: name.startswith("val_"))

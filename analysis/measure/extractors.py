@@ -62,7 +62,8 @@ class Extractor:
                     f"the judge {self.title} has to return a row of features for each image"
                 )
             parts.append(torch.as_tensor(out).detach().float().flatten(1).cpu().numpy())
-        if not np.isfinite(found := np.concatenate(parts)).all():
+        found = np.concatenate(parts)
+        if not np.isfinite(found).all():
             raise InputError(f"the judge {self.title} returned NaN or infinity")
         return found
 
@@ -87,7 +88,8 @@ def weights_of(judge: str) -> Path:
 
     name = DINOV2 if judge == "dinov2" else _full_name(judge)
     revision = REVISION if name == DINOV2 else "main"
-    if folder := os.environ.get(FOLDER):
+    folder = os.environ.get(FOLDER)
+    if folder:
         path = Path(folder, name, "model.safetensors")
         if path.is_file():
             return path
@@ -143,7 +145,8 @@ def _fast_linear(layer: nn.Linear, x: Tensor) -> Tensor:
 
 
 def of_code(code: Code) -> Extractor:
-    with (program := Program(code)).active():
+    program = Program(code)
+    with program.active():
         function = program.active()(in_eval_mode()(program.target()))
     return Extractor(label_of(code.name), "", function)
 

@@ -200,12 +200,13 @@ def find(v: Reading, by_class: Mapping[str, Reading], *, conditional: bool) -> l
             found += _poor_samples(v)
         if weak:
             named = ", ".join(f"{name} ({fault})" for name, fault in list(weak.items())[:20])
-            more = f", and {len(weak) - 20} more in per_class.csv" * (len(weak) > 20)
+            more = f", and {len(weak) - 20} more in per_class.csv" if len(weak) > 20 else ""
             verb = "may fail" if v.wary else "fail"
             found.append(_finding("weak_classes", f"These classes {verb}: {named}{more}."))
     for finding in found:
         finding.doubtful = finding.name in ON_JUDGE and weak_judge(v["judge_accuracy"], classes)
-        if v.wary and (near := v.at_the_line(BEHIND.get(finding.name, ()))):
+        near = v.at_the_line(BEHIND.get(finding.name, ())) if v.wary else []
+        if near:
             finding.evidence = " ".join(near)
     return found
 

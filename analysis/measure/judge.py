@@ -111,7 +111,8 @@ def judge_for(data: Data, study: Study | None = None, val_fraction: float = 0.0)
     It has seen none of the validation images that `val_fraction` holds out.
     """
     fingerprint = data.info.fingerprint
-    if study and (judge := _load(study.judge(fingerprint, val_fraction), data.info)):
+    judge = _load(study.judge(fingerprint, val_fraction), data.info) if study else None
+    if judge:
         return judge
     path = Study(cache_dir()).judge(f"{fingerprint}-{RECIPE}", val_fraction)
     with lock(path.with_suffix(".lock")):
@@ -127,7 +128,8 @@ def judge_for(data: Data, study: Study | None = None, val_fraction: float = 0.0)
 def start_judges(data: Data, study: Study, val_fraction: float) -> None:
     """Make each judge now unless another worker is at it, so that neither waits for it later."""
     for fraction in (0.0, val_fraction):
-        if not (path := study.judge(data.info.fingerprint, fraction)).exists():
+        path = study.judge(data.info.fingerprint, fraction)
+        if not path.exists():
             making = lock(study.path / "locks" / f"making-{path.stem}")
             with suppress(TimeoutError), making.acquire(timeout=0):
                 judge_for(data, study, fraction)

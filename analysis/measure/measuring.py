@@ -138,9 +138,8 @@ def measure_one(
 ) -> float:
     """One validation measurement, for decisions during training. NaN if the model has none."""
     name, reference = column.removeprefix("val_").partition(".")[0], _matched(reference, tested)
-    if not (
-        metric := next((m for m in _fitting(tested, reference, True, own) if m.name == name), None)
-    ):
+    metric = next((m for m in _fitting(tested, reference, True, own) if m.name == name), None)
+    if not metric:
         return math.nan
     with threadpool_limits(1, "blas"):
         learners = Learners(tested, reference, keep_samples=bool(own))
@@ -306,7 +305,8 @@ def _joined(by_attribute: list[list[Finding]], names: list[str]) -> list[Finding
         for new in some:
             if len(names) > 1 and new.name != "posterior_collapse":
                 new.evidence = f"{attribute}: {new.evidence}"
-                if old := found.get(new.name):
+                old = found.get(new.name)
+                if old:
                     new.evidence = f"{old.evidence} {new.evidence}"
                     new.doubtful |= old.doubtful
             found[new.name] = new

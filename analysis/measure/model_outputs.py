@@ -129,7 +129,8 @@ class Learners:
         return {name: values.reshape(classes, -1) for name, values in found.items()}
 
     def probe(self, source: str, attribute: int, linear: bool, balanced: bool) -> probes.Probe:
-        if (key := (source, attribute, linear, balanced)) not in self._probes:
+        key = (source, attribute, linear, balanced)
+        if key not in self._probes:
             x, y = getattr(self.posterior, source), self.posterior.labels[:, attribute]
             classes = self.reference.judge.sizes[attribute]
             self._probes[key] = probes.Probe(x, y, classes, linear=linear, balanced=balanced)
@@ -280,7 +281,8 @@ class Labelling:
         tested, rows = self.evidence.tested, np.resize(real.train_rows, len(real.rows))
         if real.held.judge.is_costly:
             rows = rows[:FEW_DECODED]
-        z = Posterior(tested, split := self.evidence.held.train[rows], "decoder").z
+        split = self.evidence.held.train[rows]
+        z = Posterior(tested, split, "decoder").z
         return Samples.of(real, tested.decode(z, split.labels))
 
     def probe(self, source: str, *, linear: bool = False, balanced: bool = False) -> Floats:

@@ -195,8 +195,11 @@ class ModelUnderTest:
             raise InputError(
                 "encode's second value is positive throughout, like a standard deviation or a "
                 "variance. Return the log-variance."
-                + " If it is that, and the model learns its own prior, pass prior=."
-                * (not self.prior_known)
+                + (
+                    " If it is that, and the model learns its own prior, pass prior=."
+                    if not self.prior_known
+                    else ""
+                )
             )
         return mean, log_var
 

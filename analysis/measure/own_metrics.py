@@ -78,7 +78,8 @@ def _value(
 
 def _function_in(code: Code) -> Callable[..., Any]:
     if code.meaning not in _loaded:
-        with (program := Program(code)).active():
+        program = Program(code)
+        with program.active():
             _loaded[code.meaning] = program.active()(program.target())
     return _loaded[code.meaning]
 

@@ -37,6 +37,7 @@ class Probe:
         weights = counts.mean() / counts if balanced else np.ones(len(counts))
         self.centre, spread = x.mean(0, dtype=float), x.std(0, dtype=float)
         self.spread = np.where(spread > 1e-12 * np.abs(self.centre), spread, 1)
+        self.logits: Callable[[Floats], Floats]
         if linear:
             weight, bias = _logistic(self._standardised(x), y, weights, penalty=1)
             self.logits = lambda x: x @ weight.T + bias
@@ -100,7 +101,8 @@ def _mlp(x: Floats, y: Indices, weights: Floats) -> Callable[[Floats], Floats]:
 
     def loss(rows: Tensor) -> Tensor:
         classes = truth.index_select(0, rows)
-        logs = model(inputs.index_select(0, rows)).log_softmax(0).gather(0, classes[None])[0]
+        logits: Tensor = model(inputs.index_select(0, rows))
+        logs = logits.log_softmax(0).gather(0, classes[None])[0]
         counts = weight.index_select(0, classes)
         return -logs.dot(counts) / counts.sum()
 

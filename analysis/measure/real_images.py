@@ -214,7 +214,8 @@ class HeldOut:
         for other in set(range(asked.shape[1])) - {attribute}:
             odd |= self.unusual_pairs[attribute, other][classes, asked[:, other]]
         for row in np.flatnonzero(odd):
-            if len(real := self.classes[attribute][classes[row]].train_rows):
+            real = self.classes[attribute][classes[row]].train_rows
+            if len(real):
                 asked[row] = self.train.labels[real[row % len(real)]]
         return asked
 

@@ -87,7 +87,8 @@ def data_of(run: Run, data_dir: Where) -> Data:
     if copy.exists() and settings.dataset not in DATASETS:
         return Data.read(copy)
     names = [settings.dataset]
-    if (path := Path(settings.dataset)).is_absolute():
+    path = Path(settings.dataset)
+    if path.is_absolute():
         tails = [Path(*path.parts[start:]) for start in range(1, len(path.parts))]
         places = [path, *(above / tail for above in run.path.absolute().parents for tail in tails)]
         names = [str(place) for place in dict.fromkeys(places) if place.exists()] or names

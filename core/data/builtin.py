@@ -39,7 +39,7 @@ def load_builtin(name: str, data_dir: Path) -> Data:
     classes = tuple(CLASSES[base].split(",") if base in CLASSES else "0123456789")
     attribute = Attribute(name="class" if base in CLASSES else "digit", classes=classes)
     if name.endswith("-pairs"):
-        names = tuple(f"{a}{' + ' * (base in CLASSES)}{b}" for a in classes for b in classes)
+        names = tuple(f"{a}{' + ' if base in CLASSES else ''}{b}" for a in classes for b in classes)
         return Data(name, (Attribute(name="pair", classes=names),), _pairs(train), _pairs(test))
     if name.endswith("-style"):
         return _with_style(name, attribute, train, test)
@@ -70,7 +70,7 @@ def _from_idx(name: str, data_dir: Path) -> tuple[Split, Split]:
             return _split(*paths[:2]), _split(*paths[2:])
         other = (
             f" The files in {folder} are "
-            f"{found or 'not known to be ' + name}{f', not {name}' * bool(found)}."
+            f"{found or 'not known to be ' + name}{f', not {name}' if found else ''}."
         )
         if folder == home:
             raise InputError(other.strip())

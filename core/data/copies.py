@@ -44,7 +44,8 @@ def with_known_copies(data: Data) -> Data:
             groups = json.loads(path.read_bytes())
         except (FileNotFoundError, ValueError):
             found = find_copies(data.train.images, data.train.labels[:, 0])
-            publish(path, json.dumps(groups := [] if found is None else found.tolist()))
+            groups = [] if found is None else found.tolist()
+            publish(path, json.dumps(groups))
     return dataclasses.replace(data, known_copies=np.array(groups)) if groups else data
 
 

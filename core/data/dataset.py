@@ -107,7 +107,8 @@ class Data:
         if fraction not in self._held_out:
             self._held_out[fraction] = stratify(self.train.labels, self.train.copies, fraction)
         kept, held = self._held_out[fraction]
-        if (groups := self.known_copies) is not None:
+        groups = self.known_copies
+        if groups is not None:
             held = held[~np.isin(groups[held], groups[kept])]
         return kept.copy(), held.copy()
 
@@ -136,14 +137,17 @@ class Data:
                 f"{name:.40} ({n:,})"
                 for name, n in zip(attribute.classes[:12], counts, strict=False)
             ]
-            more = f", and others, with {counts.min():,} to {counts.max():,} each" * (
-                len(counts) > 12
+            more = (
+                f", and others, with {counts.min():,} to {counts.max():,} each"
+                if len(counts) > 12
+                else ""
             )
             lines.append(
                 f"{attribute.name} has {len(counts)} classes, with these training images: "
                 f"{', '.join(shown)}{more}."
             )
-        if others := [attribute.name for attribute in self.attributes[6:]]:
+        others = [attribute.name for attribute in self.attributes[6:]]
+        if others:
             lines.append(f"The other attributes are {', '.join(others)}.")
         return "\n  ".join(
             re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in (*lines, *self.notes)

@@ -68,7 +68,8 @@ def completed(found: Labelled, where: str) -> Labelled:
             )
         images = finish(np.moveaxis(images, 1, -1))
     columns = found.columns
-    if (dropped := splits == UNLABELLED).any():
+    dropped = splits == UNLABELLED
+    if dropped.any():
         notes.append(f"{dropped.sum():,} images have no label, and are left out.")
         images, splits = images[~dropped], splits[~dropped]
         columns = {name: np.asarray(column)[~dropped] for name, column in columns.items()}
@@ -147,7 +148,11 @@ def class_name(value: Any) -> str:
         return text.lower()
     # Not 007 or 1.10, which may be codes.
     whole = re.fullmatch(r"-?(?!0\d)\d{1,15}(\.0+|,00?)?|-?\d(\.\d+)?[eE]\+\d\d?", text)
-    return str(int(value)) if whole and (value := float(text.replace(",", "."))) % 1 == 0 else text
+    if whole:
+        number = float(text.replace(",", "."))
+        if number.is_integer():
+            return str(int(number))
+    return text
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:
@@ -170,7 +175,8 @@ def _attribute(name: str, column: Any, where: str, typed: bool) -> tuple[Attribu
             raise InputError(f"{where}: image {image} has no '{name}', only '{text}'")
     classes, spellings = sorted(set(texts), key=_natural), dict[str, str]()
     for text in classes:  # `A` and `a` are two letters; `Cat` and `cat` may be one class or two
-        if (other := spellings.setdefault(text.lower(), text)) != text and len(text) > 1:
+        other = spellings.setdefault(text.lower(), text)
+        if other != text and len(text) > 1:
             raise InputError(f"{where}: the class '{text}' is also written '{other}'. Pick one.")
     if not 2 <= len(classes) <= min(MAX_CLASSES, max(2, len(values) // 2)):
         raise InputError(
@@ -249,8 +255,11 @@ def assemble(name: str, found: Labelled, where: str, *, from_files: bool = True)
     if not len(train) or not len(test):
         raise InputError(f"{where} has {len(train)} images to train on and {len(test)} to test on")
     for attribute, column in zip(attributes, labels[train].T, strict=True):
-        for missing in np.setdiff1d(range(len(attribute.classes)), column):
-            raise InputError(f"{where}: class '{attribute.classes[missing]}' has no training image")
+        for index, count in enumerate(np.bincount(column, minlength=len(attribute.classes))):
+            if not count:
+                raise InputError(
+                    f"{where}: class '{attribute.classes[index]}' has no training image"
+                )
 
     def split_of(rows: Indices) -> Split:
         images = _gathered(found.images, order[rows])

@@ -96,7 +96,8 @@ def _range(parts: list[NDArray[Any]], where: str) -> tuple[float, float]:
     if len(fits) > 1:
         spans = " and ".join(f"{a:g}..{b:g}" for a, b in ends)
         raise InputError(f"{where}: the splits' pixels span {spans}. Give them one range.")
-    if fit := fits.pop():
+    fit = fits.pop()
+    if fit:
         return fit
     raise InputError(
         f"{where}: pixels run from {low:g} to {high:g}, which does not fit 0..1, -1..1, 0..255 or "
@@ -169,7 +170,8 @@ def with_same_channels(arrays: Sequence[Pixels], where: str) -> list[Pixels]:
             widened.append(array)
             continue
         check_size(array.size // array.shape[-1] * colours, where)
-        widened.append(wide := np.full((*array.shape[:-1], colours + alpha), 255, np.uint8))
+        wide = np.full((*array.shape[:-1], colours + alpha), 255, np.uint8)
+        widened.append(wide)
         wide[..., :colours] = array[..., : 3 if array.shape[-1] > 2 else 1]
         if array.shape[-1] in (2, 4):
             wide[..., -1] = array[..., -1]

@@ -51,9 +51,10 @@ def _indices(column: Any, attribute: Attribute, numbers: Indices | None = None) 
         positions = {str(number): index for index, number in enumerate(numbers)}
     elif not any(name.isdigit() for name in attribute.classes):
         positions |= {str(index): index for index in range(len(attribute.classes))}
-    for name in (name for name in map(class_name, values) if name not in positions):
-        raise InputError(
-            f"the samples have the class '{name}', and the dataset does not. "
-            + suggest(name, attribute.classes)
-        )
+    for name in map(class_name, values):
+        if name not in positions:
+            raise InputError(
+                f"the samples have the class '{name}', and the dataset does not. "
+                + suggest(name, attribute.classes)
+            )
     return np.array([positions[class_name(value)] for value in values], np.int64)[inverse]

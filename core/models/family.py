@@ -200,7 +200,7 @@ def describe_setting(name: str) -> tuple[str, str, str]:
         if defaults(model)[name] != usual:
             default += f"; {families()[model].title} {show(defaults(model)[name])}"
     titles = [families()[model].title for model in owners()[name]]
-    where = [" or ".join(titles)] * (len(titles) < len(families()))
+    where = [" or ".join(titles)] if len(titles) < len(families()) else []
     where += [only.text for only in family.conditions(name)]
     meaning = family.model_fields[name].description
     if name == "model":

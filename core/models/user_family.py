@@ -45,7 +45,8 @@ def networks_beside(family: Any) -> list[Any]:
     ]
     for ancestor in family.__mro__:
         names = (ancestor, ancestor.__name__)
-        if found := [one for one in own if inspect.get_annotations(one).get("settings") in names]:
+        found = [one for one in own if inspect.get_annotations(one).get("settings") in names]
+        if found:
             return found
     return [one for one in own if one.__module__ == family.__module__]
 
@@ -56,7 +57,8 @@ def _of_class(target: type, code: Code) -> type[Family]:
             f"{label_of(code.name)} is no subclass of condlab.core.Family. Name one that is, or a "
             "function that trains your model: def fit(task, ...)."
         )
-    if len(networks := networks_beside(target)) != 1:
+    networks = networks_beside(target)
+    if len(networks) != 1:
         raise InputError(
             f"{label_of(code.name)} needs one subclass of condlab.core.Model in its file, with the "
             f"line `settings: {target.__name__}`, and there are {len(networks)}."

@@ -113,4 +113,9 @@ class Measurements(Record):
                 "No clear failure was found." if self.borderline else "No failure was found."
             )
         lines += [f"Borderline {one.name}: {one.evidence}" for one in self.borderline]
-        return lines + [unscored] * bool(small) + [doubt] * self.weak_judge + self.notes
+        return (
+            lines
+            + ([unscored] if small else [])
+            + ([doubt] if self.weak_judge else [])
+            + self.notes
+        )

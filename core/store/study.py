@@ -270,7 +270,8 @@ class Study:
         return marks
 
     def mark_claim_run(self, run_id: str) -> None:
-        (folder := self.path / "claim-runs").mkdir(parents=True, exist_ok=True)
+        folder = self.path / "claim-runs"
+        folder.mkdir(parents=True, exist_ok=True)
         (folder / run_id).touch()
 
     def run(self, run_id: str) -> Run:
@@ -287,7 +288,7 @@ class Study:
 
         `features` is the key of a pretrained network that it sees through.
         """
-        larger = f"-{val_fraction:g}" * (val_fraction > UNSEEN_BY_JUDGE)
+        larger = f"-{val_fraction:g}" if val_fraction > UNSEEN_BY_JUDGE else ""
         return (
             self.path
             / "judges"

@@ -83,6 +83,6 @@ class Manifest(Record):
 
     def missing_sentences(self) -> list[str]:
         return [
-            f"{len(points)} {cause}: {'; '.join(points[:10])}{'; and more' * (len(points) > 10)}."
+            f"{len(points)} {cause}: {'; '.join(points[:10])}{'; and more' if points[10:] else ''}."
             for cause, points in self.missing.items()
         ]

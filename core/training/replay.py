@@ -87,7 +87,8 @@ class _Recorder(TorchDispatchMode):
         if not isinstance(value, Tensor):
             return value
         if value not in self.nodes:  # it was there before: a weight, say, or the images
-            self.lasting.register_buffer(name := f"lasting_{len(self.nodes)}", value.detach())
+            name = f"lasting_{len(self.nodes)}"
+            self.lasting.register_buffer(name, value.detach())
             self.nodes[value] = self.graph.get_attr(name)
         return self.nodes[value]
 

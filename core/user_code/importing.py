@@ -146,15 +146,18 @@ class Program(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         """Those inside functions, which have not run yet."""
         waiting = list(self.code.modules)
         while waiting:
-            for dotted in _imported_by(name := waiting.pop(), self.code.modules[name]):
+            name = waiting.pop()
+            for dotted in _imported_by(name, self.code.modules[name]):
                 parts, inside = dotted.split("."), None
                 for module in (".".join(parts[: n + 1]) for n in range(len(parts))):
                     if module not in self.code.modules:
-                        if not (file := users_file(self._elsewhere(module, inside))):
+                        file = users_file(self._elsewhere(module, inside))
+                        if not file:
                             break
                         self._add(module, file)
                         waiting.append(module)
-                    if (file := Path(self.code.modules[module].path)).name != "__init__.py":
+                    file = Path(self.code.modules[module].path)
+                    if file.name != "__init__.py":
                         break
                     inside = [str(file.parent)]
 

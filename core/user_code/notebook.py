@@ -165,7 +165,8 @@ class _Writer:
 
     def _import_submodules(self, name: str, node: ast.AST) -> None:
         """`a.b.c` needs `import a.b`, which binds only `a`."""
-        if not inspect.ismodule(module := self.bound[name]):
+        module = self.bound[name]
+        if not inspect.ismodule(module):
             return
         for used in (ast.unparse(n) for n in ast.walk(node) if isinstance(n, ast.Attribute)):
             whole = module.__name__ + used.removeprefix(name)
@@ -175,7 +176,8 @@ class _Writer:
     def _import(self, module: str) -> str:
         """Under a name that none of the user's can hide."""
         alias = "_" + module.replace(".", "_")
-        if (statement := f"import {module} as {alias}") not in self.statements:
+        statement = f"import {module} as {alias}"
+        if statement not in self.statements:
             self.statements.append(statement)
         return alias
 
@@ -222,7 +224,8 @@ class _Writer:
                 f"{self._import(kind.__module__)}.{maker}({inner(value.tolist())}, dtype={dtype})"
             )
         for home in ("typing", "torch", "torch.nn.functional", "condlab.core"):
-            if getattr(sys.modules.get(home), key := getattr(value, "__name__", name), 0) is value:
+            key = getattr(value, "__name__", name)
+            if getattr(sys.modules.get(home), key, 0) is value:
                 return f"{self._import(home)}.{key}"
         raise InputError(
             f"'{name}' holds a {kind.__name__} that was made outside your function, and runs in "

@@ -167,7 +167,8 @@ def folded(blocks: Iterable[Block], start: str = "", kind: str = "section") -> l
     inside = found
     for block in blocks:
         if isinstance(block, Heading):
-            found.append(Group(kind, inside := [], block.title, slug(f"{start} {block.title}")))
+            inside = []
+            found.append(Group(kind, inside, block.title, slug(f"{start} {block.title}")))
         else:
             inside.append(block)
     return found

@@ -205,7 +205,8 @@ def state_of(entry: Entry) -> str:
 def dots(axes: Axes, points: Sequence[tuple[float, float, Entry]]) -> None:
     """One mark a run, in the colour and shape of its state."""
     for state, (colour, mark) in STATES.items():
-        if some := [(x, y) for x, y, entry in points if state_of(entry) == state]:
+        some = [(x, y) for x, y, entry in points if state_of(entry) == state]
+        if some:
             x, y = zip(*some, strict=True)
             axes.scatter(x, y, 30, colour, marker=mark, linewidth=0.3, edgecolor="white", zorder=3)
 

@@ -27,9 +27,8 @@ SPLITS = {"val_": "on validation images", "real_": "with real images in place of
 def meaning_of(column: str, model: str = "") -> str | None:
     """It ends the sentence "NAME is …". With `model`, the column may be one of its settings."""
     if column.startswith("change in "):
-        return (
-            words := meaning_of(column.removeprefix("change in "))
-        ) and f"the change in {words.partition(', from')[0]}"
+        words = meaning_of(column.removeprefix("change in "))
+        return words and f"the change in {words.partition(', from')[0]}"
     name = column.removesuffix(", fresh seeds").partition(".")[0]
     family = families().get(model)
     if family and name in family.declared() and name not in OTHERS:

@@ -59,7 +59,7 @@ def words(title: str, cells: Sequence[str]) -> Column:
 def _number(value: float, decimals: int, *, signed: bool = False) -> str:
     if not math.isfinite(value):
         return ""
-    text = f"{round(value, decimals) + 0.0:{'+' * signed},.{decimals}f}"
+    text = f"{round(value, decimals) + 0.0:{'+' if signed else ''},.{decimals}f}"
     return text.replace("-", "$-$").replace("+", "$+$")
 
 
@@ -85,7 +85,7 @@ def means(title: str, values: Sequence[float], halves: Sequence[float], goal: st
         mean, spread = _number(value, decimals), _number(half, decimals)
         # Series b is as wide as plain type, so that the digits stay in line.
         mean = rf"\textbf{{\fontseries{{b}}\selectfont {mean}}}" if mean == best else mean
-        cells.append(f"{mean or '--'} & " + rf"$\pm$\,{spread}" * bool(spread))
+        cells.append(f"{mean or '--'} & " + (rf"$\pm$\,{spread}" if spread else ""))
     arrow = {"maximize": r" $\uparrow$", "minimize": r" $\downarrow$"}.get(goal or "", "")
     return Column(title, r"r@{\,}l", cells, 2, arrow)
 

@@ -13,7 +13,7 @@ def rounded(value: float | None, *, signed: bool = False, like: float | None = N
         return "–"
     size = abs(value if like is None else like)
     form = ".3g" if size >= 1e6 else f".{1 if size >= 10 else 2 if size >= 1 else 3}f"
-    text = f"{value:{'+' * signed}{form}}"
+    text = f"{value:{'+' if signed else ''}{form}}"
     return (text.lstrip("+-") if float(text) == 0 else text).replace("-", "−")
 
 
@@ -43,7 +43,7 @@ def listed(items: Iterable[str], word: str = "and", most: int = 6, between: str 
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def spoken(name: str) -> str:

@@ -26,7 +26,8 @@ def _percents(values: Any, rows: Iterable[str], columns: list[str], across: str)
 
 def mistaken(records: Iterable[Measurements], attribute: Attribute) -> str:
     counts = confusion_of(records, attribute)
-    if not (errors := error_rates(counts)).any():
+    errors = error_rates(counts)
+    if not errors.any():
         return f"The judge sees the {attribute.name} asked for in every sample."
     worst = int(errors.argmax())
     other = int(np.where(np.arange(len(counts)) == worst, -1, counts[worst]).argmax())
@@ -65,7 +66,7 @@ def per_class(view: View) -> Iterator[Block]:
     yield Heading("Per digit" if attributes[0].name == "digit" else "Per class", 3)
     for number, attribute in enumerate(attributes[:8]):
         yield from _heat_maps(
-            view, attribute, f"{view.slug}-classes" + f"-{number + 1}" * bool(number)
+            view, attribute, f"{view.slug}-classes" + (f"-{number + 1}" if number else "")
         )
     records = [entry.measured for entry in best.measured if entry.measured]
     worst = int(np.argmax(error_rates(confusion_of(records, attributes[0]))))
@@ -78,7 +79,7 @@ def per_class(view: View) -> Iterator[Block]:
         error_rates(confusion_of(records, attributes[0]))[worst]
         and worst < gallery_of(shown)["worst"].shape[1]
     )
-    which = f", which gets {attributes[0].classes[worst]} wrong most often" * bool(wrong)
+    which = f", which gets {attributes[0].classes[worst]} wrong most often" if wrong else ""
     reading = (
         f"{CLOSEUP} The matrix pools the seeds. The pictures are of seed "
         f"{shown.settings['seed']}{which}."
@@ -91,11 +92,13 @@ def per_class(view: View) -> Iterator[Block]:
 def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     metric = view.experiment.headline
     own = means_by_class(view.featured, attribute, metric)
-    if small := list(own.index[own[metric].isna()]):
+    small = list(own.index[own[metric].isna()])
+    if small:
         yield Text(
             f"Too small to measure, so their samples are not scored: {listed(small, most=12)}."
         )
-    if len(scored := own["relative"].dropna().sort_values()) > 1:
+    scored = own["relative"].dropna().sort_values()
+    if len(scored) > 1:
         low, high = (f"{scored.iloc[end]:.0%}" for end in (0, -1))
         words = (
             f"the weakest {attribute.name} by {metric} is {scored.index[0]}, with {low} of what "

@@ -54,7 +54,8 @@ def _compared(
         rows,
         "Each figure is the mean ± the standard deviation over the seeds.",
     )
-    if clock := common_clock(entries):
+    clock = common_clock(entries)
+    if clock:
         table.columns.append(f"seconds of training ({clock})")
         for row, cell in zip(rows, named.values(), strict=True):
             row.append(with_spread(e.training.seconds for e in cell.measured if e.clock))
@@ -112,7 +113,7 @@ def models(views: list[View]) -> Iterator[Block]:
             f"({chosen}). They were tuned over different ranges, so this describes and does not "
             "test."
         )
-        name = "models" + f"-{number + 1}" * bool(number)
+        name = "models" + (f"-{number + 1}" if number else "")
         headline = min(view.experiment.headline for view in some.values())
         metrics = [headline, "label_accuracy", next(iter(some.values())).spread]
         counts = {view.experiment.rivals.counts("fd") for view in some.values()}

@@ -45,7 +45,7 @@ def every_setting(view: View) -> Iterator[Block]:
             *experiment.factors,
             "seeds",
             "findings",
-            *["against the best"] * bool(standing),
+            *(["against the best"] if standing else []),
             *metrics,
             "parameters",
         ],
@@ -54,7 +54,11 @@ def every_setting(view: View) -> Iterator[Block]:
                 *map(cell.level, experiment.factors),
                 str(len(cell.measured)),
                 tally(cell),
-                *["best" if cell is view.featured else standing.get(cell, "")] * bool(standing),
+                *(
+                    ["best" if cell is view.featured else standing.get(cell, "")]
+                    if standing
+                    else []
+                ),
                 *(with_spread(cell.by_seed(name).values()) for name in metrics),
                 parameters(cell),
             ]

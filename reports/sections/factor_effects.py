@@ -33,7 +33,7 @@ def effects(view: View) -> Iterator[Block]:
         yield _forest(view)
     method = (
         "The interval, p and verdict of a row come from one test, with Holm's correction"
-        f"{' and an allowance for added seeds' * bool(experiment.looks[1:])}. Equivalent means "
+        f"{' and an allowance for added seeds' if experiment.looks[1:] else ''}. Equivalent means "
         f"that the interval lies within ±{view.margin:g}."
     )
     if experiment.factors[1:] and matters.grid_effects:
@@ -82,7 +82,8 @@ def effects(view: View) -> Iterator[Block]:
         f"Each change alone, from the baseline ({base.label}). {method} The other measurements "
         f"have plain 95% intervals.{view.counts_of([metric])}",
     )
-    if idle := [name for name, level in base.levels.items() if level is None]:
+    idle = [name for name, level in base.levels.items() if level is None]
+    if idle:
         yield Text(
             f"At this baseline {listed(idle)} has no effect. Choose another with --baseline."
         )
@@ -113,7 +114,11 @@ def _forest(view: View) -> Block:
     axes.set(ylim=(len(drawn_ones) - 0.4, -0.6), xlabel=f"change in {view.experiment.primary}")
     reading = (
         "Each row changes one factor from its baseline level"
-        + ", averaged over the settings that work" * bool(view.factors[1:] and matters.grid_effects)
+        + (
+            ", averaged over the settings that work"
+            if view.factors[1:] and matters.grid_effects
+            else ""
+        )
         + ". The line is its interval, ticks are the seeds, a hollow dot is inconclusive, and "
         "the grey band is the margin of equivalence."
     )

@@ -27,7 +27,7 @@ def _axes(view: View) -> tuple[str | None, list[str]]:
     across = next((n for n, size in sizes.items() if size <= MOST_COLUMNS and n != "variant"), None)
     down: list[str] = []
     for name in (name for name in sizes if name != across):
-        down += [name] * (math.prod(sizes[one] for one in (*down, name)) <= MOST_ROWS)
+        down += [name] if math.prod(sizes[one] for one in (*down, name)) <= MOST_ROWS else []
     return across, down[:3]
 
 

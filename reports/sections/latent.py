@@ -116,7 +116,7 @@ def collapse(view: View) -> Iterator[Block]:
         f"on average, and the KL is {rounded(best.mean('kl'))} nats."
     )
     over_training = (
-        " The curves over training use at most 1,000 images, none from the test." * curves
+        " The curves over training use at most 1,000 images, none from the test." if curves else ""
     )
     reading = (
         "Marks and purple lines are seeds, and grey lines their means. A run under the dotted line "

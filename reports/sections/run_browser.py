@@ -33,9 +33,8 @@ POINTS, CLASSES = 16, 30
 def _short(value: float | None) -> float | None:
     if value is None or not math.isfinite(value):
         return None
-    return (
-        int(short) if (short := float(f"{value:.3g}")).is_integer() and abs(short) < 1e9 else short
-    )
+    short = float(f"{value:.3g}")
+    return int(short) if short.is_integer() and abs(short) < 1e9 else short
 
 
 def _curves(entry: Entry) -> dict[str, list[list[float | None]]]:
@@ -72,7 +71,8 @@ def pictures(entries: list[Entry], budget: int) -> dict[str, dict[str, str]]:
     found = {}
     for entry in measured:
         own = _pictures(entry, *detail)
-        if (budget := budget - len(json.dumps(own))) < 0:
+        budget = budget - len(json.dumps(own))
+        if budget < 0:
             break
         found[entry.run.id] = own
     return found
@@ -84,7 +84,7 @@ def _run(entry: Entry, settings: dict[str, str], metrics: list[float | None]) ->
     return {
         "id": entry.run.id,
         "status": entry.outcome.status,
-        "findings": entry.findings or ["borderline"] * bool(entry.borderline),
+        "findings": entry.findings or (["borderline"] if entry.borderline else []),
         "setting": entry.setting,
         "settings": settings,
         "metrics": [rounded(value) for value in metrics],
@@ -119,7 +119,7 @@ def run_browser(entries: list[Entry], groups: dict[str, tuple[str, list[str]]]) 
     varying = [key for (key, _), values in by_model.items() if len(values) > 1 and key != "seed"]
     varying = list(dict.fromkeys([*varying, "seed"]))
     own = [name for e in entries if e.measured for name in e.measured.own_metrics]
-    own += ["compared_count"] * bool(own)  # on which a user's metric may depend
+    own += ["compared_count"] if own else []  # on which a user's metric may depend
     values = metrics_of(entries)
     scores = sorted({entry.measured.score for entry in entries if entry.measured})
     metrics = [

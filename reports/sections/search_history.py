@@ -32,14 +32,15 @@ def search(view: View) -> Iterator[Block]:
     panels[0].step(
         [t.number for t, _, _ in scored], [first.cost(c) for c in best], where="post", color=INK
     )
-    if pruned := [trial for trial in tried if trial.status == "pruned" and trial.bands]:
+    pruned = [trial for trial in tried if trial.status == "pruned" and trial.bands]
+    if pruned:
         last = [trial.bands[max(trial.bands)] for trial in pruned]
         panels[0].plot(
             [trial.number for trial in pruned], last, "x", color=FAINT, markeredgewidth=1
         )
     panels[0].set(xlabel="trial", ylabel=first.name, title="History")
-    reading = "The line is the best value so far." + " Grey crosses were stopped early." * bool(
-        pruned
+    reading = "The line is the best value so far." + (
+        " Grey crosses were stopped early." if pruned else ""
     )
     if shares:
         panels[1].barh(list(map(short, shares)), list(shares.values()), color=ramp(3)[1])

@@ -25,10 +25,12 @@ def _featured(view: View) -> Iterator[Block]:
     levels = {name: best.level(name) for name, level in best.levels.items() if level is not None}
     yield SettingList(levels, link_to(best))
     yield samples_of(gallery_of(first), experiment.data, f"{view.slug}-recommended")
-    if (classes := len(experiment.data.attributes[0].classes)) > CLASSES:
+    classes = len(experiment.data.attributes[0].classes)
+    if classes > CLASSES:
         yield Text(f"These are the first {CLASSES} of {classes} classes.", small=True)
     yield from quality_beside_real(
         best.mean(experiment.headline), first.measured, experiment.headline
     )
-    if command := first.drawing_command:
+    command = first.drawing_command
+    if command:
         yield local(CodeBlock(command))

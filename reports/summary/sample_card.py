@@ -31,7 +31,8 @@ def samples_of(
 
 
 def quality_beside_real(value: float, record: Measurements, name: str) -> Iterator[Block]:
-    if math.isfinite(value) and (real := record.real.get(name)) is not None:
+    real = record.real.get(name)
+    if math.isfinite(value) and real is not None:
         rows = [
             Bar("These samples", value, f"{value:.2f}"),
             Bar("Real images", real, f"{real:.2f}", kind="neutral"),

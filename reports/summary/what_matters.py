@@ -124,7 +124,8 @@ def _caveats(view: View) -> Iterator[str]:
         yield f"The latent's size changes along with {experiment.tied}, so either may be the cause."
     told = set()
     for effect, other in matters.dependences.items():
-        if (pair := frozenset((effect.factor, other.factor))) not in told:
+        pair = frozenset((effect.factor, other.factor))
+        if pair not in told:
             told.add(pair)
             ends = [
                 f"{rounded(change, signed=True)} at {show(level)}"

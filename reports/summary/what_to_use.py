@@ -36,9 +36,11 @@ def card(view: View, setting: Iterable[Block]) -> Iterator[Block]:
     if use.recommended and experiment.factors:
         if use.fresh:
             yield from _fresh_seeds(view, use.fresh)
-        if words := " ".join(_rivals(view)):
+        words = " ".join(_rivals(view))
+        if words:
             yield Text(words, small=True)
-    if doubts := " ".join(_cautions(view)):
+    doubts = " ".join(_cautions(view))
+    if doubts:
         yield Text(doubts, warning=True)
     if not (use.nothing_works and experiment.factors) and not view.featured.works:
         yield from _what_to_try(view, "This setting fails.", "It")
@@ -46,7 +48,8 @@ def card(view: View, setting: Iterable[Block]) -> Iterator[Block]:
 
 def _what_to_try(view: View, opening: str, subject: str) -> Iterator[Block]:
     failing = [entry for entry in view.featured.measured if entry.findings]
-    if not (failing and (found := failing[0].measured)):
+    found = failing[0].measured if failing else None
+    if not found:
         yield Text(
             "The validation images show failures. Widen the sweep, or train for longer.",
             opening,
@@ -93,7 +96,8 @@ def _fresh_seeds(view: View, fresh: Cell) -> Iterator[Block]:
         yield Text(
             f"On {counted(estimate.n, 'fresh seed')} its test {primary} is {value}.", small=True
         )
-    if failures := tally(fresh):
+    failures = tally(fresh)
+    if failures:
         yield Text(f"Fresh seeds fail: {failures}.", warning=True)
 
 
@@ -110,9 +114,11 @@ def _rivals(view: View) -> Iterator[str]:
         yield f"It was chosen by {objective}."
     if use.nothing_works:
         return
-    if good := use.rivals(AS_GOOD):
+    good = use.rivals(AS_GOOD)
+    if good:
         yield f"It is just as good, to within {view.margin:g}, {_named(view, good)}."
-    if undecided := use.rivals(MAY_BE_AS_GOOD):
+    undecided = use.rivals(MAY_BE_AS_GOOD)
+    if undecided:
         yield f"It may be as good {_named(view, undecided)}. Only more seeds can tell."
 
 
@@ -171,7 +177,8 @@ def notes(view: View) -> Iterator[str]:
         )
     if use.generator:
         yield f"Leakage spoils only swaps, so condlab generate best takes {use.generator.label}."
-    if others := [objective.name for objective in experiment.objectives[1:]]:
+    others = [objective.name for objective in experiment.objectives[1:]]
+    if others:
         yield f"This choice leaves out {listed(others)}; results.csv has every objective."
     if use.few_images:
         yield (

@@ -105,7 +105,7 @@ def from_keys(
         column = pd.DataFrame({"split": np.asarray(arrays["split"]).astype(str)})
         _, found.splits, found.notes = sort_columns(column, None, where)
         unused.remove("split")
-    found.notes += [f"These arrays are not used: {', '.join(unused)}."] * bool(unused)
+    found.notes += [f"These arrays are not used: {', '.join(unused)}."] if unused else []
     return found
 
 

@@ -27,7 +27,8 @@ def refusal(path: Path, cause: str, loader: str = "") -> InputError:
     if suffix in ARCHIVES and not loader:
         lines = ["import shutil", f"shutil.unpack_archive({file}, 'data')"]
     elif suffix in TABLES:
-        read = f"pd.read_{TABLES[suffix]}({file}{', lines=True' * (suffix == '.jsonl')})"
+        options = ", lines=True" if suffix == ".jsonl" else ""
+        read = f"pd.read_{TABLES[suffix]}({file}{options})"
         lines = ["import pandas as pd", f"{read}.to_csv('data.csv', index=False)"]
     else:
         known = (line.format(file=file) for kinds, line in LOADERS.items() if suffix in kinds)

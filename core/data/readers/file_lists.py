@@ -67,8 +67,9 @@ class _Files:
             if all(missing)
             else [[] if gone else [""] for gone in missing]
         )
-        for line in (line for line, some in zip(cells.index, found, strict=True) if not some):
-            raise InputError(f"{self.table}, line {line}: there is no file '{cells[line]}'")
+        for line, some in zip(cells.index, found, strict=True):
+            if not some:
+                raise InputError(f"{self.table}, line {line}: there is no file '{cells[line]}'")
         if any(len(some) > 1 for some in found) and names.is_unique:
             found = self._in_one_folder(found, cells)
         for line, some in zip(cells.index, found, strict=True):
@@ -88,10 +89,11 @@ class _Files:
         if len(folders) != 1:
             return found
         (folder,) = folders
-        for line in (n for n, some in zip(cells.index, places, strict=True) if folder not in some):
-            raise InputError(
-                f"{self.table}, line {line}: there is no file '{cells[line]}' in {folder}"
-            )
+        for line, some in zip(cells.index, places, strict=True):
+            if folder not in some:
+                raise InputError(
+                    f"{self.table}, line {line}: there is no file '{cells[line]}' in {folder}"
+                )
         self.notes.append(
             f"Several folders have such files, and those in {Path(folder).name}/ are taken."
         )
@@ -130,9 +132,8 @@ def _start(table: TextTable, files: _Files) -> tuple[int, list[int]]:
             [i for i, cell in enumerate(cells) if _key(cell) in files.by_name] if cells[1:] else []
         )
         below = {i: [row[i] for row in rows[index:] if row[i:]] for i in columns}
-        if ids := [
-            i for i in columns if 2 * len(set(below[i])) >= len(below[i]) or below[i][1:] == []
-        ]:
+        ids = [i for i in columns if 2 * len(set(below[i])) >= len(below[i]) or below[i][1:] == []]
+        if ids:
             return index, ids
     raise refusal(
         table.path,
@@ -149,7 +150,8 @@ def _frame(table: TextTable, files: _Files) -> tuple[pd.Series, pd.DataFrame]:
     files_at = [i for i in candidates if is_image(first[i])]
     if candidates[1:]:
         titled = [i for i in candidates if header[i:] and re.search(FILE_TITLE, header[i], re.I)]
-        if len(candidates := titled) != 1:
+        candidates = titled
+        if len(candidates) != 1:
             raise InputError(
                 f"{path}: several columns could name the images. Give that one the title file."
             )
@@ -216,7 +218,8 @@ def list_rows(
         notes.append("The first folder of each path gives the split.")
     seen: dict[str, str] = {}
     for line, file, split in zip(names.index, paths, splits, strict=True):
-        if (other := seen.setdefault(file, split)) != split:
+        other = seen.setdefault(file, split)
+        if other != split:
             raise InputError(
                 f"{path}, line {line}: '{names[line]}' is in both {other} and {split}. Keep each "
                 "image in one split."

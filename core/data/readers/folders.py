@@ -95,7 +95,8 @@ class _Walk:
         return found
 
     def classes(self, folder: Path, split: str) -> None:
-        if stray := _loose(folder):
+        stray = _loose(folder)
+        if stray:
             raise InputError(
                 f"{stray} is in no class's folder. Give each class a subfolder, or list the images "
                 "and their labels in a CSV and name that as the dataset."
@@ -124,7 +125,8 @@ class _Walk:
         images = self.images(folder)
         self.skipped -= Counter([table.suffix])
         for path in images:
-            if (name := Path(path).name) not in labels:
+            name = Path(path).name
+            if name not in labels:
                 raise InputError(f"{table} has no line for {name}")
             self.rows.append((path, labels[name], split))
 

@@ -61,13 +61,15 @@ def _of_listing(listing: Listing, size: Size, where: Path) -> Reader:
 
 
 def _of_file(path: Path, size: Size, wanted: Wanted) -> Reader:
-    if reader := READERS.get(path.suffix.lower()):
+    reader = READERS.get(path.suffix.lower())
+    if reader:
         return Reader([path, *_beside(path)], lambda: reader(path, size, wanted))
     if path.name.lower() == "metadata.jsonl":
         return _of_listing(list_rows(path, *read_json_lines(path), wanted), size, path)
     if not path.name.lower().endswith(TABLE_SUFFIXES):
         raise refusal(path, "is in no form that condlab reads")
-    refuse_packed_pixels(table := TextTable(path))
+    table = TextTable(path)
+    refuse_packed_pixels(table)
     if has_pixels(table):
         return Reader([path], lambda: read_pixel_table(table, size, wanted))
     return _of_listing(list_table(table, wanted), size, path)
@@ -89,7 +91,8 @@ def _data_files(folder: Path) -> list[Path]:
     images = [file for file in files if is_image(file.name)]
     if others or len(images) > MOST_PREVIEWS or any(file.parent != folder for file in images):
         return []
-    if parquet := [file for file in files if file.suffix.lower() == ".parquet"]:
+    parquet = [file for file in files if file.suffix.lower() == ".parquet"]
+    if parquet:
         return parquet
     for kind in (".bin", ".mat", (".csv", ".csv.gz")):
         some = [file for file in files if file.name.lower().endswith(kind)]
@@ -127,12 +130,14 @@ def reader_for(path: Path, size: Size, wanted: Wanted) -> Reader:
         return _of_file(path / LABELS_FILE if path.is_dir() else path, size, wanted)
     if wanted and [name.lower() for name in wanted] == [FOLDER]:
         return _of_listing(list_folder(path), size, path)
-    if files := _data_files(path) or metadata_files(path):
+    files = _data_files(path) or metadata_files(path)
+    if files:
         return _of_data_files(path, files, size, wanted)
     if wanted:
         raise InputError(f"labels picks columns, and the folder {path} has none")
     for folder in (path, path / "raw"):
-        if any(idx := find_idx(folder)):
+        idx = find_idx(folder)
+        if any(idx):
             found = [file for file in idx if file]
             return Reader([*found, *_beside(found[0])], partial(read_idx_folder, folder, idx, size))
     if (path / "data_batch_1").is_file():

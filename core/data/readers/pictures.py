@@ -56,7 +56,7 @@ def _pixels(image: Image.Image) -> Pixels:
             raise ValueError("its pixels do not fit 16 bits")
         return np.asarray((deep / 257).round(), np.uint8)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    return as_array(image.convert(mode + "A" * image.has_transparency_data))
+    return as_array(image.convert(f"{mode}A" if image.has_transparency_data else mode))
 
 
 def _decode(picture: Picture, name: str) -> tuple[Pixels, bool]:
@@ -81,7 +81,8 @@ def read_pictures(pictures: Iterable[Picture], count: int, size: Size, where: st
         image, deep = _decode(picture, name)
         image = resize(image, size)
         if not index:
-            check_sides(image.shape[0], image.shape[1], first := name)
+            first = name
+            check_sides(image.shape[0], image.shape[1], first)
             check_size(count * image.size, where)
             out = np.empty((count, *image.shape), np.uint8)
         if image.shape[:2] != out.shape[1:3]:
@@ -93,9 +94,10 @@ def read_pictures(pictures: Iterable[Picture], count: int, size: Size, where: st
         if deep:
             folder = Path(picture if isinstance(picture, str) else "").parent
             brightest[folder] = max((int(image.max()), name), brightest.get(folder, (0, "")))
-    for name in (name for value, name in brightest.values() if value < DIM):
-        raise InputError(
-            f"{name} and the others like it are nearly black, as 12-bit values in a 16-bit file "
-            "are. Scale them to their format's whole range."
-        )
+    for value, name in brightest.values():
+        if value < DIM:
+            raise InputError(
+                f"{name} and the others like it are nearly black, as 12-bit values in a 16-bit "
+                "file are. Scale them to their format's whole range."
+            )
     return out

@@ -52,7 +52,8 @@ def refuse_packed_pixels(table: TextTable) -> None:
 
 def has_pixels(table: TextTable) -> bool:
     """A list of files may have forty columns of 0 and 1."""
-    if (first := _first_row(table)) is None or any(map(is_image, table.head[first][1])):
+    first = _first_row(table)
+    if first is None or any(map(is_image, table.head[first][1])):
         return False
     titles = table.head[first - 1][1] if first else []
     untitled = len(titles) < FEWEST_PIXELS
@@ -67,7 +68,8 @@ def _titles(table: TextTable, first: int) -> list[str]:
     if first and len(header := table.head[first - 1][1]) >= FEWEST_PIXELS:
         return header
     titles = [f"pixel{index}" for index in range(len(rows[0]))]
-    if not (ends := [end for end in (0, -1) if not NUMBER.fullmatch(rows[0][end])]):
+    ends = [end for end in (0, -1) if not NUMBER.fullmatch(rows[0][end])]
+    if not ends:
         chunks = table.chunks(table.head[first][0], len(titles))
         both = pd.concat(chunk.iloc[:, [0, -1]] for chunk in chunks)
         ends = [end for end in (0, -1) if both.iloc[:, end].nunique() > 1]
@@ -104,8 +106,9 @@ def read_pixel_table(table: TextTable, size: Size, wanted: Sequence[str] | None)
         if len(values.select_dtypes("number").columns) < len(pixels):
             values = values.apply(pd.to_numeric, errors="coerce")
         numbers = values.to_numpy(np.float32)
-        for line in chunk.index[np.isnan(numbers).any(1)][:1]:
-            raise InputError(f"{path}, line {line}: a pixel is missing, or is no number")
+        lines = chunk.index[np.isnan(numbers).any(1)]
+        if len(lines):
+            raise InputError(f"{path}, line {lines[0]}: a pixel is missing, or is no number")
         images.append(as_bytes_if_whole(numbers))
         rest.append(as_text(chunk[list(others)]))
         check_size(sum(part.size for part in images), str(path))

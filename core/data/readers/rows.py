@@ -38,7 +38,8 @@ def _picture(cell: Any, where: str) -> Picture:
 def _image_column(row: Mapping[str, Any], where: str) -> str:
     encoded = [title for title, cell in row.items() if _is_encoded(cell)]
     titled = [title for title in encoded or row if str(title).lower() in IMAGE_TITLES]
-    if len(found := encoded if len(encoded) == 1 else titled) != 1:
+    found = encoded if len(encoded) == 1 else titled
+    if len(found) != 1:
         raise refusal(
             Path(where),
             f"has the columns {', '.join(map(str, row))}, and not one that holds the images",
@@ -56,7 +57,8 @@ def from_rows(
 ) -> Labelled:
     """Rows whose label is -1, as in a test split that is kept secret, are left out."""
     stream = iter(rows)
-    if (first := next(stream, None)) is None:
+    first = next(stream, None)
+    if first is None:
         raise InputError(f"{where} has no rows")
     image = _image_column(first, where)
     plain = [k for k, cell in first.items() if k != image and _is_single(cell)]
@@ -77,7 +79,8 @@ def from_rows(
                 column.append(cell.item() if hasattr(cell, "item") and _is_single(cell) else cell)
             yield row[image]
 
-    if raw := _is_encoded(first[image]):
+    raw = _is_encoded(first[image])
+    if raw:
         decoded = read_pictures((_picture(cell, where) for cell in images()), count, size, where)
         pixels = np.moveaxis(decoded, -1, 1)
     else:
@@ -99,7 +102,8 @@ def from_rows(
     columns, splits, notes = sort_columns(
         table.fillna("").astype(str), wanted, where, unlabelled=secret, typed=False
     )
-    if skipped := [str(title) for title in first if title not in (image, *kept)]:
+    skipped = [str(title) for title in first if title not in (image, *kept)]
+    if skipped:
         notes.append(f"These columns are no labels, and are skipped: {', '.join(skipped)}.")
     return Labelled(pixels, columns, splits, notes, raw=raw, orders=[names[t] for t in declared])
 

@@ -52,7 +52,9 @@ class TextTable:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         found, line = [], 1
         for cells in reader:
-            found += [(line, [cell.strip() for cell in cells])] * any(map(str.strip, cells))
+            found += (
+                [(line, [cell.strip() for cell in cells])] if any(map(str.strip, cells)) else []
+            )
             line = reader.line_num + 1  # a quoted cell may hold line breaks
         return found
 
@@ -86,7 +88,9 @@ class TextTable:
                 **options,
             ):
                 chunk.index += start
-                for line in chunk.index[chunk[width].notna()][:1]:
+                too_long = chunk.index[chunk[width].notna()]
+                if len(too_long):
+                    line = too_long[0]
                     raise InputError(
                         f"{self.path}, line {line}: more cells than the {width} columns"
                     )
