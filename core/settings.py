@@ -57,7 +57,7 @@ class Settings(BaseModel):
     batch_size: Whole = Field(128, ge=1, description="the number of images in a step")
     learning_rate: Real = Field(0.001, gt=0, description="Adam's step size")
     precision: Annotated[Literal["float32", "bfloat16"], Word] = Field(
-        "float32", description="of the products in training; float32, or bfloat16, which is faster"
+        "float32", description="the number format of the products in training; float32 or bfloat16"
     )
     seed: Whole = Field(0, ge=0, lt=2**53, description="seeds weights, batch order and noise")
     val_fraction: Real = Field(

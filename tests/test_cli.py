@@ -115,7 +115,8 @@ def test_a_sweep_ends_with_its_answers_and_leaves_the_process_as_it_was(tasks, c
     before = os.environ.copy()
     assert main(["sweep", sweep_file(kl_weight=(0, 1))]) == 0
     said = capsys.readouterr().out
-    assert all(f"\n{lead}. " in said for lead in ("What matters", "What to use", "What fails"))
+    assert all(f"\n{title}\n" in said for title in ("What matters", "What fails"))
+    assert "Least poor: kl_weight=" in said
     assert optuna.logging.get_verbosity() == optuna.logging.INFO and os.environ == before
 
 

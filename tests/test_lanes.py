@@ -169,8 +169,10 @@ def test_a_lane_goes_on_from_a_checkpoint_between_snapshots(digits, monkeypatch)
 
 
 def read_back(digits, given):
-    """Takes steps on tensors that have no values."""
-    config = Config.of(parse_settings(given | {"batch_size": 39}), digits.info)
+    """Takes steps on tensors that have no values, and no other precision."""
+    config = Config.of(
+        parse_settings(given | {"batch_size": 39, "precision": "float32"}), digits.info
+    )
     trainer = Trainer(build_model(config), digits, Engine("meta"))
     trainer.train_on(trainer.kept[:78].to("meta"), torch.zeros(2, device="meta"))
     trainer.monitor()

@@ -55,4 +55,5 @@ def test_a_processor_without_the_instructions_is_named_once(tasks, monkeypatch, 
     monkeypatch.setattr(kernels, "has_fast_bfloat16", lambda: fast)
     table = sweep(definition(precision=("float32", "BFloat16"), seed=(0, 1))).results
     assert capfd.readouterr().err.count("no instructions for bfloat16") == (not fast)
-    assert table.groupby("precision")["recon"].nunique().to_dict() == {"bfloat16": 2, "float32": 2}
+    counts = table.groupby("training_precision")["recon"].nunique().to_dict()
+    assert counts == {"bfloat16": 2, "float32": 2} and table["precision"].between(0, 1).all()

@@ -419,9 +419,10 @@ def test_back_and_reload_keep_the_place_with_two_sections_open(study, driven):
         return driven.find_element("css selector", selector)
 
     def place():
-        return driven.execute_script(
+        top, sections = driven.execute_script(
             "return [scrollY, [...document.querySelectorAll('details[open]')].map(d => d.id)]"
         )
+        return round(top), sections  # Firefox scrolls by parts of a pixel
 
     driven.get((study / "report.html").as_uri())
     for section in ("effects", "label-leakage"):

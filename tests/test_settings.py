@@ -54,7 +54,7 @@ def test_a_number_and_its_text_are_one_value(weight):
         ({"conditioning": "flim"}, "Did you mean 'film'"),
         ({"hidden": [0]}, "hidden"),
         ({"hidden": [], "conditioning": "film"}, "hidden layers"),
-        ({"image_size": 65}, "image_size"),
+        ({"image_size": 257}, "image_size"),
     ],
 )
 def test_bad_settings_are_named(given, words):

@@ -36,7 +36,7 @@ def test_small_classes_get_a_recommendation_or_are_told_first(
 def test_no_judge_reads_validation_images_that_it_learnt_from(tasks, monkeypatch):
     learnt, real = [], judge.train_judge
     monkeypatch.setenv("CONDLAB_CACHE", "cache")
-    monkeypatch.setattr(judge, "train_judge", lambda i, s, _: learnt.append(s) or real(i, s))
+    monkeypatch.setattr(judge, "train_judge", lambda i, s, k: learnt.append(s[k]) or real(i, s, k))
     data = load_data((np.random.default_rng(0).random((200, 6, 6)), np.arange(200) % 2))
     sweep(definition(val_fraction=0.3), dataset=data, out="s")
     held = {image.tobytes() for image in data.train.images[data.hold_out(0.3)[1]]}

@@ -3,6 +3,7 @@
 import itertools
 import math
 import threading
+from contextlib import suppress
 
 from ...analysis.measure.judge_choice import has_pretrained_judge
 from ...core.errors import InputError
@@ -44,11 +45,11 @@ def gains(config: Config, cores: int, *, graphs: bool) -> bool:
 
 
 def worth_opening(configs: list[Config], cores: int) -> bool:
+    if any(map(has_pretrained_judge, configs)):
+        return True
     longest = {c.training_id: c for c in sorted(configs, key=lambda c: c.settings["epochs"])}
     cores = min(cores, len(longest))
     seconds = [core_seconds(c) for c in longest.values() if gains(c, cores, graphs=True)]
-    if any(map(has_pretrained_judge, configs)):
-        return True
     return bool(seconds) and max(*seconds, sum(seconds) / cores) > OPENING
 
 
@@ -143,14 +144,19 @@ class Devices:
 
     def measure(self, step: Step) -> Result:
         """On a card if that gains. Whatever fails there is tried again on a core."""
-        wanted = self.asked == "cuda" or gains_in_measuring(step.config, self.workers)
-        if wanted and self._measuring and self.gpus.working and _can_use_lanes(step.config):
+        config, is_open = step.config, self._measuring and self.gpus.working
+        if is_open and _can_use_lanes(config) and self._measures_on_card(config):
             cards = list(self._measuring)
             card = cards[next(self._cards_in_turn) % len(cards)]
             result = self._measuring[card].perform(step.model_copy(update={"card": card}))
             if not isinstance(result, Failed):
                 return result
         return self.pool.perform(step)
+
+    def _measures_on_card(self, config: Config) -> bool:
+        with suppress(InputError):  # a stored run's setting that this condlab does not know
+            return self.asked == "cuda" or gains_in_measuring(config, self.workers)
+        return False
 
     def _gains(self, config: Config) -> bool:
         return self.gpus.working and gains(config, self.sharing, graphs=self.gpus.graphs)

@@ -44,6 +44,7 @@ def results_table(entries: list[Entry]) -> pd.DataFrame:
     # A user's function may call a setting `kl`.
     taken = {name for name in settings if name in (*RESERVED, *metrics) or metric_of(name)}
     column = {name: f"own_{name}" if name in taken else name for name in settings}
+    column["precision"] = "training_precision"  # `precision` is the measurement beside `recall`
     rows = [
         {"run_id": e.run.id, "status": e.outcome.status}
         | {column[k]: show(v) if isinstance(v, list | dict) else v for k, v in e.settings.items()}

@@ -32,7 +32,8 @@ def meaning_of(column: str, model: str = "") -> str | None:
     name = column.removesuffix(", fresh seeds").partition(".")[0]
     family = families().get(model)
     if family and name in family.declared() and name not in OTHERS:
-        return (family.declared()[name].description or "").partition(";")[0]
+        words = (family.declared()[name].description or "").partition(";")[0]
+        return f"{words} or, where it is a number, {MEANINGS[name]}" if name in MEANINGS else words
     for prefix, words in SPLITS.items():
         if name.startswith(prefix) and name.removeprefix(prefix) in MEANINGS:
             return f"{MEANINGS[name.removeprefix(prefix)]}, {words}"
