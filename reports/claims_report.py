@@ -9,13 +9,13 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from ..analysis.compare.inference import Estimate
+from ..analysis.table_files import write_all
 from ..core.store.claim_records import Check, ClaimResult
 from ..core.store.study import Study, lock
 from .render.blocks import Block, CodeBlock, Figure, Group, Table, Text
 from .render.page import Page
 from .render.text import counted, listed, spoken, with_interval
 from .sections.claim_pictures import picture_path
-from .study_files import write_all
 
 RESULTS = TypeAdapter(list[ClaimResult])
 METHOD = (

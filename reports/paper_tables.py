@@ -1,16 +1,13 @@
-"""The tables that go into a paper: tables/*.tex, and the effects as CSV."""
+"""The tables that go into a paper: tables/*.tex."""
 
 import math
 import re
 from collections.abc import Sequence
 
-import pandas as pd
-
 from ..analysis.compare.across_runs import common_clock
 from ..analysis.compare.cells import Cell
 from ..analysis.compare.inference import Estimate
 from ..analysis.measure.metrics import metric_of
-from ..core.values import show
 from .render import latex
 from .render.columns import plain
 from .render.text import listed
@@ -18,29 +15,6 @@ from .view import View
 
 COSTS = ("parameters", "train_seconds")
 ON_A_PAGE = 30  # rows
-EFFECT_COLUMNS = [
-    *("sweep", "model", "factor", "level", "seeds", "difference", "low", "high", "verdict"),
-    *("p", "metric", "baseline", "settings", "dataset", "changes"),
-]
-
-
-def effects_table(views: list[View], *, whole_grid: bool = False) -> pd.DataFrame:
-    """One row a contrast."""
-    rows = [
-        [
-            x.manifest.name if x.manifest else "",
-            c.cell.entries[0].settings["model"],
-            *(c.factor, show(c.level), c.estimate.n, c.estimate.mean),
-            *(c.test.low, c.test.high, c.verdict, c.test.p),
-            *(x.primary, show(x.baseline[c.factor]), len(c.pairs), x.data.name),
-            c.cell.changes if c.factor == "variant" else "",
-        ]
-        for view, x in ((view, view.experiment) for view in views if not view.experiment.superseded)
-        for c in (
-            view.answers.matters.grid_effects if whole_grid else view.answers.matters.contrasts
-        )
-    ]
-    return pd.DataFrame(rows, columns=EFFECT_COLUMNS)
 
 
 def _measurement(view: View, name: str, cells: Sequence[Cell]) -> latex.Column:

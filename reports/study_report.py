@@ -7,18 +7,19 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..analysis.answers.effects_table import effects_table
 from ..analysis.compare.entries import Entry, read_entries
 from ..analysis.compare.experiments import Experiment
 from ..analysis.compare.grouping import experiments
 from ..analysis.compare.requests import margins_in, measurement_named, set_baseline
+from ..analysis.table_files import as_csv, result_tables, write_all
 from ..core.errors import InputError
 from ..core.files import digest
 from ..core.store.records import Record
 from ..core.store.study import REPORT, Study, lock
 from ..core.values import word
-from .paper_tables import COSTS, effects_table, latex_files
+from .paper_tables import COSTS, latex_files
 from .render.page import Page
-from .study_files import as_csv, result_tables, write_all
 from .view import View
 
 MAX_MB = 15.0
@@ -106,8 +107,9 @@ def write_report(
             views = views_of(found, chosen)
             files = _page(folder, entries, views, size, width).files("report", shared=shared)
             files |= latex_files(views, shown)
-            files["effects.csv"] = as_csv(effects_table(views))
-            files["grid_effects.csv"] = as_csv(effects_table(views, whole_grid=True))
+            answers = [view.answers for view in views]
+            files["effects.csv"] = as_csv(effects_table(answers))
+            files["grid_effects.csv"] = as_csv(effects_table(answers, whole_grid=True))
             files |= result_tables(entries)
             whole = write_all(folder, files)
             for path in (*folder.path.glob("figures/*"), *folder.path.glob("tables/*")):

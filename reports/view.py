@@ -10,17 +10,15 @@ from typing import Any
 import safetensors.numpy
 
 from ..analysis.answers.record import Answers, answers_of
+from ..analysis.compare.axis import Axis
 from ..analysis.compare.cells import Cell
 from ..analysis.compare.entries import Entry
 from ..analysis.compare.experiments import Experiment
-from ..analysis.compare.selection import evenly_spaced
 from ..analysis.measure.metrics import margin_of
 from ..core.store import migrations
 from ..core.store.measurements import BLENDS, STYLES
 from ..core.values import show
 from .render.text import counted, listed, said_counts
-
-MOST_SHOWN = 6
 
 
 def gallery_of(entry: Entry) -> dict[str, Any]:
@@ -160,56 +158,18 @@ class View:
         return f" The variants are {named}." if named else ""
 
     @cached_property
-    def factors(self) -> list[str]:
-        """With the family's own axes first."""
-        family, factors = self.experiment.family, self.experiment.factors
-        return [
-            n for n in dict.fromkeys([*(family.axes if family else ()), *factors]) if n in factors
-        ]
-
-    @property
-    def axis(self) -> str | None:
-        """The factor along which failures are shown."""
-        return next(iter(self.factors), None)
-
-    @cached_property
-    def crossed(self) -> bool:
-        """Whether the axis can be followed with the other factors at the baseline."""
-        return not self.experiment.adaptive and len(self.along(self.axis)) > 1
-
-    def along(self, factor: str | None) -> list[Cell]:
-        levels = self.experiment.levels.get(factor or "", [])
-        cells = (
-            self.experiment.at(self.experiment.baseline | {factor or "": level}) for level in levels
-        )
-        return [cell for cell in dict.fromkeys(cells) if cell and cell.measured]
-
-    @cached_property
-    def line(self) -> list[Cell]:
-        """The cells of the figures that follow the axis."""
-        cells = (
-            self.along(self.axis)
-            if self.crossed
-            else [c for c in self.experiment.cells if c.measured]
-        )
-        axis = self.axis
-        if axis and not self.crossed:
-            position = {level: index for index, level in enumerate(self.experiment.levels[axis])}
-            cells.sort(key=lambda cell: position.get(cell.levels[axis], -1))
-        return [
-            cells[index] for index in evenly_spaced(len(cells), 12 if self.crossed else MOST_SHOWN)
-        ]
-
-    @property
-    def shown(self) -> list[Cell]:
-        """As many of them as fit side by side."""
-        return [self.line[index] for index in evenly_spaced(len(self.line), MOST_SHOWN)]
+    def axis(self) -> Axis:
+        return Axis(self.experiment)
 
     def level(self, cell: Cell) -> str:
-        return cell.level(self.axis).removesuffix(f" ({cell.changes})") if self.axis else "all runs"
+        return (
+            cell.level(self.axis.factor).removesuffix(f" ({cell.changes})")
+            if self.axis.factor
+            else "all runs"
+        )
 
     def name(self, cell: Cell) -> str:
-        return f"{self.axis}={self.level(cell)}" if self.axis else self.model
+        return f"{self.axis.factor}={self.level(cell)}" if self.axis.factor else self.model
 
     def held(self, *free: str | None) -> str:
         """The sentence that says where the other factors stand."""
@@ -220,6 +180,6 @@ class View:
 
     @property
     def held_on_line(self) -> str:
-        if self.crossed or len(self.experiment.factors) < 2:
-            return self.held(self.axis)
+        if self.axis.crossed or len(self.experiment.factors) < 2:
+            return self.held(self.axis.factor)
         return " These runs differ in the other factors too."

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ...analysis.compare.entries import Entry
+from ...analysis.table_files import write_tables
 from ...core.errors import InputError
 from ...core.models.vocabulary import common_name
 from ...core.settings import EXTRA
 from ...core.store.run_records import History
 from ...core.store.study import TABLES, Run, Study
-from ...reports.study_files import write_tables
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..execute.progress import Progress, say

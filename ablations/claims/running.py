@@ -8,6 +8,7 @@ from typing import Any
 from ...analysis.compare.cells import Cell
 from ...analysis.compare.entries import Entry
 from ...analysis.compare.inference import plan_looks
+from ...analysis.table_files import write_tables
 from ...core.errors import InputError, suggest
 from ...core.models.family import setting_name
 from ...core.models.vocabulary import Vocabulary
@@ -25,7 +26,6 @@ from ...reports.sections.claim_pictures import (
     draw_stored,
 )
 from ...reports.sections.every_setting import tally
-from ...reports.study_files import write_tables
 from ..execute.executor import Executor
 from ..execute.options import Options, Where
 from ..schedule.listed_runs import Listed, train_listed

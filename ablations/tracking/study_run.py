@@ -5,12 +5,12 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
+from ...analysis.answers.effects_table import effects_table
 from ...analysis.compare.entries import Entry, read_entries
 from ...analysis.compare.grouping import experiments
 from ...analysis.compare.results import results_table
 from ...core.files import digest
 from ...core.store.study import Study
-from ...reports.paper_tables import effects_table
 from ...reports.render.page import for_others
 from ...reports.study_report import page_of, views_of
 from ...reports.view import View
@@ -21,8 +21,8 @@ from .tracker import Tracker
 def _tables(entries: list[Entry], views: list[View]) -> dict[str, Any]:
     return {
         "results": results_table(entries),
-        "effects": effects_table(views),
-        "grid_effects": effects_table(views, whole_grid=True),
+        "effects": effects_table(view.answers for view in views),
+        "grid_effects": effects_table([view.answers for view in views], whole_grid=True),
     }
 
 

@@ -12,6 +12,7 @@ from .use import Use, what_to_use
 
 @dataclass(frozen=True)
 class Answers:
+    experiment: Experiment
     use: Use
     matters: Matters
     fails: Fails
@@ -21,4 +22,4 @@ class Answers:
 def answers_of(experiment: Experiment, margins: Mapping[str, float]) -> Answers:
     missing, matters = what_is_missing(experiment), what_matters(experiment, margins)
     use = what_to_use(experiment, margins, matters, finished=not missing)
-    return Answers(use, matters, what_fails(experiment, use.featured), missing)
+    return Answers(experiment, use, matters, what_fails(experiment, use.featured), missing)

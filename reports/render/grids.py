@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ...analysis.compare.axis import MOST_SHOWN
 from ...analysis.compare.entries import Entry
 from ...core.data.info import DataInfo
-from ..view import MOST_SHOWN, View, gallery_of
+from ..view import View, gallery_of
 from .blocks import Block, Figure, Text
 from .canvas import (
     CLASS_COLOURS,
@@ -107,7 +108,7 @@ def run_panels(runs: Sequence[tuple[str, Entry]], name: str, metrics: Sequence[s
 def best_samples(view: View) -> Iterator[Figure]:
     ranked = view.experiment.ranked
     cells = ranked[: MOST_SHOWN if len(ranked) > 2 * MOST_SHOWN else 3]
-    if set(cells) <= set(view.shown):
+    if set(cells) <= set(view.axis.shown):
         return
     titles = [view.featured_title, *(cell.changes_from(cells[0]) for cell in cells[1:])]
     named = ", each named by how it differs"
@@ -128,11 +129,12 @@ def best_samples(view: View) -> Iterator[Figure]:
 
 
 def side_by_side(view: View, name: str) -> Block:
-    firsts: list[Entry] = [cell.measured[0] for cell in view.shown]
+    firsts: list[Entry] = [cell.measured[0] for cell in view.axis.shown]
     if not all(name in gallery_of(entry) for entry in firsts):
         return Text(WITHHELD)
     panels = [
-        (short(view.name(c), 36), gallery_of(e)) for c, e in zip(view.shown, firsts, strict=True)
+        (short(view.name(c), 36), gallery_of(e))
+        for c, e in zip(view.axis.shown, firsts, strict=True)
     ]
     title, reading = GRIDS[name]
     reading += f" The first seed is shown.{view.held_on_line}"

@@ -110,7 +110,7 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
         yield Text(f"At {view.featured.label}, {words} {mistaken(records, attribute)}")
     elif scored.empty:
         return
-    rows = {cell: view.name(cell) for cell in view.shown}
+    rows = {cell: view.name(cell) for cell in view.axis.shown}
     rows.setdefault(view.featured, view.featured_title)
     cells = list(rows)
     tables = [means_by_class(cell, attribute, metric)[:MOST_CLASSES] for cell in cells]
@@ -132,7 +132,7 @@ def _heat_maps(view: View, attribute: Attribute, name: str) -> Iterator[Block]:
     if view.encoders:
         reading += f" Read both: posterior collapse gives perfect label accuracy and poor {metric}."
     reading += view.held_on_line
-    if view.featured not in view.shown:
+    if view.featured not in view.axis.shown:
         reading += f" The last row is {view.featured.label} instead."
     if len(attribute.classes) > MOST_CLASSES:
         reading += f" These are the first {MOST_CLASSES} classes; per_class.csv has them all."

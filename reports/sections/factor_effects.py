@@ -116,7 +116,7 @@ def _forest(view: View) -> Block:
         "Each row changes one factor from its baseline level"
         + (
             ", averaged over the settings that work"
-            if view.factors[1:] and matters.grid_effects
+            if view.axis.factors[1:] and matters.grid_effects
             else ""
         )
         + ". The line is its interval, ticks are the seeds, a hollow dot is inconclusive, and "
@@ -158,12 +158,12 @@ def _interactions(view: View) -> Iterator[Block]:
         pairs.setdefault(tuple(one.changes), one)
     if not pairs:
         return
-    chosen = sorted(pairs, key=lambda pair: set(pair) != {*view.factors[:2]})[:3]
+    chosen = sorted(pairs, key=lambda pair: set(pair) != {*view.axis.factors[:2]})[:3]
     drawn, panels = canvas(len(chosen), 3.0)
     entries = []
     for axes, pair in zip(panels, chosen, strict=True):
         hue, across = sorted(
-            pair, key=lambda name: (name == view.axis, len(experiment.levels[name]))
+            pair, key=lambda name: (name == view.axis.factor, len(experiment.levels[name]))
         )
         levels = experiment.levels[hue][:8]
         for index, (level, colour) in enumerate(zip(levels, ramp(len(levels)), strict=True)):

@@ -23,7 +23,7 @@ GOOD = 0.6  # of the real images' quality, from which a tile may be wholly green
 
 def _axes(view: View) -> tuple[str | None, list[str]]:
     """The factor across, and those down the side. A variant's name needs a row."""
-    sizes = {name: len(view.experiment.levels[name]) for name in view.factors}
+    sizes = {name: len(view.experiment.levels[name]) for name in view.axis.factors}
     across = next((n for n, size in sizes.items() if size <= MOST_COLUMNS and n != "variant"), None)
     down: list[str] = []
     for name in (name for name in sizes if name != across):
@@ -81,7 +81,9 @@ def failure_map(view: View) -> Iterator[Block]:
         for levels, row in rows.items()
     ]
     block = Map(across or experiment.headline, list(map(show, columns)), down, tiles)
-    others = [f"{name}={show(held[name])}" for name in view.factors if name not in (across, *down)]
+    others = [
+        f"{name}={show(held[name])}" for name in view.axis.factors if name not in (across, *down)
+    ]
     every_tile = [tile for _, row in tiles for tile in row if tile]
     reading = f"Each tile has a setting's {experiment.headline}, and greener is better."
     if any(tile.chosen for tile in every_tile):

@@ -36,13 +36,18 @@ def follow(axes: Axes, view: View, metric: str, title: str) -> None:
             entry.metrics[metric],
             entry,
         )
-        for position, cell in enumerate(view.line)
+        for position, cell in enumerate(view.axis.line)
         for index, entry in enumerate(cell.measured)
     ]
-    axes.plot([cell.mean(metric) for cell in view.line], color=FAINT)
+    axes.plot([cell.mean(metric) for cell in view.axis.line], color=FAINT)
     dots(axes, points)
-    tick_labels(axes, [view.level(cell) for cell in view.line], 34)
-    axes.set(xlabel=view.axis or "", ylabel=metric, title=title, xlim=(-0.5, len(view.line) - 0.5))
+    tick_labels(axes, [view.level(cell) for cell in view.axis.line], 34)
+    axes.set(
+        xlabel=view.axis.factor or "",
+        ylabel=metric,
+        title=title,
+        xlim=(-0.5, len(view.axis.line) - 0.5),
+    )
 
 
 def _rule(axes: Axes, level: float, words: str) -> None:
@@ -60,7 +65,7 @@ def _rule(axes: Axes, level: float, words: str) -> None:
 
 
 def collapse(view: View) -> Iterator[Block]:
-    entries = [entry for cell in view.line for entry in cell.measured]
+    entries = [entry for cell in view.axis.line for entry in cell.measured]
     curves = any("active_units" in row for entry in entries for row in entry.training.history[:1])
     drawn, panels = canvas(5 + curves, 2.8, 3)
     follow(panels[0], view, "kl", "KL from the prior (nats)")
@@ -73,7 +78,9 @@ def collapse(view: View) -> Iterator[Block]:
     symlog(panels[3], "x", 1)
     panels[3].set(xlabel="kl", ylabel="recon", title="Rate against distortion, all runs")
     panels[3].set_xlim(-0.15, 2 * max(1, *(entry.metrics["kl"] for entry in view.measured)))
-    for index, (cell, colour) in enumerate(zip(view.shown, ramp(len(view.shown)), strict=True)):
+    for index, (cell, colour) in enumerate(
+        zip(view.axis.shown, ramp(len(view.axis.shown)), strict=True)
+    ):
         look: dict[str, Any] = {"color": colour, "linestyle": DASHES[index % 4]}
         for entry in cell.measured:
             assert entry.measured
@@ -99,7 +106,7 @@ def collapse(view: View) -> Iterator[Block]:
         axes.locator_params("x", integer=True)
     panels[-1].legend(
         *panels[4].get_legend_handles_labels(),
-        title=view.axis,
+        title=view.axis.factor,
         loc="center left",
         bbox_to_anchor=(1, 0.5),
         handlelength=1.2,
@@ -134,7 +141,7 @@ def collapse(view: View) -> Iterator[Block]:
 
 
 def leakage(view: View) -> Iterator[Block]:
-    entries = [entry for cell in view.line for entry in cell.measured]
+    entries = [entry for cell in view.axis.line for entry in cell.measured]
     chance, judge = (entries[0].metrics[name] for name in ("probe_baseline", "judge_accuracy"))
     probe = min(entry.measured.probe for entry in entries if entry.measured)
     if probe == "probe_z_balanced":
@@ -142,7 +149,7 @@ def leakage(view: View) -> Iterator[Block]:
     drawn, panels = canvas(3, 3.4)
     follow(panels[0], view, probe, "Label read from z")
     panels[0].plot(
-        [cell.mean("probe_mu") for cell in view.line],
+        [cell.mean("probe_mu") for cell in view.axis.line],
         "x--",
         color=INK,
         linewidth=0.8,

@@ -1,14 +1,14 @@
-"""Writes a study's reports and tables."""
+"""Writes a study's tables, and any other files that condlab may replace."""
 
 import sys
 from collections.abc import Mapping
 
 import pandas as pd
 
-from ..analysis.compare.entries import Entry, read_entries
-from ..analysis.compare.results import per_class_table, results_table
 from ..core.store.study import Study, lock
 from ..core.values import spreadsheet
+from .compare.entries import Entry, read_entries
+from .compare.results import per_class_table, results_table
 
 
 def write_all(study: Study, files: Mapping[str, bytes | str]) -> bool:
