@@ -33,8 +33,8 @@ from .measure.gallery import Gallery
 from .measure.measuring import measure
 from .measure.metrics import Metric, metric_of
 from .measure.model_under_test import ModelUnderTest, undisturbed
-from .measure.placement import best_device, measuring_on
-from .measure.real_images import reference_for
+from .measure.placement import Device, best_device, measuring_on
+from .measure.real_images import Reference, reference_for
 from .measure.trained_run import judge_of, store
 from .trained_model import TrainedModel
 
@@ -252,9 +252,18 @@ def diagnosis_of(
     own: Sequence[Metric],
     by: str | Extractor,
 ) -> Diagnosis:
-    with measuring_on(tested.device):
-        reference = reference_for(data, study, val_fraction, halve_test, by=by)
-        measurements, gallery = measure(tested, reference, full, own)
+    def on(device: Device) -> tuple[Reference, Measurements, Gallery]:
+        with measuring_on(device):
+            reference = reference_for(data, study, val_fraction, halve_test, by=by)
+            return reference, *measure(tested, reference, full, own)
+
+    try:
+        reference, measurements, gallery = on(tested.device)
+    except RuntimeError as error:
+        if tested.decoder or tested.device == "cpu":
+            raise
+        print(f"The GPU failed, so the samples are judged on the CPU: {error}", file=sys.stderr)
+        reference, measurements, gallery = on("cpu")
     judges = {0.0: reference.judge, val_fraction: reference.val_judge}
     latent_dim = tested.latent_dim or None
     return Diagnosis(measurements, gallery, data.info, judges, latent_dim, val_fraction)

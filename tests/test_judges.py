@@ -3,6 +3,7 @@
 import http.server
 import os
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -192,3 +193,17 @@ def test_strokes_are_measured_only_on_a_dark_ground(tasks, digits):
         run = train(dataset=(images[:400], digits.train.labels[:400]), epochs=1, hidden=[8])
         assert ("style_slant" in run.measurements().metrics) == measured
     assert main(["train", "--dataset", "digits", "--judge", "a b"]) == 2
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a GPU that fails")
+def test_samples_are_judged_on_the_cpu_if_the_gpu_fails(digits, monkeypatch, capsys):
+    def no_memory(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    usual = diagnose(samples=digits, dataset=digits).metrics
+    monkeypatch.setattr("condlab.analysis.diagnosis.best_device", lambda: "cuda")
+    monkeypatch.setattr(
+        torch, "autocast", lambda where, **_: no_memory() if where == "cuda" else nullcontext()
+    )
+    assert diagnose(samples=digits, dataset=digits).metrics == usual
+    assert "judged on the CPU: CUDA out of memory" in capsys.readouterr().err

@@ -211,7 +211,7 @@ def test_runs_are_measured_on_every_card_and_on_a_core_if_that_fails(cards, on_l
     on_lanes("s", seed=(0, 1))
     assert {card for _, card in logged("measuring")} == {0, 1}
     cards(fault="measuring")
-    on_lanes("twin", seed=(0, 1))
+    assert on_lanes("twin", seed=(0, 1)).count("could not measure, so a core did") == 1
     first, second = (
         [r.measurements().metrics for r in Study(Path(s)).runs()] for s in ("s", "twin")
     )

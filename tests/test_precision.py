@@ -6,6 +6,7 @@ from helpers import definition, trainer
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from condlab.ablations import sweep
+from condlab.core import Model
 from condlab.core.models import kernels
 from condlab.core.training.engine import Engine
 
@@ -57,3 +58,15 @@ def test_a_processor_without_the_instructions_is_named_once(tasks, monkeypatch, 
     assert capfd.readouterr().err.count("no instructions for bfloat16") == (not fast)
     counts = table.groupby("training_precision")["recon"].nunique().to_dict()
     assert counts == {"bfloat16": 2, "float32": 2} and table["precision"].between(0, 1).all()
+
+
+def test_the_default_likelihood_keeps_a_bright_pixels_gradient(digits):
+    class Bright(Model):
+        def generate(self, z, label):
+            return (z @ torch.ones(1, 64)).sigmoid()
+
+    z = torch.tensor([[7.0]], requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = Bright(None, digits.info, None).recon_loss(z, None, torch.zeros(1, 64))
+    loss.backward()
+    assert (loss.item(), z.grad.item()) == pytest.approx((64 * 7, 64), rel=0.01)

@@ -65,17 +65,15 @@ def train(
         import_module("...reports.run_report", __package__)
         tracker.get_ready()
 
-    def write_report() -> None:
-        from ...reports.run_report import write_run_report
-
-        write_tables(study)
-        write_run_report(run)
-
     with (
         Executor(study, options, metrics=metrics) as executor,
         Tracker(study, wandb, {}) as tracker,
     ):
         executor.start([config])
         executor.each(call, [finish, import_the_rest])
-        executor.each(call, [lambda: tracker.log_each([Entry.read(run)], ()), write_report])
+        tracker.log_each([Entry.read(run)], ())
+    from ...reports.run_report import write_run_report
+
+    write_tables(study)
+    write_run_report(run)
     return run

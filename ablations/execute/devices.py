@@ -8,7 +8,7 @@ from contextlib import suppress
 from ...analysis.measure.judge_choice import has_pretrained_judge
 from ...core.errors import InputError
 from ...core.store.config import Config
-from .gpus import Gpus, trouble_in
+from .gpus import Gpus, first_line, trouble_in
 from .messages import Failed, OnEpoch, Result, Step, Stops, Train
 from .pool import Pool
 from .progress import say
@@ -76,7 +76,7 @@ class Devices:
         self._measuring: dict[int, Pool] = {}  # the workers that measure on each card
         self._cards_in_turn = itertools.count()
         self.sharing = 1  # the cores that the runs would share
-        self._warned = False
+        self._said: set[str] = set()
         self._opening, self._opened = threading.Lock(), False
 
     def prepare(self, waiting: list[Config], untrained: list[Config]) -> None:
@@ -134,13 +134,17 @@ class Devices:
     def _warn_of_slow_bfloat16(self) -> None:
         from ...core.models.kernels import has_fast_bfloat16
 
+        if not has_fast_bfloat16():
+            self._say_once(
+                "This processor has no instructions for bfloat16",
+                "training will be slower than in float32",
+            )
+
+    def _say_once(self, what: str, detail: str) -> None:
         with self._opening:
-            if not (self._warned or has_fast_bfloat16()):
-                self._warned = True
-                say(
-                    "This processor has no instructions for bfloat16, so training will be slower "
-                    "than in float32."
-                )
+            if what not in self._said:
+                self._said.add(what)
+                say(f"{what}: {first_line(detail)}.")
 
     def measure(self, step: Step) -> Result:
         """On a card if that gains. Whatever fails there is tried again on a core."""
@@ -151,6 +155,10 @@ class Devices:
             result = self._measuring[card].perform(step.model_copy(update={"card": card}))
             if not isinstance(result, Failed):
                 return result
+            on_core = self.pool.perform(step)
+            if not isinstance(on_core, Failed):
+                self._say_once(f"GPU {card} could not measure, so a core did", result.error)
+            return on_core
         return self.pool.perform(step)
 
     def _measures_on_card(self, config: Config) -> bool:

@@ -11,7 +11,7 @@ from .pool import ATTEMPTS, Pool, Stopped, Worker
 from .progress import say
 
 
-def _first_line(text: str | None) -> str:
+def first_line(text: str | None) -> str:
     return (text or "").strip().partition("\n")[0][:200].rstrip(".")
 
 
@@ -70,7 +70,7 @@ class Gpus:
         if isinstance(result, CardOpened):
             return result.cards, result.lanes
         failed = result if isinstance(result, Failed) else Failed(error="its process died")
-        say(f"GPU {card.index} is passed over: {_first_line(failed.error)}.")
+        say(f"GPU {card.index} is passed over: {first_line(failed.error)}.")
         card.worker.kill()
         return failed.cards, 0
 
@@ -129,9 +129,9 @@ class Gpus:
             card.worker, most = self.pool.borrow(new=True), card.lanes
             if failed.trouble == "graphs":
                 self.graphs = False
-                say(f"Training goes on in the plain loop: {_first_line(failed.error)}.")
+                say(f"Training goes on in the plain loop: {first_line(failed.error)}.")
             elif failed.trouble == "card":
-                say(f"GPU {card.index} gets a new process: {_first_line(failed.error)}.")
+                say(f"GPU {card.index} gets a new process: {first_line(failed.error)}.")
             elif alone:
                 say(f"One run is too large for GPU {card.index}.")
                 most = sys.maxsize  # so it was not the others that wanted too much

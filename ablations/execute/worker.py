@@ -12,7 +12,17 @@ from typing import Any
 
 from ...core.process import TEMPORARY, kill_with_children, started_by
 from ...core.store.run_records import History
-from .messages import Epochs, FromWorker, OpenCard, Question, Step, StopOrGo, ToWorker, Train
+from .messages import (
+    Epochs,
+    Failed,
+    FromWorker,
+    OpenCard,
+    Question,
+    Step,
+    StopOrGo,
+    ToWorker,
+    Train,
+)
 
 
 class Channel:
@@ -73,10 +83,10 @@ def main() -> None:
 
         live = isinstance(step, Train) and step.live
         result = perform(step, on_epoch if live else None, partial(channel.ask, number), lane)
-        retiring = False
+        retiring = step.card is not None and isinstance(result, Failed)  # CUDA may be spoilt
         if step.config.code and not lane:
             gc.collect()  # which ends an abandoned DataLoader, and removes the scratch folders
-            retiring = bool(started_by(os.getpid()))
+            retiring = retiring or bool(started_by(os.getpid()))
         channel.send(number, result, retiring=retiring)
         return retiring
 

@@ -34,7 +34,7 @@ def measuring_on(where: Device) -> Iterator[None]:
         return
     before = _device.set(where)
     try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        with torch.autocast("cuda", enabled=False):
             yield
     finally:
         _device.reset(before)

@@ -62,8 +62,10 @@ class Model(nn.Module):
 
     def recon_loss(self, z: Tensor, label: Tensor, x: Tensor, *, each: bool = False) -> Tensor:
         """With an encoder: -log p(x | z, y), as the batch's mean or for `each` image."""
-        p = self.generate(z, label).clamp(1e-7, 1 - 1e-7)
-        nats = nn.functional.binary_cross_entropy(p, x, reduction="none").sum(1)
+        # In bfloat16, a pixel near 1 would be rounded to 1, and get no gradient.
+        with torch.autocast(x.device.type, enabled=False):
+            p = self.generate(z.float(), label).clamp(1e-7, 1 - 1e-7)
+            nats = nn.functional.binary_cross_entropy(p, x, reduction="none").sum(1)
         return nats if each else nats.mean()
 
     def monitor(self, x: Tensor, label: Tensor, *, held_out: bool) -> dict[str, Tensor]:

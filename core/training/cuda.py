@@ -26,6 +26,7 @@ def free_memory(card: int) -> int:
 
 def device_of(card: int) -> str:
     """For a worker that measures on this card."""
+    prepare()
     return f"cuda:{card}"
 
 
