@@ -183,7 +183,7 @@ def test_collapsed_runs_are_not_passed_off_as_free_of_poor_samples():
         weight, seed = run.settings["kl_weight"], run.settings["seed"]
         names = ["posterior_collapse"] if weight == 64 else ["poor_samples"] * seed
         run.measured.findings += [Finding(name=name, evidence="", advice="") for name in names]
-    assert "2 of 4 runs with no other failure showed this." in said(x)
+    assert "2 of 4 runs with no deeper failure showed this." in said(x)
 
 
 def test_a_recommendation_says_when_it_leaves_out_seeds():

@@ -31,7 +31,8 @@ def _where(view: View, found: Occurrence, what: str) -> str:
     )
     if found.covered:
         rest = f", and {found.count - found.covered} more" if found.count > found.covered else ""
-        return f"{words}: every run with {region}{rest}."
+        every = "every such run" if found.explained_otherwise else "every run"
+        return f"{words}: {every} with {region}{rest}."
     return f"{words}, and only with {region}." if region else f"{words}."
 
 
@@ -60,7 +61,7 @@ def card(view: View, failure_map: Iterable[Block] = ()) -> Iterator[Block]:
         yield Text(f"No failure that condlab looks for shows in {where}{split}.")
     yield from failure_map
     for name, found in fails.findings.items():
-        what = "with no other failure showed this" if found.explained_otherwise else "showed this"
+        what = "with no deeper failure showed this" if found.explained_otherwise else "showed this"
         words = f"{MEANINGS[name]} {_where(view, found, what)}"
         yield Term(spoken(name).capitalize(), words, name, runs + name)
     if fails.borderline:
