@@ -29,7 +29,7 @@ def blocks(page, language):
 
 
 def test_the_python_examples_run(tasks, capsys):
-    metric, model, conditioning = blocks("docs/your-own.md", "python")
+    _, metric, model, conditioning = blocks("docs/your-own.md", "python")
     exec(model, {})
     said = capsys.readouterr().out
     assert "0.3 []" in said and "8 ['posterior_collapse']" in said

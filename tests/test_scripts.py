@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from conftest import REAL_DATA
 from helpers import ROOT, trials
 from test_wandb import AGENT, server, wandb  # noqa: F401 - a fixture
 
@@ -235,6 +236,23 @@ if args.noise > 0.1:
     sweep("s.yaml", trials=1, out="edited", wandb="disabled")  # under the same id, as it is first
     condlab("pull", "team/lab/s1", "--out", "edited")
     assert len(load_results("edited")[0]) == 4
+
+
+@pytest.mark.slow
+def test_the_example_goes_from_an_agent_to_a_report(server, condlab, mnist, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("CONDLAB_DATA", str(ROOT / REAL_DATA))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # another test has the other core
+    for name in ("cvae.py", "train.py", "train.yaml"):
+        shutil.copy(ROOT / "examples" / name, name)
+    wandb("sweep", "-e", "team", "-p", "lab", "train.yaml")
+    subprocess.run([*AGENT, "--count", "9"], check=True, timeout=900)
+    condlab("pull", "team/lab/s1", "--out", "all")
+    runs = load_results("all")[0]
+    quality = runs.groupby("beta")["quality"].mean()
+    print(quality)
+    assert len(runs) == 9 and quality.idxmax() == 1
+    assert all("posterior_collapse" in found for found in runs[runs["beta"] == 32]["findings"])
+    assert "train.py on mnist" in Path("all/report.md").read_text()
 
 
 def test_a_script_that_imports_record_last_is_stored_but_never_reused(server, condlab):  # noqa: F811
