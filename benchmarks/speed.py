@@ -57,6 +57,9 @@ CASES = {
     ),
 }
 
+if not kernels.has_fast_bfloat16():  # emulated, one such epoch can take a minute
+    CASES = {case: given for case, given in CASES.items() if "bfloat16" not in case}
+
 
 def prepare(case):
     source, given = CASES[case]
