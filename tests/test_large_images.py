@@ -10,6 +10,7 @@ from sklearn.datasets import load_digits
 
 from condlab.ablations import train
 from condlab.analysis import diagnose
+from condlab.analysis.measure.judge import Judge
 from condlab.core import InputError, load_data
 from condlab.core.data import dataset, labelled, pixels
 
@@ -17,7 +18,8 @@ from condlab.core.data import dataset, labelled, pixels
 def stripes(count, side):
     """Two classes: stripes across, and stripes down."""
     random = np.random.default_rng(0)
-    waves = np.sin(np.arange(side) * random.uniform(0.05, 0.3, (count, 1))) * 100 + 128
+    rates, phases = random.uniform(0.05, 0.3, (count, 1)), random.uniform(0, 6, (count, 1))
+    waves = np.sin(np.arange(side) * rates + phases) * 100 + 128
     images = np.repeat(waves[:, :, None], side, 2).astype(np.uint8)
     images[1::2] = images[1::2].transpose(0, 2, 1)
     return images, np.arange(count) % 2
@@ -30,11 +32,18 @@ def pooled(images):
 @pytest.mark.slow
 def test_the_largest_images_are_trained_on_and_diagnosed(tasks):
     given = {"architecture": "conv", "channels": [2, 2, 2], "hidden": [], "judge": "small"}
-    run = train(dataset=stripes(120, 256), epochs=1, samples=10, **given)
+    run = train(dataset=stripes(400, 256), epochs=1, samples=10, **given)
     assert run.config().data.shape == (1, 256, 256)
     assert run.measurements().metrics["judge_accuracy"] == 1
-    found = diagnose(samples=stripes(40, 256), dataset=stripes(120, 256), judge=pooled)
+    found = diagnose(samples=stripes(40, 256), dataset=stripes(400, 256), judge=pooled)
     assert found.metrics["label_accuracy"] == 1
+
+
+def test_the_small_judge_does_not_grow_with_images_above_its_size():
+    def weights(side):
+        return sum(map(torch.numel, Judge(load_data(stripes(20, side)).info).parameters()))
+
+    assert weights(32) < weights(64) == weights(100) == weights(256)
 
 
 def test_the_limits_admit_celeba_and_refuse_larger_images():

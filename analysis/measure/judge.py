@@ -24,6 +24,7 @@ from .placement import device, placed
 RECIPE = 1  # names the cached judges; a study keeps the one that it has
 FEATURES = 128
 BATCH = 128
+LONGEST_SIDE = 64  # larger images are scaled down, or the judge would train for an hour
 
 
 class Judge(nn.Module):
@@ -34,10 +35,11 @@ class Judge(nn.Module):
     def __init__(self, data: DataInfo) -> None:
         super().__init__()
         self.shape = data.shape
+        self.seen = tuple(min(side, LONGEST_SIDE) for side in data.shape[1:])
         self.sizes = [len(attribute.classes) for attribute in data.attributes]
         self.first = nn.Conv2d(data.shape[0], 16, 5, stride=2, padding=2)
         self.second = nn.Conv2d(16, 32, 3, stride=2, padding=1)
-        self.dense = Dense(32 * math.prod(halved(data.shape, 2)), (FEATURES,))
+        self.dense = Dense(32 * math.prod(halved((data.shape[0], *self.seen), 2)), (FEATURES,))
         self.head = nn.Linear(FEATURES, sum(self.sizes))
         self.register_buffer("scale", torch.ones(()))
 
@@ -54,7 +56,10 @@ class Judge(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Features, and each attribute's logits."""
-        x = images.reshape(-1, *self.shape).to(memory_format=torch.channels_last)
+        x = images.reshape(-1, *self.shape)
+        if x.shape[2:] != self.seen:
+            x = F.interpolate(x, self.seen, mode="area")
+        x = x.to(memory_format=torch.channels_last)
         x = self.second(self.first(x).relu_()).relu_()
         features = self.dense(x.movedim(1, -1)).relu()
         logits = self.head(features)
