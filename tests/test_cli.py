@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -80,7 +81,8 @@ def test_an_installed_copy_runs_beside_a_users_own_analysis(tmp_path, origin):
     for words in (["init"], ["sweep", "quick"]):
         subprocess.run([tmp_path / "site/bin/condlab", *words], check=True, **where)
     page = Path("user/studies/digits/report.md").read_text()
-    assert "showed label leakage" in page and "showed posterior collapse" in page
+    for failure in ("Label leakage", "Posterior collapse"):
+        assert re.search(rf"{failure}.* 9 of 27 runs showed this", page)
 
 
 @pytest.mark.parametrize(
