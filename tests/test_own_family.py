@@ -71,6 +71,14 @@ def test_guidance_trades_variety_for_label_accuracy_from_one_training(epochs, re
     assert diagnose(model).metrics == model.run.measurements().metrics
 
 
+def test_the_flow_example_learns_with_its_unet(tasks):
+    given = {"architecture": "unet", "channels": 8, "steps": 6, "samples": 20, "epochs": 30}
+    run = train(
+        model=f"{ROOT}/examples/flow.py:Flow", dataset="digits", learning_rate=0.005, **given
+    )
+    assert run.measurements().metrics["label_accuracy"] > 0.4  # chance is 0.1
+
+
 def test_one_sweep_compares_several_families(tasks):
     for name in ("flow.py", "cvae.py"):
         shutil.copy(ROOT / "examples" / name, name)
