@@ -105,3 +105,19 @@ def test_where_every_class_is_poor_none_is_nearly_weak():
     classes = {str(c): Reading(values, {"quality": 0.01}, wary=True) for c in range(10)}
     found = findings.find(Reading(values, wary=True), classes, conditional=True)
     assert [finding.name for finding in found] == ["poor_samples"]
+
+
+@pytest.mark.parametrize(
+    ("realism", "label_accuracy", "expected"),
+    [
+        (0.61, 0.33, "poor_samples"),  # a small cGAN on CIFAR-10, which does use its label
+        (0.8, 0.1, "label_ignored"),
+        (0.99, 0.33, "label_ignored"),
+        (float("nan"), 0.33, "label_ignored"),  # the small judge measures no realism
+    ],
+)
+def test_half_formed_objects_are_not_taken_for_an_ignored_label(realism, label_accuracy, expected):
+    values = {"realism": realism, "label_accuracy": label_accuracy, "judge_accuracy": 0.84}
+    whole = Reading(values | {"quality": 0.2, "real_quality": 1.0})
+    classes = {str(c): Reading({}) for c in range(10)}
+    assert [found.name for found in findings.find(whole, classes, conditional=True)] == [expected]

@@ -84,7 +84,10 @@ def _finding(name: str, evidence: str, symptom: str | None = None) -> Finding:
 def _ignores_label(v: Reading, classes: int) -> bool:
     if v["realism"] < REALISTIC:
         return False
-    return v.below("label_accuracy", (1 / classes + v["judge_accuracy"]) / 2)
+    chance, legible = 1 / classes, 1.0
+    if v["realism"] < 1:  # the less real a sample looks, the less often its class can be read
+        legible = (v["realism"] - REALISTIC) / (1 - REALISTIC)
+    return v.below("label_accuracy", chance + legible * (v["judge_accuracy"] - chance) / 2)
 
 
 def _swaps_show_nothing(v: Reading, classes: int) -> bool:
