@@ -17,7 +17,7 @@ from condlab.ablations.cli import main
 from condlab.analysis import diagnose, load_results
 from condlab.analysis.compare.entries import read_entries
 from condlab.analysis.compare.grouping import experiments
-from condlab.analysis.measure import distances, extractors, feature_judge
+from condlab.analysis.measure import distances, extractors, feature_judge, pretrained_weights
 from condlab.analysis.measure.shifted_copies import likest
 from condlab.core import InputError, Study, load_data
 from condlab.reports import write_report
@@ -60,6 +60,13 @@ def test_without_the_weights_nothing_trains_and_no_blind_judge_stands_in(tasks):
         sweep(definition(judge="dino2"))
 
 
+def test_a_sweep_with_the_small_judge_needs_no_weights(tasks):
+    split = stripes(20, 3).train
+    np.savez("colour.npz", images=split.images, labels=split.labels[:, 0])
+    found = sweep(definition(dataset="colour.npz", judge="small"))
+    assert list(found.results["status"]) == ["complete"]
+
+
 def test_the_download_asks_for_the_pinned_revision(condlab):
     asked = []
 
@@ -70,11 +77,11 @@ def test_the_download_asks_for_the_pinned_revision(condlab):
 
     with http.server.HTTPServer(("127.0.0.1", 0), Mirror) as mirror:
         threading.Thread(target=mirror.serve_forever, daemon=True).start()
-        variables = {k: v for k, v in os.environ.items() if k != extractors.FOLDER}
+        variables = {k: v for k, v in os.environ.items() if k != pretrained_weights.FOLDER}
         variables |= {"HF_ENDPOINT": f"http://127.0.0.1:{mirror.server_port}", "HF_HUB_CACHE": "hf"}
         said = condlab("train", "--dataset", "digits", "--judge", "DINOv2", expect=2, env=variables)
         mirror.shutdown()
-    assert "hf download" in said and f"/resolve/{extractors.REVISION}/" in asked[0]
+    assert "hf download" in said and f"/resolve/{pretrained_weights.REVISION}/" in asked[0]
 
 
 def test_a_timm_model_is_read_from_a_folder(monkeypatch, digits):
@@ -85,7 +92,7 @@ def test_a_timm_model_is_read_from_a_folder(monkeypatch, digits):
     (folder := Path("weights", name)).mkdir(parents=True)
     plain = timm.create_model(name).eval()
     safetensors.torch.save_model(plain, folder / "model.safetensors")
-    monkeypatch.setenv(extractors.FOLDER, "weights")
+    monkeypatch.setenv(pretrained_weights.FOLDER, "weights")
     images = torch.rand(20, 3, 160, 160)
     found = extractors.pretrained("test_vit", 160).features(images.numpy(), (3, 160, 160))
     plain.reset_classifier(0)

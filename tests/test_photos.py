@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from condlab.ablations import train
 from condlab.analysis import diagnose
-from condlab.analysis.measure import extractors, metrics
+from condlab.analysis.measure import extractors, metrics, pretrained_weights
 from condlab.analysis.measure.model_outputs import Samples
 from condlab.analysis.measure.real_images import reference_for
 from condlab.core import InputError, load_data
@@ -43,9 +43,9 @@ def photos():
         return images, np.repeat(names, len(images) // 10)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.delenv(extractors.FOLDER)
+        patch.delenv(pretrained_weights.FOLDER)
         try:
-            extractors.weights_of("dinov2")
+            pretrained_weights.weights_of("dinov2")
         except InputError as error:
             pytest.skip(str(error))
         data = load_data({"train": part("train", slice(600)), "test": part("test", slice(None))})

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...analysis.measure.judge_choice import pretrained_name
 from ...analysis.measure.own_metrics import try_out
+from ...analysis.measure.pretrained_weights import weights_of
 from ...core.checksums import is_whole
 from ...core.data.dataset import Data
 from ...core.data.info import DataInfo
@@ -43,18 +44,23 @@ class Configs:
         self.out, self.load = out, load
         self._infos: dict[tuple[Any, ...], DataInfo] = {}
         self._conditionings: dict[str, tuple[Code, list[Allowance]]] = {}
-        self._judges: dict[tuple[Any, ...], dict[str, UserCode]] = {}
+        self._judges: dict[str, UserCode] = {}
+        self._fetched: set[str] = set()  # the pretrained judges whose weights are there
         self._versions: Versions | None = None
 
     def __call__(
         self, given: Mapping[str, Any], repeats: int = 1, folder: Path = Path()
     ) -> list[Config]:
-        return self._over_seeds(
-            self.vocabulary.parse(anchored(variants.applied(given), folder)), repeats
-        )
+        settings = self.vocabulary.parse(anchored(variants.applied(given), folder))
+        configs = self._over_seeds(settings, repeats)
+        name = pretrained_name(settings.judge, configs[0].data)
+        if name and self.load and name not in self._fetched:
+            weights_of(name)  # so that a missing network shows before any training
+            self._fetched.add(name)
+        return configs
 
     def plain(self, given: Mapping[str, Any], folder: Path) -> Config:
-        """A run of the default model."""
+        """A run of the default model, for its id alone."""
         return self._over_seeds(parse_settings(anchored(given, folder)), 1)[0]
 
     @property
@@ -66,7 +72,7 @@ class Configs:
 
     def _over_seeds(self, first: Family, repeats: int) -> list[Config]:
         data, code = self._data_of(first), self._code_of(first)
-        code |= self._judge_of(first.judge, data)
+        code |= self._judge_of(first.judge)
         seeds = range(first.seed, first.seed + repeats)
         return [Config.of(first.model_copy(update={"seed": s}), data, code) for s in seeds]
 
@@ -96,22 +102,15 @@ class Configs:
             for setting, (code, allows) in named.items()
         }
 
-    def _judge_of(self, judge: str, data: DataInfo) -> dict[str, UserCode]:
-        """Whatever the judge lacks shows now, before any training."""
-        if (judge, data.shape) not in self._judges:
-            found = {}
-            if is_reference(judge):
-                code = record(judge).code
-                found["judge"] = UserCode(
-                    name=code.name, version=code.meaning, meaning=code.meaning
-                )
-            name = pretrained_name(judge, data)
-            if name and self.load:
-                from ...analysis.measure.extractors import weights_of  # which imports torch
-
-                weights_of(name)
-            self._judges[judge, data.shape] = found
-        return self._judges[judge, data.shape]
+    def _judge_of(self, judge: str) -> dict[str, UserCode]:
+        if not is_reference(judge):
+            return {}
+        if judge not in self._judges:
+            code = record(judge).code
+            self._judges[judge] = UserCode(
+                name=code.name, version=code.meaning, meaning=code.meaning
+            )
+        return {"judge": self._judges[judge]}
 
 
 def _as_the_study_has_it(data: Data, out: Where) -> Data:

@@ -1,12 +1,10 @@
 """Networks that turn images into features for a judge: pretrained ones, and a user's own."""
 
 import hashlib
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...core.errors import InputError, suggest
+from ...core.errors import InputError
 from ...core.files import digest
 from ...core.models import kernels
 from ...core.models.family import parse_value
@@ -24,9 +22,8 @@ from ...core.user_code.importing import Program, record
 from .distances import Floats
 from .eval_mode import in_eval_mode
 from .placement import device
+from .pretrained_weights import full_name, weights_of
 
-DINOV2, REVISION = "vit_small_patch14_dinov2.lvd142m", "4610ca143709d58a633b6397a74412c2c3842454"
-FOLDER = "CONDLAB_WEIGHTS"  # a variable with a folder, for a machine with no network
 PAPERS_SIDE = 224  # at which Stein et al. (2023) use DINOv2
 BATCH, MOST_FEATURES = 50, 4096
 
@@ -68,49 +65,11 @@ class Extractor:
         return found
 
 
-def _full_name(name: str) -> str:
-    """With the tag of its weights."""
-    import timm
-
-    name = name.removeprefix("timm/")
-    known = timm.list_pretrained()
-    if name not in known and not ("." not in name and timm.is_model_pretrained(name)):
-        raise InputError(
-            f"judge: timm has no pretrained model '{name}'. "
-            f"{suggest(name, ['small', 'dinov2', *known])}"
-        )
-    return name if "." in name else f"{name}.{timm.get_pretrained_cfg_value(name, 'tag')}"
-
-
-def weights_of(judge: str) -> Path:
-    """The file of `dinov2` or of a timm model, which is downloaded on first use."""
-    from huggingface_hub import hf_hub_download
-
-    name = DINOV2 if judge == "dinov2" else _full_name(judge)
-    revision = REVISION if name == DINOV2 else "main"
-    folder = os.environ.get(FOLDER)
-    if folder:
-        path = Path(folder, name, "model.safetensors")
-        if path.is_file():
-            return path
-        cause = f"{path} does not exist"
-    else:
-        try:
-            return Path(hf_hub_download(f"timm/{name}", "model.safetensors", revision=revision))
-        except Exception as error:  # each HTTP library has errors of its own
-            cause = f"they could not be downloaded ({type(error).__name__})"
-    raise InputError(
-        f"the judge needs the weights of {name}, and {cause}. On a machine with a network, run "
-        f"`hf download timm/{name} model.safetensors --revision {revision} --local-dir "
-        f"weights/{name}`. Copy the folder weights here, and set {FOLDER} to its path."
-    )
-
-
 @lru_cache(maxsize=1)
 def pretrained(judge: str, side: int) -> Extractor:
     """`side` is the longer one of the images."""
     path, options = weights_of(judge), dict[str, Any]()
-    name = DINOV2 if judge == "dinov2" else _full_name(judge)
+    name = full_name(judge)
     if "dinov2" in name:  # for small images, half the size sees as much in a quarter of the time
         options["img_size"] = PAPERS_SIDE // 2 if judge == "dinov2" and side <= 128 else PAPERS_SIDE
     with path.open("rb") as file:
