@@ -9,6 +9,9 @@ import pytest
 import torch
 from helpers import definition, weights
 from planted import STYLE, Planted
+from scipy.ndimage import gaussian_filter
+from sklearn.datasets import load_digits
+from test_advice import FULL_SIZE
 
 from condlab.ablations import analyze, sweep
 from condlab.analysis import diagnose, load_results
@@ -194,3 +197,24 @@ def test_latent_use_pairs_no_image_with_itself(digits):
     loss = torch.nn.functional.binary_cross_entropy
     gain = 64 * (loss(test.roll(1, 0).clamp(0.01, 0.99), test) - loss(test.clamp(0.01, 0.99), test))
     assert math.isclose(found.metrics["latent_use"], gain, rel_tol=0.2)
+
+
+def test_validation_and_test_agree_where_both_are_random_draws(tasks):
+    """The built-in `digits` has other writers in its test split."""
+    digits = load_digits()
+    grid = definition(**FULL_SIZE, conditioning="embedding", kl_weight=0.3, val_fraction=0.25)
+    (row,) = sweep(grid, dataset=(digits.images / 16, digits.target)).results.itertuples()
+    assert row.quality > 0.5 and row.val_quality == pytest.approx(row.quality, abs=0.05)
+
+
+def test_rare_classes_are_ranked_by_their_samples_and_not_by_their_counts(digits):
+    x, y = digits.train.images, digits.train.labels[:, 0]
+    counts = np.geomspace(70, 15, 10).astype(int)
+    rows = np.concatenate([np.flatnonzero(y == c)[:count] for c, count in enumerate(counts)])
+    others = np.concatenate([np.flatnonzero(y == c)[70:] for c in range(10)])
+    samples, labels = x[others], y[others]
+    samples[labels == 9] = gaussian_filter(samples[labels == 9], (0, 0, 1.5, 1.5))
+    real = {"train": (x[rows], y[rows]), "test": (digits.test.images, digits.test.labels)}
+    found = diagnose(samples=(samples, labels), dataset=real)
+    scores = found.per_class["quality"]
+    assert scores.iloc[9] < scores.iloc[:9].min() / 2 and found.findings == ["weak_classes"]

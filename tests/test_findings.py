@@ -67,3 +67,9 @@ def test_copies_in_the_data_hide_no_memorisation(digits, times):
     copier, healthy = (diagnose(**models[n], dataset=data) for n in ("replay", "healthy generator"))
     assert (copier.findings, healthy.findings) == (["memorisation"], [])
     assert healthy.measurements.real["quality"] > 0.9
+
+
+def test_a_cvae_that_draws_legible_but_uniform_digits_has_a_finding(tasks):
+    small = {"hidden": [128], "latent_dim": 8, "epochs": 80, "val_fraction": 0.25}
+    found = findings(dataset="digits", **small, conditioning="embedding", kl_weight=0.6)
+    assert "too alike" in found["poor_samples"].evidence
