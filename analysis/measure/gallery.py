@@ -27,15 +27,17 @@ def collect(e: Evidence) -> Gallery:
     columns = int(np.clip(COLUMNS * height // width, SIDE_BY_SIDE, COLUMNS))
     samples = e.attributes[0].samples[:columns]
     few = min(SIDE_BY_SIDE, len(samples))
-    ranked = []
+    best, worst = [], []
     for s in samples:
         logits = s.logits[: len(s.images)]
         lead = logits[:, s.real.index] - np.delete(logits, s.real.index, 1).max(1)
-        ranked.append(s.images[np.argsort(-lead, kind="stable")])
+        order = np.argsort(-lead, kind="stable")
+        best.append(_filled(s.images[order[:EXTREMES]], EXTREMES))
+        worst.append(_filled(s.images[order[-EXTREMES:]], EXTREMES))
     grids = {
         "samples": np.stack([_filled(s.images[:SAMPLES], SAMPLES) for s in samples]),
-        "best": np.stack([_filled(images[:EXTREMES], EXTREMES) for images in ranked]),
-        "worst": np.stack([_filled(images[-EXTREMES:], EXTREMES) for images in ranked]),
+        "best": np.stack(best),
+        "worst": np.stack(worst),
     }
     if e.tested.decoder:
         z = e.tested.draw(e.some_labels(SAMPLES), "fixed")
@@ -53,8 +55,9 @@ def collect(e: Evidence) -> Gallery:
         points = e.posterior.z[:POINTS] @ _plane(e.learners.posterior)
         gallery = {"scatter": points.astype(np.float32), "scatter_labels": e.labels[:POINTS, 0]}
     data = e.learners.reference.data
-    for name in grids.keys() & {*DRAWN} if data.name not in DATASETS else ():
-        gallery[f"{name}.copies"] = _copies(grids[name], data).T
+    if data.name not in DATASETS:
+        for name in grids.keys() & {*DRAWN}:
+            gallery[f"{name}.copies"] = _copies(grids[name], data).T
     gallery["class_means"] = class_means(e.learners.reference, columns)
     for name, grid in grids.items():
         images = grid.reshape(*grid.shape[:2], *e.tested.data.shape).swapaxes(0, 1)

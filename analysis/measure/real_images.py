@@ -54,12 +54,14 @@ def noise(rows: int, columns: int, *purpose: object) -> Floats:
 
 def nearest(images: Floats, real: Pixels, rows: Indices) -> Floats:
     """Each image's distances to its K nearest among these rows of the real ones."""
-    x, found = placed(images), []
+    x = placed(images)
+    # One result for all parts: a small one for each would pin the freed buffers between them.
+    squares = x.new_full((len(x), min(K, len(rows))), math.inf)
     for part in chunks(len(rows), real.shape[1:]):
-        y = placed(real[rows[part]]).flatten(1) / 255
-        partial = kernels.product(-2 * x, y, torch.linalg.vector_norm(y, dim=1).square())
-        found.append(partial.topk(min(K, len(y)), largest=False).values)
-    squares = torch.cat(found, 1).topk(min(K, len(rows)), largest=False).values
+        y = placed(real[rows[part]]).flatten(1).float().div_(255)
+        lengths = torch.linalg.vector_norm(y, dim=1).square()
+        both = torch.cat([squares, kernels.product(x, y.mul_(-2), lengths)], 1)
+        squares.copy_(both.topk(squares.shape[1], largest=False).values)
     return (squares + (x * x).sum(1, True)).clamp(min=1e-3).sqrt().cpu().numpy()
 
 
