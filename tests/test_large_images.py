@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+import safetensors.torch
 import torch
 from sklearn.datasets import load_digits
 
@@ -13,6 +14,7 @@ from condlab.analysis import diagnose
 from condlab.analysis.measure.judge import Judge
 from condlab.core import InputError, load_data
 from condlab.core.data import dataset, labelled, pixels
+from condlab.core.data.array_files import save_arrays
 
 
 def stripes(count, side):
@@ -89,3 +91,11 @@ def test_digits_are_those_of_scikit_learn(digits):
     labels = np.concatenate([digits.train.labels, digits.test.labels])
     rows = np.column_stack([np.round(ours / 255 * 16), labels])
     assert sorted(rows.tolist()) == sorted(np.column_stack([theirs.data, theirs.target]).tolist())
+
+
+def test_a_state_of_every_type_is_stored_as_the_library_would():
+    kinds = torch.bool, torch.int8, torch.int64, torch.float16, torch.float64, torch.complex64
+    state = {str(kind): torch.arange(3).to(kind) for kind in kinds}
+    state |= {"count": torch.tensor(2.5), "empty": torch.zeros(0, 4)}
+    save_arrays({name: tensor.numpy() for name, tensor in state.items()}, {}, Path("state"))
+    torch.testing.assert_close(safetensors.torch.load_file("state"), state, rtol=0, atol=0)

@@ -1,4 +1,4 @@
-"""Safetensors files of whole numbers that may fill the memory, and so must never be copied.
+"""Safetensors files of arrays that may fill the memory, and so must never be copied.
 
 That library's own functions copy what they read, and hide that a disk is full.
 """
@@ -11,7 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
-TYPES = {"U8": "uint8", "I32": "int32", "I64": "int64"}
+TYPES = {
+    "BOOL": "bool",
+    "C64": "complex64",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
 
 
 def save_arrays(arrays: Arrays, about: dict[str, str], path: Path) -> None:

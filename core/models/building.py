@@ -68,7 +68,7 @@ def rebuild_model(
     return model if proven.settings == config.settings else built(config)
 
 
-def as_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+def as_bytes(tensors: Mapping[str, Tensor]) -> bytes:
     """A user's tensors may be tied or strided, and those have to be copied first."""
     apart, storages = {}, set()
     for name, tensor in tensors.items():
@@ -76,7 +76,7 @@ def as_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = No
         alone = storage.nbytes() == tensor.nbytes and storage.data_ptr() not in storages
         storages.add(storage.data_ptr())
         apart[name] = tensor.detach().to("cpu", copy=not alone).contiguous()
-    return safetensors.torch.save(apart, metadata)
+    return safetensors.torch.save(apart)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

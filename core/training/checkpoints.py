@@ -8,9 +8,10 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
+import torch
 
-from ..checksums import is_whole, publish_checked, remove_checked
-from ..models.building import as_bytes
+from ..checksums import drafting_checked, is_whole, remove_checked
+from ..data.array_files import save_arrays
 from ..models.proof import outputs_of, take_proof
 from ..settings import MEASURING
 from ..store.run_records import History, TrainingLog
@@ -85,9 +86,13 @@ def _prove(trainer: Trainer) -> None:
 
 
 def _store(trainer: Trainer, path: Path) -> None:
-    content = as_bytes(trainer.state(), {"training": trainer.log.model_dump_json()})
-    with trainer.engine.aside():
-        publish_checked(path, content)
+    """Straight to the file, since the state of a large model would take its memory twice more."""
+    arrays = {}
+    for name, tensor in trainer.state().items():
+        usual = tensor.float() if tensor.dtype == torch.bfloat16 else tensor  # NumPy lacks that
+        arrays[name] = usual.contiguous().numpy(force=True)
+    with trainer.engine.aside(), drafting_checked(path) as draft:
+        save_arrays(arrays, {"training": trainer.log.model_dump_json()}, draft)
 
 
 def _restore(trainer: Trainer, path: Path) -> None:

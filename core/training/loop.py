@@ -54,13 +54,14 @@ class Trainer:
 
         self.sums: dict[tuple[str, ...], Tensor] = {}  # of the epoch's figures, by their names
         self.finite_weights = True
+        parameters = sum(p.numel() for group in groups for p in group)
         self.log = TrainingLog(
-            parameters=sum(p.numel() for group in groups for p in group),
+            parameters=parameters,
             device=engine.device.type,
             versions=versions(),
         )
         self.recording: RecordedEpoch | None = None
-        if replay and worth_recording(engine, self.settings, self.steps):
+        if replay and worth_recording(engine, self.settings, self.steps, parameters):
             sizes = len(self.kept), self.steps
             self.recording = RecordedEpoch(
                 self.train_on, self.monitor, engine, self.settings, *sizes

@@ -14,9 +14,12 @@ from .engine import Engine
 from .replay import Work
 
 STEPS = 2  # in one recording: fewer cost launches, and more cost recording time
+MOST_PARAMETERS = 10_000_000  # on a CPU. Above it, a recording costs much memory and saves no time
 
 
-def worth_recording(engine: Engine, settings: Settings, steps: int) -> bool:
+def worth_recording(engine: Engine, settings: Settings, steps: int, parameters: int) -> bool:
+    if engine.device.type == "cpu" and parameters > MOST_PARAMETERS:
+        return False
     return engine.records and settings.epochs * steps / STEPS >= engine.fewest_recorded
 
 
