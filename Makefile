@@ -4,9 +4,10 @@ INSTALLED := .venv/.installed
 DEV := .venv/.dev
 LINK := build/typing/condlab
 STUDIES ?= studies/published
+PHOTOS ?= cifar10
 PUBLISHED := reports/published
 
-.PHONY: study test lint verify photos bench published published-sweeps published-claims
+.PHONY: study test lint verify photos bench published published-sweeps published-claims published-photos
 
 study: $(INSTALLED)
 	$(BIN)/condlab sweep quick
@@ -33,8 +34,8 @@ bench: $(DEV)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/gpu.py
 
-# About four and a half hours on two cores. Run it again and it trains only what is missing.
-published: published-sweeps published-claims
+# About seven hours on two cores. Run it again and it trains only what is missing.
+published: published-sweeps published-claims published-photos
 
 published-sweeps: $(INSTALLED)
 	$(BIN)/condlab sweep sweep.yaml --out $(STUDIES)/cvae
@@ -51,6 +52,11 @@ published-sweeps: $(INSTALLED)
 published-claims: $(INSTALLED)
 	$(BIN)/condlab claims --out $(STUDIES)/claims
 	$(call publish,claims,claims.md claims.json)
+
+published-photos: $(INSTALLED)
+	$(BIN)/condlab sweep photos --set dataset=$(PHOTOS) --out $(STUDIES)/photos
+	$(BIN)/condlab report $(STUDIES)/photos --shared
+	$(call publish,photos,report.md effects.csv)
 
 # Copies these files of a study, its table of results and its PNG figures.
 define publish

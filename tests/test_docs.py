@@ -109,7 +109,7 @@ def test_links_lead_somewhere():
 def test_the_published_results_are_small_and_the_docs_give_their_verdicts():
     folder = ROOT / "reports/published"
     files = [path for path in folder.rglob("*") if path.is_file()]
-    assert sum(path.stat().st_size for path in files) <= 10_000_000
+    assert sum(path.stat().st_size for path in files) <= 12_000_000
     assert {path.suffix for path in files} == {".md", ".png", ".csv", ".json", ".html", ".tex"}
     assert not [
         p
