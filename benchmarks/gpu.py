@@ -29,7 +29,7 @@ def main():
 
     def train(settings, epochs, graphs):
         own.lane.records = graphs
-        with own.lane.turn():
+        with own.lane.locked():
             model = build_model(Config.of(parse_settings(settings), data.info))
             trainer = Trainer(model, data, own.lane, replay=True)
             for _ in range(epochs):

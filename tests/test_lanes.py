@@ -158,7 +158,7 @@ def test_a_lane_goes_on_from_a_checkpoint_between_snapshots(digits, monkeypatch)
             if len(history) == die_at:
                 raise KeyboardInterrupt
 
-        with torch.random.fork_rng(), lane.turn():
+        with torch.random.fork_rng(), lane.locked():
             trainer = Trainer(build_model(config), digits, lane, replay=True)
             checkpoints.fit(trainer, Study(Path(folder)).training(config), 4, (), on_epoch)
             return trainer.history

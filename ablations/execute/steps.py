@@ -134,7 +134,7 @@ def _reference(step: RunStep) -> Reference:
 
 def _make_judges(step: RunStep, engine: Engine) -> None:
     data = _data(step)
-    with engine.turn(), measuring_on(engine.device):
+    with engine.locked(), measuring_on(engine.device):
         start_judges(data, Study(step.study), step.config.settings["val_fraction"])
 
 

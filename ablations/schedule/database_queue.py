@@ -97,11 +97,11 @@ class DatabaseQueue(TrialQueue):
     def _beat(self, seconds: int) -> None:
         while not self._closed.wait(seconds):
             for trial_id in list(self._mine.values()):
-                with suppress(*DATABASE_ERRORS):  # the next turn reports a lasting fault
+                with suppress(*DATABASE_ERRORS):  # a fault that stays shows in `locked`
                     self.storage.record_heartbeat(trial_id)
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         with self._mutex, self._alone():
             optuna.storages.fail_stale_trials(self.shared)
             attempts = [t for t in self.shared.get_trials(False) if "record" in t.user_attrs]

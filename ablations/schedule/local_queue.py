@@ -27,7 +27,7 @@ class TrialQueue:
         self._mutex = threading.RLock()
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Inside, the attributes are up to date and nobody else takes a trial."""
         with self._mutex:
             yield

@@ -84,7 +84,7 @@ class Scheduler:
         return trial.model_copy(update={"status": "unfinished", "values": None})
 
     def run(self, queue: TrialQueue) -> None:
-        with queue.turn():
+        with queue.locked():
             own = [trial for trial in queue.trials.values() if self.owns(trial)]
             lost = {trial.key for trial in queue.lost}
         for trial in own:
@@ -114,7 +114,7 @@ class Scheduler:
     def _work(self, queue: TrialQueue, progress: Progress) -> None:
         while not self.executor.pool.closed.is_set():
             with self._ended:
-                with queue.turn():
+                with queue.locked():
                     early = self._too_early(queue)
                     trial = None if early else self._next(queue)
                     if trial:
@@ -193,7 +193,7 @@ class Scheduler:
         def stops(band: int, value: float) -> bool:
             trial.bands = trial.bands | {band: value}
             queue.update(trial)
-            with queue.turn():
+            with queue.locked():
                 everyone = [
                     objective.cost(t.bands[band]) for t in queue.trials.values() if band in t.bands
                 ]

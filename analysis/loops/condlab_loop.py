@@ -93,7 +93,7 @@ class CondlabLoop:
                 on_core = rebuild_model(config, workspace, model.state_dict(), None)
                 stopping.ask(epoch, self._tested(on_core, workspace))
 
-        with engine.turn(workspace.active):
+        with engine.locked(workspace.active):
             model = build_model(config, workspace)
             trainer = Trainer(model, data, engine, replay=config.allows("replayable"))
             until, resumable = request.until or model.settings.epochs, config.allows("resumable")

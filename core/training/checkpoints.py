@@ -91,7 +91,7 @@ def _store(trainer: Trainer, path: Path) -> None:
     for name, tensor in trainer.state().items():
         usual = tensor.float() if tensor.dtype == torch.bfloat16 else tensor  # NumPy lacks that
         arrays[name] = usual.contiguous().numpy(force=True)
-    with trainer.engine.aside(), drafting_checked(path) as draft:
+    with trainer.engine.unlocked(), drafting_checked(path) as draft:
         save_arrays(arrays, {"training": trainer.log.model_dump_json()}, draft)
 
 

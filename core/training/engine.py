@@ -49,10 +49,10 @@ class Engine:
     def wait(self) -> None:
         """Until the device has done all that it was given."""
 
-    def turn(self, context: Context = nullcontext) -> AbstractContextManager[None]:
-        """All of one run's use of PyTorch goes inside. `context` holds whenever it has its turn."""
+    def locked(self, context: Context = nullcontext) -> AbstractContextManager[None]:
+        """All of one run's use of PyTorch goes inside. `context` is active while the lock is."""
         return context()
 
-    def aside(self) -> AbstractContextManager[None]:
-        """Within a turn, waiting for a disk goes inside."""
+    def unlocked(self) -> AbstractContextManager[None]:
+        """Within `locked`, this lets other runs go on while one waits for a disk."""
         return nullcontext()

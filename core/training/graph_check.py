@@ -17,7 +17,7 @@ _trusted: set[tuple[object, ...]] = set()
 
 def _weights(config: Config, workspace: Workspace, data: Data, lane: Lane, replay: bool) -> bytes:
     kept, held = data.hold_out(config.settings["val_fraction"])
-    with lane.turn(workspace.active):
+    with lane.locked(workspace.active):
         model = build_model(config.changed(batch_size=BATCH), workspace)
         trainer = Trainer(model, data, lane, replay=replay, rows=(kept[:IMAGES], held[:BATCH]))
         for _ in range(EPOCHS):

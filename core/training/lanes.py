@@ -4,8 +4,8 @@ A small network leaves most of a GPU idle, and Python launches its kernels slowe
 So each run records its steps as a CUDA graph, and up to 32 runs replay theirs side by side. Runs
 share no arithmetic: a run's weights do not depend on its neighbours.
 
-Lanes take turns in Python, and give up the turn only to wait. Left to compete, they run four times
-slower.
+A lane holds one lock while it runs Python, and releases it only to wait. Left to compete, lanes run
+four times slower.
 """
 
 import threading
@@ -22,9 +22,9 @@ from . import cuda
 from .engine import Context, Engine
 from .replay import Work
 
-AHEAD = 16  # replays that a lane queues before it gives up the turn
+AHEAD = 16  # replays that a lane queues before it releases the lock
 
-_turn = threading.Lock()
+_lock = threading.Lock()
 
 
 class GraphError(RuntimeError):
@@ -42,7 +42,7 @@ class Lane(Engine):
 
     def __init__(self, card: int, *, graphs: bool = True) -> None:
         """Makes the calling thread a lane."""
-        with _turn:
+        with _lock:
             self.stream = cuda.Stream(card)
         self.device, self.records = self.stream.device, graphs
         self.graphs: list[Any] = []
@@ -62,14 +62,14 @@ class Lane(Engine):
 
     def wait(self, event: Any = None) -> None:
         event = event or self.stream.mark()
-        with self.aside():
+        with self.unlocked():
             event.synchronize()
 
     @contextmanager
-    def turn(self, context: Context = nullcontext) -> Iterator[None]:
+    def locked(self, context: Context = nullcontext) -> Iterator[None]:
         self._context = context
         try:
-            self._take_turn()
+            self._acquire()
             yield
         finally:
             try:
@@ -80,15 +80,15 @@ class Lane(Engine):
                 self._context = nullcontext
 
     @contextmanager
-    def aside(self) -> Iterator[None]:
+    def unlocked(self) -> Iterator[None]:
         self._entered.close()
         try:
             yield
         finally:
-            self._take_turn()
+            self._acquire()
 
-    def _take_turn(self) -> None:
-        self._entered.enter_context(_turn)
+    def _acquire(self) -> None:
+        self._entered.enter_context(_lock)
         self.stream.use_own_random_state()
         self._entered.enter_context(self._context())
 

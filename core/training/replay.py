@@ -46,7 +46,7 @@ def record(work: Work) -> Work:
     with _NoReading(), recorder:
         work()
     recorder.graph.output(None)
-    module = fx.GraphModule(recorder.lasting, recorder.graph)
+    module = fx.GraphModule(recorder.persistent, recorder.graph)
     vars(module).update(module.named_buffers())  # plain attributes are found faster
     return torch.inference_mode()(module.forward)
 
@@ -80,15 +80,15 @@ class _Recorder(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.graph, self.lasting = fx.Graph(), nn.Module()
+        self.graph, self.persistent = fx.Graph(), nn.Module()
         self.nodes: dict[Tensor, fx.Node] = {}  # a tensor is hashed by its identity
 
     def _node(self, value: Any) -> Any:
         if not isinstance(value, Tensor):
             return value
         if value not in self.nodes:  # it was there before: a weight, say, or the images
-            name = f"lasting_{len(self.nodes)}"
-            self.lasting.register_buffer(name, value.detach())
+            name = f"persistent_{len(self.nodes)}"
+            self.persistent.register_buffer(name, value.detach())
             self.nodes[value] = self.graph.get_attr(name)
         return self.nodes[value]
 
@@ -101,7 +101,7 @@ class _Recorder(TorchDispatchMode):
         name = func.overloadpacket.__name__
         given, named = fx.node.map_aggregate((args, kwargs or {}), self._node)
         if func is aten.t.default and given[0].op == "get_attr":
-            return result  # a weight's transpose follows its updates, so it lasts too
+            return result  # a weight's transpose follows its updates, so it is persistent too
         if func in (aten.detach.default, aten.alias.default):
             node = given[0]
         elif func is aten.t.default and given[0].target == "t":
