@@ -92,7 +92,8 @@ def test_if_nothing_works_the_first_card_opens_with_that():
     assert answers_of(x, {}).matters.grid_effects == []
     words = said(x)
     assert (
-        "What to use No setting works. The one below shows poor samples. Bad. Wait. Try "
+        "What to use No setting works. The one below shows poor samples. "
+        "These figures are from the first seed that fails. Bad. Wait. Try "
         "--epochs 150." in words
     )
     assert "Recommended" not in words and "as good" not in words

@@ -57,7 +57,10 @@ def _what_to_try(view: View, opening: str, subject: str) -> Iterator[Block]:
         )
         return
     finding, command = found.findings[0], failing[0].next_command
-    words = f"{subject} shows {spoken(finding.name)}. {finding.sentence()}"
+    words = f"{subject} shows {spoken(finding.name)}. "
+    if len(view.featured.measured) > 1:  # the card's other figures are means
+        words += "These figures are from the first seed that fails. "
+    words += finding.sentence()
     if finding.change and not command:
         words += " This study has tried that already, so change another setting."
     yield Text(words, opening, warning=True)
