@@ -31,11 +31,11 @@ def write_all(study: Study, files: Mapping[str, bytes | str]) -> bool:
     return whole
 
 
-def result_tables(entries: list[Entry]) -> dict[str, str]:
-    return {
-        "results.csv": as_csv(results_table(entries)),
-        "per_class.csv": as_csv(per_class_table(entries)),
-    }
+def result_tables(entries: list[Entry], *, shared: bool = False) -> dict[str, str]:
+    results = results_table(entries)
+    if shared:  # a dataset's path means nothing to other readers
+        results["dataset"] = [entry.config.data.name for entry in entries]
+    return {"results.csv": as_csv(results), "per_class.csv": as_csv(per_class_table(entries))}
 
 
 def write_tables(study: Study) -> None:

@@ -110,7 +110,7 @@ def write_report(
             answers = [view.answers for view in views]
             files["effects.csv"] = as_csv(effects_table(answers))
             files["grid_effects.csv"] = as_csv(effects_table(answers, whole_grid=True))
-            files |= result_tables(entries)
+            files |= result_tables(entries, shared=shared)
             whole = write_all(folder, files)
             for path in (*folder.path.glob("figures/*"), *folder.path.glob("tables/*")):
                 name = path.relative_to(folder.path).as_posix()

@@ -102,6 +102,15 @@ def test_a_scripts_sweep_is_repeated_from_the_study(condlab):
     condlab("sweep", "sweep.yaml", "--out", "again", cwd=folder)
 
 
+def test_a_shared_report_has_no_path_of_the_dataset(tasks, digits):
+    np.savez("mine.npz", images=digits.train.images, labels=digits.train.labels[:, 0])
+    sweep(definition(dataset="mine.npz"), out="s")
+    assert main(["report", "s"]) == 0 and str(Path.cwd()) in Path("s/results.csv").read_text()
+    assert main(["report", "s", "--shared"]) == 0
+    for name in ("results.csv", "per_class.csv", "effects.csv", "report.md", "report.html"):
+        assert str(Path.cwd()) not in Path("s", name).read_text(), name
+
+
 def test_a_shared_report_has_only_commands_that_work_anywhere(tasks):
     sweep(sweep_file(kl_weight=(0.1, 1)), out="my study")
     assert "my study" in page()
