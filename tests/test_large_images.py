@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits
 
 from condlab.ablations import train
 from condlab.analysis import diagnose
+from condlab.analysis.measure import real_images
 from condlab.analysis.measure.judge import Judge
 from condlab.core import InputError, load_data
 from condlab.core.data import dataset, labelled, pixels
@@ -99,3 +100,11 @@ def test_a_state_of_every_type_is_stored_as_the_library_would():
     state |= {"count": torch.tensor(2.5), "empty": torch.zeros(0, 4)}
     save_arrays({name: tensor.numpy() for name, tensor in state.items()}, {}, Path("state"))
     torch.testing.assert_close(safetensors.torch.load_file("state"), state, rtol=0, atol=0)
+
+
+def test_fewer_large_samples_are_kept_and_copies_among_them_still_show(digits, monkeypatch):
+    assert [real_images.kept_count((3, side, side)) for side in (64, 128, 256)] == [100, 40, 20]
+    monkeypatch.setattr(real_images, "KEPT_VALUES", 0)
+    monkeypatch.setattr(real_images, "_latest", {})
+    copies = digits.train.images, digits.train.labels[:, 0]
+    assert diagnose(samples=copies, dataset=digits).findings == ["memorisation"]

@@ -105,6 +105,7 @@ class CondlabLoop:
                 after_epoch,
                 resumable=resumable,
             )
+            trainer.optimisers.clear()  # which makes room for the copy of a large model's weights
             return trainer, as_bytes(model.state_dict())
 
     def _tested(self, model: Model, workspace: Workspace) -> ModelUnderTest:

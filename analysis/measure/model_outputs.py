@@ -16,7 +16,7 @@ from .distances import MIN_VALIDATION, Cloud, Comparison, Floats
 from .feature_judge import AnyJudge
 from .judge import train_judge
 from .model_under_test import ModelUnderTest
-from .real_images import NEARNESS, SCORED, HeldOut, RealClass, Reference, noise
+from .real_images import NEARNESS, SCORED, HeldOut, RealClass, Reference, kept_count, noise
 
 NLL_IMAGES, NLL_DRAWS = 1000, 500
 CAS_IMAGES = 20_000
@@ -98,7 +98,7 @@ class Learners:
         """For each attribute and class."""
         reference, classes = self.reference, self.reference.splits[""].classes
         progress = DrawingProgress(sum(real.draws for some in classes for real in some))
-        kept = 2 * SCORED if self.keep_samples else NEARNESS
+        kept = 2 * SCORED if self.keep_samples else kept_count(self.tested.data.shape)
         judges = reference.judge, reference.val_judge
         return [
             [Drawn(self._draw(real, progress), judges, kept) for real in some] for some in classes

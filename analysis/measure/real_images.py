@@ -36,6 +36,7 @@ from .shifted_copies import likest
 HELD_OUT = 10_000  # most images of a split that are encoded
 SCORED = 500  # most images of a class, on either side, behind its quality
 NEARNESS = 100  # images of a class whose nearest training images are sought
+KEPT_VALUES = 2_000_000  # pixel values of a class's samples that stay in memory for that
 # A costly judge reads about so many samples, and so many real images of a split.
 FEW_SAMPLES, FEW_REAL = 1000, 2000
 UNUSUAL = 0.1  # of the count that two unrelated attributes would give a pair of classes
@@ -44,6 +45,11 @@ UNUSUAL = 0.1  # of the count that two unrelated attributes would give a pair of
 def usual_count(classes: int) -> int:
     """Of the samples of each class."""
     return int(np.clip(10_000 // classes, 20, 500))
+
+
+def kept_count(shape: tuple[int, ...]) -> int:
+    """Of the samples of each class, as images. Large ones would fill the memory."""
+    return int(np.clip(KEPT_VALUES // math.prod(shape), 20, NEARNESS))
 
 
 def noise(rows: int, columns: int, *purpose: object) -> Floats:
@@ -80,6 +86,7 @@ class RealClass:
             classes = sum(held.judge.sizes)
             self.draws = held.count or int(np.clip(FEW_SAMPLES // classes, MIN_CLASS, SCORED))
             self.near_count = int(np.clip(FEW_SAMPLES // 2 // classes, MIN_CLASS, NEARNESS))
+        self.near_count = min(self.near_count, kept_count(held.judge.shape))
         if held.given is not None:
             there = int((held.given[:, attribute] == index).sum())
             self.draws = min(there, held.count or MOST_SAMPLES)
