@@ -16,6 +16,7 @@ from test_wandb import AGENT, METRIC, server, wandb  # noqa: F401 - a fixture
 
 from condlab.ablations import sweep
 from condlab.analysis import load_results
+from condlab.analysis.measure import gallery
 from condlab.core import Study, load_data
 
 CODE = """
@@ -140,3 +141,13 @@ def test_a_local_sweep_sends_images_only_if_asked(server, private, tasks, tmp_pa
     for kind in (b'{"', b"PNG", b"<html"):  # which shows that the search finds them in each form
         bodies = [body for body in server.bodies if kind in body[:30]]
         assert real_images_in(bodies, private) > 0, kind
+
+
+def test_each_copy_is_marked_in_its_own_grid_and_place(digits):
+    rng = np.random.default_rng(0)
+    grids = {"samples": rng.random((3, 5, 64)), "best": rng.random((4, 2, 64))}
+    grids["samples"][2, 1] = digits.train.images[7].ravel() / 255
+    grids["best"][3, 0] = digits.test.images[9].ravel() / 255
+    marks = gallery._copies(grids, digits)
+    assert np.argwhere(marks["samples.copies"].T).tolist() == [[2, 1]]
+    assert np.argwhere(marks["best.copies"].T).tolist() == [[3, 0]]

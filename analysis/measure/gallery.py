@@ -56,8 +56,7 @@ def collect(e: Evidence) -> Gallery:
         gallery = {"scatter": points.astype(np.float32), "scatter_labels": e.labels[:POINTS, 0]}
     data = e.learners.reference.data
     if data.name not in DATASETS:
-        for name in grids.keys() & {*DRAWN}:
-            gallery[f"{name}.copies"] = _copies(grids[name], data).T
+        gallery |= _copies({name: grids[name] for name in DRAWN if name in grids}, data)
     gallery["class_means"] = class_means(e.learners.reference, columns)
     for name, grid in grids.items():
         images = grid.reshape(*grid.shape[:2], *e.tested.data.shape).swapaxes(0, 1)
@@ -65,14 +64,21 @@ def collect(e: Evidence) -> Gallery:
     return {name: np.ascontiguousarray(array) for name, array in gallery.items()}
 
 
-def _copies(grid: Floats, data: Data) -> NDArray[np.bool_]:
+def _copies(grids: dict[str, Floats], data: Data) -> Gallery:
     """Which of these samples are near-copies of any real image, and so must not be uploaded."""
-    images, parts = np.ascontiguousarray(grid.reshape(-1, grid.shape[-1]), np.float32), []
+    # The grids are searched together, since reading all real images is the costly part.
+    flat = [grid.reshape(-1, grid.shape[-1]) for grid in grids.values()]
+    images, parts = np.concatenate(flat, dtype=np.float32), []
     for split in (data.train, data.test):
         parts.append(nearest(images, split.images, split.distinct(np.arange(len(split)))))
     distances = np.sort(np.hstack(parts), 1)[:, :K]
     limit = np.maximum(NEAR_COPY * distances[:, 1:].mean(1), SAME_PIXELS * images.shape[1] ** 0.5)
-    return np.asarray(distances[:, 0] < limit).reshape(grid.shape[:2])
+    is_copy, marks = distances[:, 0] < limit, {}
+    for name, grid in grids.items():
+        rows, columns = grid.shape[:2]
+        marks[f"{name}.copies"] = is_copy[: rows * columns].reshape(rows, columns).T
+        is_copy = is_copy[rows * columns :]
+    return marks
 
 
 def class_means(reference: Reference, columns: int) -> Pixels:
