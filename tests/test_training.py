@@ -174,6 +174,15 @@ def test_replaying_and_resuming_change_no_bit(digits, settings):
     assert replayed.history == second.history
 
 
+def test_a_model_too_large_to_replay_trains_in_the_plain_loop(digits, monkeypatch):
+    size = sum(p.numel() for p in trainer(digits).model.parameters())
+    limit = "condlab.core.training.recorded_epoch.MOST_PARAMETERS"
+    monkeypatch.setattr(limit, size)
+    assert trainer(digits, Eager()).recording is not None
+    monkeypatch.setattr(limit, size - 1)
+    assert trainer(digits, Eager()).recording is None
+
+
 def test_the_plain_operations_serve_where_the_private_ones_are_gone(digits, monkeypatch):
     monkeypatch.setattr(kernels, "ONEDNN", kernels.HAS_ONEDNN)  # also where it is the slower one
     fast = trainer(digits, hidden=[256, 200])
