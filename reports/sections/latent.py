@@ -41,7 +41,7 @@ def follow(axes: Axes, view: View, metric: str, title: str) -> None:
     ]
     axes.plot([cell.mean(metric) for cell in view.axis.line], color=FAINT)
     dots(axes, points)
-    tick_labels(axes, [view.level(cell) for cell in view.axis.line], 34)
+    tick_labels(axes, [view.level(cell) for cell in view.axis.line], 26)
     axes.set(
         xlabel=view.axis.factor or "",
         ylabel=metric,
@@ -102,6 +102,11 @@ def collapse(view: View) -> Iterator[Block]:
         panels[5].set(
             xlabel="epoch", ylabel="active_units", title="Dimensions in use over training"
         )
+    in_use = [panels[1], panels[5]] if curves else [panels[1]]
+    for axes in in_use:
+        most = max(1.0, axes.dataLim.ymax)
+        axes.set_ylim(-0.04 * most, 1.04 * most)
+        axes.locator_params("y", integer=True)
     for axes in panels[4:]:
         axes.locator_params("x", integer=True)
     panels[-1].legend(
