@@ -13,6 +13,7 @@ from test_statistics import said
 
 from condlab.analysis import diagnose
 from condlab.analysis.answers.record import answers_of
+from condlab.analysis.answers.settling import wanted_seeds
 from condlab.analysis.compare.experiments import Experiment
 from condlab.analysis.compare.results import results_table
 from condlab.analysis.measure.meanings import MEANINGS
@@ -135,6 +136,35 @@ def test_nothing_that_the_effects_call_worse_may_be_as_good():
     x = grid(lambda conditioning, seed: values[conditioning][seed], conditioning=METHODS)
     assert [e.verdict for e in answers_of(x, {}).matters.contrasts] == ["inconclusive", "worse"]
     assert "It may be as good with conditioning=concat. " in said(x)
+
+
+@pytest.mark.parametrize(("rest", "may_be"), [(0.5, False), (0.8, True)])
+def test_a_setting_far_behind_over_its_own_seeds_may_not_be_as_good(rest, may_be):
+    def truth(conditioning, seed):
+        if conditioning == "film":  # its first seeds, which alone the best one shares, scatter
+            return (0.4, 0.7, 0.5)[seed] if seed < 3 else rest + seed / 1000
+        return (0.8 if conditioning == "embedding" else 0.5) + noise(seed, len(conditioning))
+
+    def skip(conditioning, seed):
+        return conditioning == "embedding" and seed >= 3
+
+    x = grid(truth, seeds=20, skip=skip, conditioning=METHODS)
+    assert ("may be as good with conditioning=film" in said(x)) == may_be
+
+
+@pytest.mark.parametrize(("spread", "wanted"), [(0.002, []), (0.04, [5, 5])])
+def test_settling_adds_seeds_where_the_cause_of_a_gap_is_open(spread, wanted):
+    def truth(conditioning, label_scale, seed):
+        if conditioning == "embedding":
+            return 0.9 + (seed - 1) * spread / 2
+        return 0.9 - (seed - 1) * spread / 2 if label_scale > 1 else 0.2
+
+    def skip(conditioning, label_scale, seed):
+        return conditioning == "embedding" and label_scale > 1
+
+    x = grid(truth, skip=skip, conditioning=("concat", "embedding"), label_scale=(1, 3.16))
+    x.looks = [3, 5, 8]
+    assert list(wanted_seeds(x, 0.03, 8).values()) == wanted
 
 
 def test_a_factor_is_worth_the_span_of_its_levels():

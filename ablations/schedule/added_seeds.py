@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator
 
+from ...analysis.answers.settling import wanted_seeds
 from ...analysis.compare.entries import read_entries
 from ...analysis.compare.grouping import experiments
 from ...analysis.compare.inference import plan_looks
-from ...analysis.compare.settling import wanted_seeds
 from ...analysis.measure.metrics import margin_of
 from ...core.errors import InputError
 from ..execute.executor import Executor

@@ -8,9 +8,11 @@ from typing import Literal
 
 from ...core.values import show
 from ..compare.cells import Cell
-from ..compare.effects import Contrast, difference
+from ..compare.effects import Contrast, Pair, difference
 from ..compare.experiments import Experiment
 from ..compare.inference import Decision, decide
+
+Cause = Literal["scale", "both", "method", "reversed", "open"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,9 @@ class Gap:
     plain: float
     scaled: float  # the same gap, once concatenation's label is as long as an embedding
     test: Decision  # of `scaled`
-    cause: Literal["scale", "both", "method", "reversed", "open"]
+    cause: Cause
+    pair: Pair  # the two settings behind `scaled`
+    seeds: int  # that both have
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,14 @@ def _is_gap_to_concat(effect: Contrast) -> bool:
     return effect.differs and behind == "concat" and ahead not in ("concat", "none")
 
 
-def _gap(method: str, plain: float, scaled: float, test: Decision) -> Gap:
+def _cause(plain: float, scaled: float, test: Decision) -> Cause:
     if test.outcome == "inconclusive":
-        return Gap(method, plain, scaled, test, "open")
+        return "open"
     if test.outcome == "equivalent":
-        return Gap(method, plain, scaled, test, "scale")
+        return "scale"
     if scaled * plain < 0:
-        return Gap(method, plain, scaled, test, "reversed")
-    return Gap(method, plain, scaled, test, "both" if abs(scaled) < abs(plain) else "method")
+        return "reversed"
+    return "both" if abs(scaled) < abs(plain) else "method"
 
 
 def label_scale(
@@ -92,5 +96,6 @@ def label_scale(
     for method, plain, scaled, first, second in zip(others, before, after, *tests, strict=True):
         outcome = tested.get(frozenset((others[method], concat)), first).outcome
         if outcome in ("higher", "lower") and abs(plain.mean) > margin and scaled.n:
-            gaps.append(_gap(method, plain.mean, scaled.mean, second))
+            cause, pair = _cause(plain.mean, scaled.mean, second), (others[method], control)
+            gaps.append(Gap(method, plain.mean, scaled.mean, second, cause, pair, scaled.n))
     return LabelScale(ways, controls, gaps, lacks_control=False)

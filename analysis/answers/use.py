@@ -71,6 +71,21 @@ def _speaks_against(effect: Contrast, cell: Cell, best: Cell) -> bool:
     return effect.verdict == "worse" and own == changed != chosen
 
 
+def _is_far_behind(
+    experiment: Experiment, cell: Cell, best: Cell, margin: float, contrasts: list[Contrast]
+) -> bool:
+    """Whether their intervals against the baseline lie more than a margin apart.
+
+    That can show what their own few shared seeds cannot.
+    """
+    tests = {contrast.cell: contrast.test for contrast in contrasts}
+    if cell not in tests or best not in tests:
+        return False
+    if experiment.goal == "maximize":
+        return tests[cell].high < tests[best].low - margin
+    return tests[cell].low > tests[best].high + margin
+
+
 def _standing(
     experiment: Experiment, best: Cell, margin: float, matters: Matters
 ) -> dict[Cell, str]:
@@ -78,9 +93,9 @@ def _standing(
     standing, effects = {}, [*matters.contrasts, *matters.grid_effects]
     for cell, own in against_best(experiment, margin).items():
         against = [effect for effect in effects if _speaks_against(effect, cell, best)]
-        if own == "worse" or any(
-            len(e.pairs) == 1 and {*e.pairs[0]} == {cell, best} for e in against
-        ):
+        lost_directly = any(len(e.pairs) == 1 and {*e.pairs[0]} == {cell, best} for e in against)
+        far_behind = _is_far_behind(experiment, cell, best, margin, matters.contrasts)
+        if own == "worse" or lost_directly or far_behind:
             standing[cell] = "worse"
         elif against:
             standing[cell] = f"its {against[0].factor} is worse under Effects"
