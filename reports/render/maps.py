@@ -27,6 +27,7 @@ def draw_map(axes: Axes, block: Map, colour: str = PURPLE, room: int = 100) -> N
     fits = letters <= room * axes.figure.room
     if not fits:
         axes.figure.colorbar(mesh, ax=axes)
+    narrow = min(1.0, len(block.columns) / 8)  # a wide tile keeps the gaps of an ordinary one
     for x, y, tile in tiles:
         look = {"va": "center", "fontsize": 9 if axes.figure.room >= 1 else 7.5, "in_layout": False}
         if fits and tile.shown:
@@ -34,12 +35,12 @@ def draw_map(axes: Axes, block: Map, colour: str = PURPLE, room: int = 100) -> N
         if tile.words and tile.state in STATES:
             fraction = tile.words.partition("/")[1] and tile.words.split()[-1]
             axes.plot(
-                x - 0.25 * bool(fraction),
+                x - 0.25 * narrow * bool(fraction),
                 y + 0.23,
                 STATES[tile.state][1],
                 color=STATES[tile.state][0],
             )
-            axes.text(x - 0.08, y + 0.25, fraction, look | {"fontsize": 6.5})
+            axes.text(x - 0.08 * narrow, y + 0.25, fraction, look | {"fontsize": 6.5})
         elif tile.words:
             axes.text(
                 x,
@@ -49,7 +50,9 @@ def draw_map(axes: Axes, block: Map, colour: str = PURPLE, room: int = 100) -> N
                 ha="center",
             )
         if tile.chosen:
-            axes.add_patch(Rectangle((x - 0.48, y - 0.46), 0.96, 0.92, fill=False, linewidth=1.2))
+            half = 0.5 - 0.02 * narrow
+            frame = Rectangle((x - half, y - 0.46), 2 * half, 0.92, fill=False, linewidth=1.2)
+            axes.add_patch(frame)
     tick_labels(axes, block.columns, room)
     axes.set_yticks(range(len(shades)), legible(axes, (", ".join(n) for n, _ in block.rows), 36))
     axes.set(xlabel=block.across, ylabel=", ".join(block.down), ylim=(len(shades) - 0.5, -0.5))
