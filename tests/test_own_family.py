@@ -64,7 +64,7 @@ def recordings(monkeypatch):
 def test_guidance_trades_variety_for_label_accuracy_from_one_training(epochs, recordings):
     result = sweep(ROOT / "examples/flow.yaml", pins=SMALL | {"epochs": 60, "seed": 0}, out="s")
     table = result.results.sort_values("guidance")
-    assert epochs == list(range(1, 61)) and len(table) == 4 and recordings
+    assert epochs == list(range(1, 61)) and len(table) == 5 and recordings
     accuracy, variety = table["label_accuracy"].tolist(), table["variety"].tolist()
     assert accuracy[0] + 0.1 < accuracy[1] <= accuracy[2] and variety[0] > variety[1] > variety[2]
     model = load("best", study="s")
