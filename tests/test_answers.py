@@ -172,6 +172,12 @@ def test_a_factor_is_worth_the_span_of_its_levels():
     assert "kl_weight changes quality by up to 0.400" in said(x)
 
 
+def test_an_equivalent_level_leaves_no_doubt_about_a_factors_worth():
+    gains = {2: -0.2, 16: 0, 64: 0.001}
+    x = grid(lambda latent_dim, seed: 0.6 + gains[latent_dim], latent_dim=tuple(gains))
+    assert "latent_dim changes quality by up to 0.200" in said(x)
+
+
 def test_lost_seeds_hide_no_factor():
     def truth(kl_weight, learning_rate, seed):
         lost = (kl_weight, seed) == (1, 0) or learning_rate == 1

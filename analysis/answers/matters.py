@@ -47,7 +47,9 @@ def _span(some: list[Contrast]) -> float:
 def _worth(factor: str, own: list[Contrast], dependences: Mapping[Contrast, Dependence]) -> Worth:
     established = [effect for effect in own if effect.differs]
     if established:
-        return Worth(factor, "differs", _span(established), _span(own) > _span(established))
+        size = _span(established)
+        unbounded = [effect for effect in own if effect.verdict != "equivalent"]
+        return Worth(factor, "differs", size, _span(unbounded) > size)
     if any(effect in dependences for effect in own):
         return Worth(factor, "depends", _span(own))
     if own and all(effect.verdict == "equivalent" for effect in own):
