@@ -42,13 +42,7 @@ def draw_map(axes: Axes, block: Map, colour: str = PURPLE, room: int = 100) -> N
             )
             axes.text(x - 0.08 * narrow, y + 0.25, fraction, look | {"fontsize": 6.5})
         elif tile.words:
-            axes.text(
-                x,
-                y + 0.25,
-                tile.words.replace("borderline", "near"),
-                look | {"fontsize": 6.5},
-                ha="center",
-            )
+            axes.text(x, y + 0.25, tile.words, look | {"fontsize": 6.5}, ha="center")
         if tile.chosen:
             half = 0.5 - 0.02 * narrow
             frame = Rectangle((x - half, y - 0.46), 2 * half, 0.92, fill=False, linewidth=1.2)

@@ -17,6 +17,7 @@ from .every_setting import tally
 MARKS = {"label_leakage": "leaks", "posterior_collapse": "collapsed", "labels_permuted": "order"}
 MARKS |= {"label_ignored": "ignored", "mode_collapse": "one mode", "memorisation": "copies"}
 MARKS |= {"poor_samples": "poor", "weak_classes": "weak", "unstable_training": "unstable"}
+NEAR = "near"  # for borderline, which would make a tile too wide
 MOST_COLUMNS, MOST_ROWS = 12, 12
 GOOD = 0.6  # of the real images' quality, from which a tile may be wholly green
 
@@ -43,6 +44,8 @@ def _tile(view: View, cell: Cell | None, highest: float) -> Tile | None:
         cell.mean(view.experiment.headline),
     )
     words = "fails" if len(states) > 1 else MARKS.get(state, state)
+    if state == "borderline":
+        words = NEAR
     if 0 < states.total() < len(ended):
         words += f" {states.total()}/{len(ended)}"
     return Tile(
@@ -90,11 +93,11 @@ def failure_map(view: View) -> Iterator[Block]:
         reading += f" The framed one is {view.featured_title.replace('best', 'the best')}."
     if any("/" in tile.words for tile in every_tile):
         reading += " A fraction counts seeds."
+    if any(tile.words.startswith(NEAR) for tile in every_tile):
+        reading += " Near means borderline."
     if others:
         reading += f" All have {listed(others, most=12)}."
     yield Group("html", [block, Text(reading + view.variant_key, small=True)])
-    if any("borderline" in tile.words for tile in every_tile):
-        reading += " Near means borderline."
     drawn, (axes,) = canvas(1, 0.9 + 0.36 * len(block.rows), rigid=True)
     draw_map(axes, block, STATES[HEALTHY][0])
     state_legend(drawn, (tile.state for tile in every_tile))
