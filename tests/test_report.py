@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 from fake_study import entry
-from helpers import TINY, definition, wait_for
+from helpers import ROOT, TINY, definition, wait_for
 from matplotlib.text import Text
 from PIL import Image
 from playwright.sync_api import expect
@@ -121,6 +121,12 @@ def test_the_first_screen_has_the_answers(study, browser):
     page.click("nav >> text=cGAN")
     expect(page.locator("#sweep-cgan .samples")).to_be_visible()
     assert trouble == []
+
+
+def test_the_map_of_the_published_grid_fits_the_first_screen(browser):
+    page, _ = visit(browser, ROOT / "reports/published/cvae/report.html")
+    box = page.locator(".cards .map").bounding_box()
+    assert page.locator(".cards .tile").count() == 54 and box["y"] + box["height"] <= 768
 
 
 def test_runs_are_filtered_sorted_opened_and_compared(study, browser):
