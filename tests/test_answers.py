@@ -193,7 +193,7 @@ def test_a_recommended_level_that_is_worse_on_average_is_told():
         return (film if conditioning == "film" else 0.7) + noise(film, len(conditioning), seed)
 
     words = said(grid(truth, conditioning=("concat", "film"), kl_weight=(1, 2)))
-    assert "On average its conditioning is a worse one" in words
+    assert "its conditioning is worse than the baseline's" in words
 
 
 def blocks_of(kind, blocks):

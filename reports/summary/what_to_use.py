@@ -135,7 +135,10 @@ def _cautions(view: View) -> Iterator[str]:
             f"is passed over: {tally(use.passed_over) or 'it fails on the validation images'}."
         )
     for effect in use.despite:
-        yield f"On average its {effect.factor} is a worse one, so keep that to this setting."
+        yield (
+            f"Over the whole grid its {effect.factor} is worse than the baseline's, so do not "
+            "carry that value over to other settings."
+        )
     if best.lost:
         yield f"It has lost seeds itself, which flatters it: {tally(best)}."
     if use.edges and not use.nothing_works:
