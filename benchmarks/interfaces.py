@@ -39,7 +39,7 @@ def write_input(name):
     images = F.interpolate(torch.from_numpy(digits.images).float(), side, mode="area").numpy()
     tints = np.random.default_rng(0).uniform(0.4, 1, (count, channels, 1, 1))
     np.savez(name, images=(images * tints).astype(np.uint8), labels=digits.labels[:, 0])
-    return {"dataset": str(Path(f"{name}.npz").absolute()), "epochs": epochs}
+    return {"dataset": str(Path(f"{name}.npz").absolute()), "epochs": epochs, "judge": "small"}
 
 
 def seconds(*command, **environment):
@@ -100,15 +100,20 @@ def in_a_sweep(settings, out):
     return (ends[-1] - ends[0]) / TRIALS
 
 
+def each_way(settings, out):
+    call = f"from condlab.ablations import train; train(**{settings}, out={new_study()!r})"
+    return typed(settings, out), python(call), under_agent(settings)
+
+
 def rows(given):
     typed(given | {"epochs": 1}, new_study())  # decodes the images and trains the judge
     for title, settings in FEATURES.items():
         settings, out = given | settings, new_study()
-        call = f"from condlab.ablations import train; train(**{settings}, out={new_study()!r})"
-        yield title, typed(settings, out), python(call), under_agent(settings)
+        yield title, *each_way(settings, out)
         if not settings.keys() - given:
             (run,) = map(str, Path(out).glob("runs/*"))
     samples, real, analysis = f"{run}.npz", given["dataset"], "from condlab.analysis import"
+    against, page = {"dataset": real, "judge": "small"}, f"--out={run}.html"
     yield (
         "`generate`, 5,000 images",
         seconds("condlab", "generate", run, "--count", 5000, "--out", samples),
@@ -116,8 +121,8 @@ def rows(given):
     )
     yield (
         "`diagnose`, those images",
-        seconds("condlab", "diagnose", samples, "--dataset", real, "--out", f"{run}.html"),
-        python(f"{analysis} diagnose; diagnose(samples={samples!r}, dataset={real!r})"),
+        seconds("condlab", "diagnose", samples, f"--dataset={real}", "--judge=small", page),
+        python(f"{analysis} diagnose; diagnose(samples={samples!r}, **{against})"),
     )
     own, out = given | {"model": FUNCTION}, new_study()
     yield "the function, called directly", None, called_directly(own)
@@ -127,6 +132,10 @@ def rows(given):
         seconds("condlab", "report", out),
         python(f"from condlab.reports import write_report; write_report({out!r}, force=True)"),
     )
+    if load_data(real).info.shape[0] == 3:
+        pretrained = given | {"judge": "dinov2"}
+        typed(pretrained | {"epochs": 1}, new_study())  # reads the real images, once
+        yield "the default CVAE, judged by DINOv2", *each_way(pretrained, new_study())
 
 
 if __name__ == "__main__":
