@@ -140,6 +140,22 @@ def test_contrary_evidence_turns_every_rule(claim):
         assert verdict(found) == ("partly" if index else "not_reproduced")
 
 
+@pytest.mark.parametrize(
+    ("claim", "arm", "quality", "words"),
+    [
+        ("film-power", "FiLM", 0.81, "not true that FiLM's quality is over 0.03 above"),
+        (
+            "tiny-latent",
+            "latent 2",
+            0.79,
+            "lowers the samples' quality by over 0.03, and it is not",
+        ),
+    ],
+)
+def test_a_real_gap_inside_the_margin_is_not_denied(claim, arm, quality, words):
+    assert words in why(CLAIMS[claim], checks(claim, arm, {"quality": quality}))
+
+
 @pytest.mark.parametrize("spread", [(-9, 0, 9), (0,), ()])
 def test_noise_one_seed_and_no_runs_are_inconclusive(spread):
     assert verdict(checks("tiny-latent", spread=spread)) == "inconclusive"
