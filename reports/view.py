@@ -66,9 +66,8 @@ class View:
 
     @property
     def epochs(self) -> str:
-        lengths = sorted(
-            {n for e in self.experiment.started if not e.config.is_saved and (n := e.config.epochs)}
-        )
+        trained = [entry.config for entry in self.experiment.started if not entry.config.is_saved]
+        lengths = sorted({config.epochs for config in trained if config.epochs})
         if len(lengths) == 1:
             return f"at {counted(lengths[0], 'epoch')}"
         return f"at {lengths[0]} to {lengths[-1]} epochs" if lengths else "as trained"

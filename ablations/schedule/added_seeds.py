@@ -60,13 +60,16 @@ def _next_runs(plan: Plan, executor: Executor, most: int) -> Iterator[Listed]:
 def add_seeds(plan: Plan, executor: Executor, tracker: Tracker, most: int) -> None:
     """Each step follows from the stored results alone, so the same command resumes."""
     tried: set[str] = set()
-    while runs := [
-        run
-        for run in _next_runs(plan, executor, most)
-        if run.config.run_id not in tried
-        and run.config.run_id not in executor.errors
-        and not executor.finished(run.config)
-    ]:
+    while True:
+        runs = [
+            run
+            for run in _next_runs(plan, executor, most)
+            if run.config.run_id not in tried
+            and run.config.run_id not in executor.errors
+            and not executor.finished(run.config)
+        ]
+        if not runs:
+            return
         tried |= {run.config.run_id for run in runs}
         say(f"Adding seeds to {len({run.label for run in runs})} settings whose verdict is open.")
         train_listed(runs, executor, tracker)

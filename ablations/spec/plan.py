@@ -156,7 +156,8 @@ class Plan:
         """What a path leads to, since the path differs between machines."""
         if name == "variant":
             return {key: self._content(key, one) for key, one in value.items()}
-        if name == "model" and (family := self.sweep.vocabulary.theirs.get(value)) and family.code:
+        family = self.sweep.vocabulary.theirs.get(value) if name == "model" else None
+        if family and family.code:
             return self.configs.versions.current(family.code).version
         if self.sweep.script or not (
             name == "dataset" or (name in ("conditioning", "judge") and is_reference(value))

@@ -116,13 +116,13 @@ def _media(entries: list[Entry]) -> dict[str, Any]:
     gallery = pictures_of(measured[0][0])
     rows = [{"seed": e.settings["seed"]} | row for e, m in measured for row in m.per_class]
     columns: list[Any] = list(dict.fromkeys(key for row in rows for key in row))
-    confusion = [
-        [attribute.name, asked, seen, count]
-        for attribute in entries[0].config.data.attributes
-        for i, asked in enumerate(attribute.classes)
-        for j, seen in enumerate(attribute.classes)
-        if (count := sum(m.confusion[attribute.name][i][j] for _, m in measured))
-    ]
+    confusion = []
+    for attribute in entries[0].config.data.attributes:
+        for i, asked in enumerate(attribute.classes):
+            for j, seen in enumerate(attribute.classes):
+                count = sum(m.confusion[attribute.name][i][j] for _, m in measured)
+                if count:
+                    confusion.append([attribute.name, asked, seen, count])
     grids = [name for name in ("samples", "fixed_z", "swap") if name in gallery]
     return {name: wandb.Image(sheet(gallery[name])) for name in grids} | {
         "per_class": wandb.Table(columns, [[row.get(key) for key in columns] for row in rows]),

@@ -73,8 +73,8 @@ class Estimate:
 def plan_looks(start: int, most: int) -> list[int]:
     """The counts of seeds at which verdicts are tried, for a sweep that has `start` of its own."""
     looks = [max(start, min(FIRST_LOOK, most))]
-    while (following := round(looks[-1] * GROWTH)) * 1.2 <= most:
-        looks.append(following)
+    while round(looks[-1] * GROWTH) * 1.2 <= most:
+        looks.append(round(looks[-1] * GROWTH))
     return [*looks, most] if most > looks[-1] else looks
 
 
@@ -114,7 +114,8 @@ def decide(
     found, left = [Decision()] * len(estimates), len(estimates)
     for index in np.argsort(beyond, kind="stable"):
         found[index] = _test(estimates[index], margin, shares[index] / left)
-        left -= beyond[index] * left < ALPHA
+        if beyond[index] * left < ALPHA:
+            left -= 1
     return found
 
 

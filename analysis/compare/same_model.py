@@ -12,7 +12,11 @@ from .entries import Entry
 
 def _measurements(entry: Entry) -> str:
     """Those that every run has. All runs are measured with the same noise."""
-    usual = {k: v for k, v in entry.metrics.items() if (known := metric_of(k)) and not known.slow}
+    usual = {}
+    for column, value in entry.metrics.items():
+        metric = metric_of(column)
+        if metric and not metric.slow:
+            usual[column] = value
     return json.dumps(usual, sort_keys=True)
 
 

@@ -52,12 +52,12 @@ class FunctionFamily(Family):
         """Those at their default are left to the function, which has them in their own types."""
         values, usual = self.resolved(), self.usual()
         aliases = {key: field.alias for key, field in type(self).model_fields.items()}
-        return {
-            name: getattr(self, field)
-            for name, field in self.arguments.items()
-            if not (alias := aliases[field])
-            or to_jsonable_python(values[alias]) != usual.get(alias, ...)
-        }
+        passed = {}
+        for name, field in self.arguments.items():
+            alias = aliases[field]
+            if not alias or to_jsonable_python(values[alias]) != usual.get(alias, ...):
+                passed[name] = getattr(self, field)
+        return passed
 
 
 def _is_plain(value: Any) -> bool:

@@ -41,7 +41,8 @@ def meaning_of(column: str, model: str = "") -> str | None:
 
 
 def explained(columns: Iterable[str], model: str = "") -> dict[str, str]:
-    return {column: words for column in columns if (words := meaning_of(column, model))}
+    meanings = {column: meaning_of(column, model) for column in columns}
+    return {column: words for column, words in meanings.items() if words}
 
 
 def plain(column: str) -> str:

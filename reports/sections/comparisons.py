@@ -117,7 +117,8 @@ def models(views: list[View]) -> Iterator[Block]:
         headline = min(view.experiment.headline for view in some.values())
         metrics = [headline, "label_accuracy", next(iter(some.values())).spread]
         counts = {view.experiment.rivals.counts("fd") for view in some.values()}
-        if len(counts) == 1 and (shared := counts.pop()):
+        shared = counts.pop() if len(counts) == 1 else None
+        if shared:
             metrics += ["fd", "kd"]
             reading += f" {said_counts(metrics[-2:], shared)}"
         yield from _compared(named, metrics, name, "The models compared", reading)

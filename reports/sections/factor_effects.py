@@ -52,7 +52,7 @@ def effects(view: View) -> Iterator[Block]:
                     f"{c.factor}: {show(experiment.baseline[c.factor])} to "
                     f"{c.cell.level(c.factor)}",
                     *(str(len(c.pairs)), str(c.estimate.n), *_tested(c), c.verdict),
-                    other.factor if (other := matters.dependences.get(c)) else "",
+                    matters.dependences[c].factor if c in matters.dependences else "",
                 ]
                 for c in matters.grid_effects
             ],

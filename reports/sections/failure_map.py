@@ -76,9 +76,10 @@ def failure_map(view: View) -> Iterator[Block]:
     cells = [cell for row in rows.values() for cell in row if cell]
     real = next(e.measured.real for e in view.measured if e.measured).get(experiment.headline, 1)
     # So that the best of several useless settings is not painted as a good one.
-    highest = max(
-        [GOOD * real or 1, *(v for cell in cells if (v := cell.mean(experiment.headline)) > 0)]
-    )
+    highest = GOOD * real or 1
+    for cell in cells:
+        if cell.mean(experiment.headline) > highest:
+            highest = cell.mean(experiment.headline)
     tiles = [
         (list(map(show, levels)), [_tile(view, c, highest) for c in row])
         for levels, row in rows.items()

@@ -79,8 +79,10 @@ def pictures(entries: list[Entry], budget: int) -> dict[str, dict[str, str]]:
 
 
 def _run(entry: Entry, settings: dict[str, str], metrics: list[float | None]) -> dict[str, Any]:
-    found, rows = entry.measured, entry.measured.per_class if entry.measured else []
+    found = entry.measured
+    rows = found.per_class if found else []
     rows = [row for row in rows if row["attribute"] == rows[0]["attribute"]]
+    qualities = [row.get("quality") for row in rows[:CLASSES]]
     return {
         "id": entry.run.id,
         "status": entry.outcome.status,
@@ -96,10 +98,7 @@ def _run(entry: Entry, settings: dict[str, str], metrics: list[float | None]) ->
         "command": entry.command({}, anywhere=True),
         "curves": _curves(entry),
         "data": entry.config.data.fingerprint,
-        "classes": [
-            _short(v) if isinstance(v := row.get("quality"), float) else None
-            for row in rows[:CLASSES]
-        ],
+        "classes": [_short(value) if isinstance(value, float) else None for value in qualities],
     }
 
 

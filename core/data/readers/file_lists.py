@@ -125,7 +125,8 @@ def _start(table: TextTable, files: _Files) -> tuple[int, list[int]]:
     """The first row of the head that names an image, and the columns that may be the images'."""
     rows = [cells for _, cells in table.head]
     for index, cells in enumerate(rows):
-        if cells[1:] and (columns := [i for i, cell in enumerate(cells) if is_image(cell)]):
+        columns = [i for i, cell in enumerate(cells) if is_image(cell)]
+        if columns and len(cells) > 1:
             return index, columns
     for index, cells in enumerate(rows):
         columns = (

@@ -65,7 +65,8 @@ def has_pixels(table: TextTable) -> bool:
 def _titles(table: TextTable, first: int) -> list[str]:
     """With no header, the label is at whichever end looks like one."""
     rows = [cells[:-1] if not cells[-1] else cells for _, cells in table.head[first:]]
-    if first and len(header := table.head[first - 1][1]) >= FEWEST_PIXELS:
+    header = table.head[first - 1][1] if first else []
+    if len(header) >= FEWEST_PIXELS:
         return header
     titles = [f"pixel{index}" for index in range(len(rows[0]))]
     ends = [end for end in (0, -1) if not NUMBER.fullmatch(rows[0][end])]
