@@ -348,7 +348,7 @@ CLAIMS = {
                     "above",
                     0,
                     lambda e: _hard_minus_easy(e, "class_fid", "real_class_fid"),
-                    that="4, 5, 8 and 9 lie further from their real images than 1, 0 and 7",
+                    that="4, 5, 8 and 9 have a worse relative class_fid than 1, 0 and 7",
                 ),
                 Rule(
                     "relative label_accuracy: hard digits minus easy ones",
@@ -498,7 +498,7 @@ CLAIMS = {
                     "blind discriminator",
                     "below",
                     0.25,
-                    that="such a cGAN is not far above chance",
+                    that="such a cGAN is near chance",
                 ),
             ),
             ("cGAN",),
