@@ -77,7 +77,9 @@ def test_the_download_asks_for_the_pinned_revision(condlab):
 
     with http.server.HTTPServer(("127.0.0.1", 0), Mirror) as mirror:
         threading.Thread(target=mirror.serve_forever, daemon=True).start()
-        variables = {k: v for k, v in os.environ.items() if k != pretrained_weights.FOLDER}
+        # The machine's own hub settings, such as a timeout or a token, are not for this mirror.
+        own = ("HF_", pretrained_weights.FOLDER)
+        variables = {k: v for k, v in os.environ.items() if not k.startswith(own)}
         variables |= {"HF_ENDPOINT": f"http://127.0.0.1:{mirror.server_port}", "HF_HUB_CACHE": "hf"}
         said = condlab("train", "--dataset", "digits", "--judge", "DINOv2", expect=2, env=variables)
         mirror.shutdown()
