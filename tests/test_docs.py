@@ -14,7 +14,7 @@ from PIL import Image
 
 from condlab.ablations import cli, sweep
 from condlab.ablations.api import sweeping
-from condlab.ablations.claims import running
+from condlab.ablations.claims import starting_point
 from condlab.ablations.claims.catalogue import CLAIMS
 from condlab.ablations.tracking import pulling
 from condlab.analysis import load_results
@@ -65,7 +65,7 @@ def test_the_commands_run(small_data, tasks, monkeypatch, capsys):
     """
     monkeypatch.setenv("HOME", str(Path.cwd()))
     monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "1")
-    for setting in (running.TAUGHT, running.QUICK):
+    for setting in (starting_point.TAUGHT, starting_point.QUICK):
         monkeypatch.setitem(setting, "epochs", 1)
         monkeypatch.setitem(setting, "repeats", 1)
     pages = dict.fromkeys([ROOT / "docs/sweeps.md", *PAGES])  # its `init` comes first
