@@ -193,7 +193,7 @@ def test_a_recommended_level_that_is_worse_on_average_is_told():
         return (film if conditioning == "film" else 0.7) + noise(film, len(conditioning), seed)
 
     words = said(grid(truth, conditioning=("concat", "film"), kl_weight=(1, 2)))
-    assert "its conditioning is worse than the baseline's" in words
+    assert "Under “What matters”, its conditioning is worse than the baseline's" in words
 
 
 def blocks_of(kind, blocks):
@@ -281,6 +281,19 @@ def test_each_attribute_gets_a_row(digits):
     rows = re.findall(r"^\| (\d) \| (obeyed|ignored|leaks) \| (yes|no) ", page, re.MULTILINE)
     assert rows[:2] == [("0", "obeyed", "yes"), ("1", "ignored", "yes")] and rows[2][2] == "no"
     assert "judge trusted" in write_run_report(found, "one.html").read_text()
+
+
+@pytest.mark.parametrize("swaps", [[0.802], [0.802, 0.785, 0.765]])
+def test_one_seeds_figure_is_not_given_as_that_of_the_setting(swaps):
+    runs = []
+    for seed, swap in enumerate(swaps):
+        run = entry({"kl_weight": 0.5, "seed": seed}, 0.9, swap_accuracy=swap)
+        near = Finding(name="label_leakage", evidence=f"Its swap_accuracy is {swap}.", advice="")
+        run.measured.borderline.append(near)
+        runs += [run, entry({"kl_weight": 1, "seed": seed}, 0.8)]
+    words = said(Experiment(runs, manifest("grid", ["kl_weight"])))
+    before = "from the first such seed." if len(swaps) > 1 else "does not count as failing."
+    assert f"{before} Its swap_accuracy is 0.802." in words
 
 
 def test_every_measurement_has_a_meaning():

@@ -136,7 +136,7 @@ def _cautions(view: View) -> Iterator[str]:
         )
     for effect in use.despite:
         yield (
-            f"Over the whole grid its {effect.factor} is worse than the baseline's, so do not "
+            f"Under “What matters”, its {effect.factor} is worse than the baseline's, so do not "
             "carry that value over to other settings."
         )
     if best.lost:
@@ -153,8 +153,11 @@ def _cautions(view: View) -> Iterator[str]:
     for name, count in best.borderline.items():
         yield (
             f"It is borderline for {spoken(name)} in {count} of {seeds}, which does not count as "
-            f"failing. {next(one.evidence for one in near if one.name == name)}"
+            "failing."
         )
+        if len(best.measured) > 1:  # the card's other figures are means
+            yield "The next figures are from the first such seed."
+        yield next(one.evidence for one in near if one.name == name)
 
 
 def notes(view: View) -> Iterator[str]:
