@@ -202,6 +202,6 @@ def _interactions(view: View) -> Iterator[Block]:
             for one in pairs.values()
         ],
         f"For each pair of factors, the largest established interaction in {experiment.primary}, "
-        f"or else the largest. Holm's correction covers all {len(matters.interactions)} that were "
-        f"tested.{view.variant_key}",
+        "or else the largest. Other factors are at the baseline. Holm's correction covers all "
+        f"{len(matters.interactions)} that were tested.{view.variant_key}",
     )

@@ -69,6 +69,9 @@ def failure_examples(view: View) -> Iterator[Block]:
     drawn = run_panels(shown, "swap", ("recon", "kl", view.experiment.headline))
     for axes, (_, entry) in zip(drawn.axes, shown, strict=True):
         axes.title.set(color=STATES[state_of(entry)][0], weight="bold")
-    reading = f"{READING} Each failure is shown by the run in which it is strongest."
+    reading = (
+        f"{READING} Each failure is shown by the run in which it is strongest. Its title names "
+        f"only the settings that differ from {view.featured.label}."
+    )
     title = f"{view.title}, {view.epochs}"
     yield as_figure(drawn, f"{view.slug}-glance", title, reading, (e for _, e in shown), pdf=True)
